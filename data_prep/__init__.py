@@ -1,0 +1,1 @@
+"""Data set builders and generated worlds."""

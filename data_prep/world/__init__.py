@@ -1,0 +1,1 @@
+"""A generated world in CLEVRER's image."""

@@ -1,0 +1,1 @@
+"""CLEVRER's program language, and the two machines that run it."""
