@@ -1,0 +1,140 @@
+"""Reading files as people save them, writing them atomically, and naming what made them."""
+
+import contextlib
+import dataclasses
+import gzip
+import hashlib
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from etils import epath
+
+from dcl_visa.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 2**30  # After unpacking. CLEVRER's largest question file is about a tenth of this.
+PARTIAL_SUFFIX = ".partial"  # Marks a write that is under way, or whose process was killed.
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+@contextlib.contextmanager
+def reading(path: PathLike) -> Iterator[Any]:
+    """Opens a binary file, and turns the system's errors into an InputError."""
+    try:
+        with epath.Path(path).open("rb") as file:
+            yield file
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path}: no such file. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Give a file.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror or error}). Check its permissions.") from None
+
+
+def read_text(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """Reads UTF-8 text, gzipped or not, with or without a byte-order mark."""
+    with reading(path) as file:
+        data = file.read(len(_GZIP_MAGIC))
+        if data == _GZIP_MAGIC:
+            file.seek(0)
+            try:
+                data = gzip.GzipFile(fileobj=file, mode="rb").read(max_bytes + 1)
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise InputError(f"{path} is a damaged gzip file ({error}). Copy or download it again.") from None
+        else:
+            data += file.read(max_bytes)
+    if len(data) > max_bytes:
+        raise InputError(f"{path} holds more than the limit of {max_bytes:,} bytes. Split it into smaller files.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty. Copy or download it again.")
+    return text
+
+
+def read_json(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> Any:
+    text = read_text(path, max_bytes=max_bytes)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}). Mend it, or copy it again.") from None
+
+
+def partial_path(path: epath.Path) -> epath.Path:
+    """A fresh name beside `path`, to be renamed to it once complete."""
+    return path.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
+
+
+def unwritable(path: PathLike, error: OSError) -> InputError:
+    return InputError(f"{path} cannot be written ({error.strerror or error}). Choose another place, or free this one.")
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    """Writes a file so that a reader sees either its old content or all of the new."""
+    target = epath.Path(path)
+    partial = partial_path(target)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(data)
+        partial.replace(target)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        if isinstance(error, OSError):
+            raise unwritable(path, error) from None
+        raise
+
+
+def write_json(path: PathLike, value: Any, *, indent: int | None = 2) -> None:
+    """Writes JSON atomically, keeping the order of keys. NumPy values become plain ones."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False, default=_plain)
+    write_bytes(path, f"{text}\n".encode())
+
+
+def fingerprint(*parts: Any) -> str:
+    """A hash, the same in every process, of JSON values, dataclasses, paths, bytes and trees of arrays."""
+    return _digest(json.dumps(_canonical(parts)).encode())
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _canonical(value: Any) -> Any:
+    """A JSON value in which each container is tagged, so that different inputs stay different."""
+    if isinstance(value, np.generic):
+        return _canonical(value.item())
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, bytes):
+        return ["bytes", _digest(value)]
+    if isinstance(value, list | tuple):
+        return ["list", *map(_canonical, value)]
+    if isinstance(value, set | frozenset):
+        return ["set", *sorted(map(_canonical, value), key=json.dumps)]
+    if isinstance(value, Mapping):
+        return ["mapping", *sorted(map(_canonical, value.items()), key=json.dumps)]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return [type(value).__name__, _canonical(fields)]
+    if hasattr(value, "to_dict"):  # A ConfigDict.
+        return _canonical(value.to_dict())
+    if hasattr(value, "__array__") and not (array := np.asarray(value)).dtype.hasobject:
+        return ["array", str(array.dtype), array.shape, _digest(array.tobytes())]
+    raise TypeError(f"{type(value).__name__} has no stable fingerprint")

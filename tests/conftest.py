@@ -1,0 +1,19 @@
+"""Set-up for all tests. They run on the CPU, and so do the processes that they start."""
+
+import os
+import pathlib
+
+import pytest
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real videos and annotations, which are not part of the repository."""
+    folder = os.environ.get("DCL_VISA_REAL_DATA")
+    if not folder:
+        pytest.skip("needs real data: set DCL_VISA_REAL_DATA to its folder")
+    if not os.path.isdir(folder):
+        pytest.fail(f"DCL_VISA_REAL_DATA is {folder}, which is not a folder")
+    return pathlib.Path(folder).resolve()
