@@ -3,23 +3,13 @@
 Scores are logits: a statement holds where its logit is positive.
 """
 
-import enum
-
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
+from dcl_jax.facts import EventKind as EventKind
+
 CERTAIN = 20.0  # The logit of a given fact. Finite, so that masking keeps gradients finite.
 NO_OBJECT = -1
-
-
-class EventKind(enum.IntEnum):
-    """Events on one frame are ordered by kind, then by slot."""
-
-    START = 0
-    END = 1
-    IN = 2
-    OUT = 3
-    COLLISION = 4
 
 
 class Events(struct.PyTreeNode):

@@ -1,0 +1,61 @@
+"""Checked access to the fields of JSON records. `where` names the record in messages."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+from dcl_visa.errors import InputError
+
+
+def malformed(where: str, cause: str) -> InputError:
+    return InputError(f"{where}: {cause}. Correct the file, or get a fresh copy.")
+
+
+def field(record: Any, key: str, where: str) -> Any:
+    if not isinstance(record, Mapping):
+        raise malformed(where, f"expected a JSON object with '{key}', not {record!r:.40}")
+    if record.get(key) is None:
+        raise malformed(where, f"'{key}' is missing")
+    return record[key]
+
+
+def list_field(record: Any, key: str, where: str) -> list[Any]:
+    value = field(record, key, where)
+    if not isinstance(value, list):
+        raise malformed(where, f"'{key}' must be a list, not {value!r:.40}")
+    return value
+
+
+def text_field(record: Any, key: str, where: str) -> str:
+    value = field(record, key, where)
+    if not isinstance(value, str) or not value.strip():
+        raise malformed(where, f"'{key}' must be some text, not {value!r:.40}")
+    return value.strip()
+
+
+def number(value: Any, name: str, where: str) -> float:
+    """Takes a finite number, written as one or as a string."""
+    try:
+        if not isinstance(value, bool) and math.isfinite(float(value)):
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise malformed(where, f"'{name}' must be a finite number, not {value!r:.40}")
+
+
+def integer(value: Any, name: str, where: str) -> int:
+    result = number(value, name, where)
+    if not result.is_integer():
+        raise malformed(where, f"'{name}' must be a whole number, not {value!r:.40}")
+    return int(result)
+
+
+def integer_field(record: Any, key: str, where: str) -> int:
+    return integer(field(record, key, where), key, where)
+
+
+def require_distinct(values: Iterable[Hashable], name: str, where: str) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise malformed(where, f"{name} {value} appears {count} times")
