@@ -1,0 +1,46 @@
+"""What every command shares: its log and its exit status. It imports no JAX, so that `--help` is quick."""
+
+import contextlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+
+from dcl_visa.errors import DivergenceError, InputError
+
+_OUR_PACKAGES = ("dcl_visa", "dcl_jax", "visa_jax")
+_INTERRUPTED = 130  # As a shell reports SIGINT and SIGPIPE.
+_BROKEN_PIPE = 141
+
+
+def run_command(main: Callable[[], None]) -> int:
+    """Runs a command and returns its exit status. Only a bug ends in a traceback."""
+    try:
+        with _our_log_only():
+            main()
+        sys.stdout.flush()
+    except (InputError, DivergenceError) as error:
+        print("error:", *str(error).splitlines(), file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return _BROKEN_PIPE
+    return 0
+
+
+@contextlib.contextmanager
+def _our_log_only() -> Iterator[None]:
+    """Sends our log, and the libraries' errors, to standard error. PYTHONWARNINGS brings back their warnings."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(lambda record: record.levelno >= logging.ERROR or record.name.startswith(_OUR_PACKAGES))
+    for package in _OUR_PACKAGES:
+        logging.getLogger(package).setLevel(logging.INFO)
+    logging.root.addHandler(handler)
+    try:
+        with warnings.catch_warnings(action=None if sys.warnoptions else "ignore"):
+            yield
+    finally:
+        logging.root.removeHandler(handler)

@@ -1,0 +1,95 @@
+"""A portable model folder: weights in safetensors, and all else that is needed to use them in JSON."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from etils import epath
+from flax import traverse_util
+from jaxtyping import PyTree
+
+from dcl_visa import files, workdir
+from dcl_visa.errors import InputError
+from dcl_visa.task import Params
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+_FIELDS = {"format_version": int, "kind": str, "weights": str, "config": dict, "vocabulary": dict}
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredModel:
+    config: dict[str, Any]
+    vocabulary: dict[str, Any]
+    params: Params  # Nested dictionaries of NumPy arrays.
+
+
+def save_model(
+    folder: files.PathLike, *, kind: str, config: dict[str, Any], vocabulary: dict[str, Any], params: Params
+) -> None:
+    """Writes or replaces a model. The manifest goes last and names its weights, so a kill leaves a whole model."""
+    folder = epath.Path(folder)
+    data = safetensors.numpy.save({name: np.asarray(leaf, order="C") for name, leaf in named_leaves(params).items()})
+    weights = _weights_name(data)
+    files.write_bytes(folder / weights, data)
+    files.write_json(
+        folder / MANIFEST,
+        dict(format_version=FORMAT_VERSION, kind=kind, weights=weights, config=config, vocabulary=vocabulary),
+    )
+    for path in folder.glob("weights-*.safetensors"):
+        if path.name != weights:
+            path.unlink()
+
+
+def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
+    """Reads an exported model, or a workdir's."""
+    folder = _model_folder(epath.Path(folder))
+    manifest = files.read_json(folder / MANIFEST)
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {version}, newer than {FORMAT_VERSION}. Upgrade dcl-visa.")
+    if version is None or not all(isinstance(manifest.get(name), type_) for name, type_ in _FIELDS.items()):
+        raise InputError(f"{folder / MANIFEST} does not describe a dcl-visa model. Give a workdir or its model/.")
+    if manifest["kind"] != kind:
+        raise InputError(f'{folder} holds a "{manifest["kind"]}" model. Give a "{kind}" model.')
+    path = folder / manifest["weights"]
+    with files.reading(path) as file:
+        data = file.read()
+    if _weights_name(data) != manifest["weights"]:
+        raise InputError(f"{path} is damaged: its checksum differs. Copy the model again.")
+    params = traverse_util.unflatten_dict(safetensors.numpy.load(data), sep="/")
+    return StoredModel(manifest["config"], manifest["vocabulary"], params)
+
+
+def check_shapes(params: PyTree, expected: PyTree, where: object) -> None:
+    """Refuses weights whose names or shapes differ from `expected`, which may come from `jax.eval_shape`."""
+    found, wanted = ({name: np.shape(leaf) for name, leaf in named_leaves(tree).items()} for tree in (params, expected))
+    for name in wanted | found:
+        if found.get(name) != wanted.get(name):
+            raise InputError(
+                f"{where} does not fit the model: {name} is {found.get(name, 'absent')} there, and should be "
+                f"{wanted.get(name, 'absent')}. Use weights that were trained with the same config and vocabulary."
+            )
+
+
+def named_leaves(tree: PyTree) -> dict[str, Any]:
+    """The leaves in JAX's order, under names such as "encoder/Dense_0/kernel"."""
+    leaves = jax.tree_util.tree_leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def _weights_name(data: bytes) -> str:
+    return f"weights-{files.fingerprint(data)}.safetensors"
+
+
+def _model_folder(folder: epath.Path) -> epath.Path:
+    for candidate in (folder, folder / workdir.MODEL):
+        if (candidate / MANIFEST).exists():
+            return candidate
+    if not folder.exists():
+        raise InputError(f"{folder}: no such folder. Give a workdir or an exported model.")
+    if (folder / workdir.CONFIG).exists():
+        raise InputError(f"{folder} has no model yet: its training is unfinished. Run the same train command again.")
+    raise InputError(f"{folder} is not a model: it holds no {MANIFEST}. Give a workdir or an exported model.")

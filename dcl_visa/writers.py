@@ -1,0 +1,48 @@
+"""A stage's metrics, as JSON lines and for TensorBoard."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Self
+
+import tensorboardX
+from etils import epath
+
+from dcl_visa import files, workdir
+from dcl_visa.errors import InputError
+
+
+class MetricsWriter:
+    def __init__(self, folder: epath.Path, stage: str, resumed_step: int) -> None:
+        """Forgets what `stage` logged after `resumed_step`, since those steps are about to run again."""
+        self._path = folder / workdir.METRICS
+        self._stage = stage
+        if self._path.exists():
+            self._drop_rows_after(resumed_step)
+        events = os.fspath(folder / workdir.TENSORBOARD / stage)
+        self._tensorboard = tensorboardX.SummaryWriter(events, purge_step=resumed_step + 1, flush_secs=10)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._tensorboard.close()
+
+    def write(self, step: int, metrics: Mapping[str, float]) -> None:
+        values = {name: value if math.isfinite(value) else None for name, value in metrics.items()}  # JSON has no NaN.
+        with self._path.open("a") as file:
+            file.write(json.dumps({"stage": self._stage, "step": step, **values}) + "\n")
+        for name, value in values.items():
+            if value is not None:
+                self._tensorboard.add_scalar(f"{self._stage}/{name}", value, step)
+
+    def _drop_rows_after(self, step: int) -> None:
+        *lines, torn = self._path.read_bytes().split(b"\n")  # A kill can leave the last line unfinished.
+        try:
+            rows = [(line, json.loads(line)) for line in lines if line.strip()]
+            kept = [line for line, row in rows if row["stage"] != self._stage or row["step"] <= step]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self._path} has a line that is not a row of metrics. Delete that line.") from None
+        if torn or kept != lines:
+            files.write_bytes(self._path, b"".join(line + b"\n" for line in kept))
