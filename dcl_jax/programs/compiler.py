@@ -1,0 +1,112 @@
+"""Turns postfix tokens into the fixed-size instruction arrays that the executor runs.
+
+Under `vmap` an instruction costs as much as all the operators that it might hold, and operators on events cost far
+more than those on objects. So a program has three sections: two thirds of its slots only filter objects by attribute
+and pick one, the last slot reads off the answer, and the slots between hold anything.
+"""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Int
+
+from dcl_jax.programs import language
+from dcl_jax.programs.language import Language, Node, Operator
+from dcl_jax.vocabulary import Vocabulary
+from dcl_visa.errors import InputError
+
+DEFAULT_LENGTH = 24  # Just holds CLEVRER's longest program: an explanatory choice followed by its negated question.
+
+# Registers that are filled before the first instruction. Register 0 is the empty set, which unused sources name.
+OBJECT_CONSTANTS = ("", "objects")
+EVENT_CONSTANTS = ("", "events", "unseen_events", "all_events", "start", "end")
+
+OBJECT_TYPES = (language.OBJECTS, language.OBJECT)
+_SOURCE_COLUMNS = {language.OBJECTS: 0, language.OBJECT: 0, language.EVENTS: 1, language.EVENT: 2, language.FRAME: 2}
+
+
+class Program(struct.PyTreeNode):
+    """Instructions, whose empty slots hold Operator.LITERAL. Several programs stack on leading axes."""
+
+    operators: Int[Array | np.ndarray, "*Q L"]
+    sources: Int[Array | np.ndarray, "*Q L 3"]  # The registers of the objects, the events and the single event read.
+    literals: Int[Array | np.ndarray, "*Q L"]  # A concept, attribute, motion, order or kind of event.
+    negated: Bool[Array | np.ndarray, "*Q"]  # Whether an odd number of `negate` follows the last instruction.
+
+
+class Layout(NamedTuple):
+    """Where the operations of a program run, and where their results stay. Repeated subexpressions share both."""
+
+    slots: Mapping[Node, int]
+    registers: Mapping[Node, int]  # Into the object or the event registers, by the node's type.
+
+
+class ProgramTooLongError(InputError):
+    pass
+
+
+def attribute_slots(length: int) -> int:
+    """The size of the first section."""
+    return 2 * length // 3
+
+
+def compile_program(tokens: Iterable[str], vocabulary: Vocabulary, length: int = DEFAULT_LENGTH) -> Program:
+    """Compiles a program in either spelling. For a choice, give its program followed by its question's."""
+    return _compile(tuple(tokens), vocabulary, length)
+
+
+def stack_programs(programs: Sequence[Program]) -> Program:
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *programs)
+
+
+def lay_out(root: Node, length: int) -> Layout:
+    split = attribute_slots(length)
+    first_section, middle_section = iter(range(split)), iter(range(split, length - 1))
+    slots: dict[Node, int] = {}
+    registers: dict[Node, int] = {}
+    for node in dict.fromkeys(root.operations()):
+        gives_objects = node.signature.result in OBJECT_TYPES
+        if not node.arguments:
+            registers[node] = (OBJECT_CONSTANTS if gives_objects else EVENT_CONSTANTS).index(node.token)
+        elif node.signature.result not in language.ANSWER_TYPES:
+            slot = next(first_section, None) if _needs_only_attributes(node) else None
+            slot = next(middle_section, None) if slot is None else slot
+            if slot is None:
+                words = " ".join(operation.token for operation in root.operations())
+                raise ProgramTooLongError(
+                    f"The program '{words:.200}' does not fit in {length} instructions. Ask something simpler."
+                )
+            slots[node] = slot
+            registers[node] = len(OBJECT_CONSTANTS) + slot if gives_objects else len(EVENT_CONSTANTS) + slot - split
+        elif node.signature.operator != Operator.NEGATE:
+            slots[node] = length - 1
+    return Layout(slots, registers)
+
+
+def _needs_only_attributes(node: Node) -> bool:
+    allowed = (Operator.OBJECTS, Operator.FILTER_ATTRIBUTE, Operator.UNIQUE)
+    return all(operation.signature.operator in allowed for operation in node.operations())
+
+
+@functools.lru_cache(maxsize=1 << 17)
+def _compile(tokens: tuple[str, ...], vocabulary: Vocabulary, length: int) -> Program:
+    root = Language(vocabulary).parse(tokens)
+    layout = lay_out(root, length)
+    table = np.zeros((length, 5), np.int32)
+    operators, sources, literals = table[:, 0], table[:, 1:4], table[:, 4]
+    for node, slot in layout.slots.items():
+        operators[slot], literals[slot] = node.signature.operator, node.signature.parameter
+        for argument in node.arguments:
+            if argument.signature.result in _SOURCE_COLUMNS:
+                sources[slot, _SOURCE_COLUMNS[argument.signature.result]] = layout.registers[argument]
+            elif argument.signature.result != language.NULL:
+                literals[slot] = argument.signature.parameter
+    negations = sum(node.signature.operator == Operator.NEGATE for node in root.operations())
+    arrays = operators, sources, literals, np.array(negations % 2 == 1)
+    for array in arrays:
+        array.flags.writeable = False  # The cache hands the same arrays to every caller.
+    return Program(*arrays)

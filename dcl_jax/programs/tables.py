@@ -1,0 +1,114 @@
+"""All that operators need to know about a scene, as probabilities that are computed once for all its programs.
+
+The axis X holds the scene's E event slots, then one timeless collision for each unordered pair of object slots.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from dcl_jax.scene import CERTAIN, EventKind, Scene
+from dcl_jax.vocabulary import Vocabulary
+
+EXCLUDED = -1e9  # A finite logit below any score.
+
+
+class Tables(struct.PyTreeNode):
+    object_constants: Float[Array, "2 N"]  # In the order of the compiler's constants, as are those of events.
+    event_constants: Float[Array, "6 X"]
+    concepts: Float[Array, "C N"]
+    motion_overall: Float[Array, "M N"]
+    motion_at: Float[Array, "E M N"]  # At each event's frame.
+    kinds: Int[Array, " X"]
+    participants: Float[Array, "2 X N"]  # One-hot, or zero where an event has fewer than two.
+    earlier: Float[Array, "E E"]  # [a, b]: a is on an earlier frame than b.
+    precedes: Float[Array, "E E"]  # The same, with ties broken by kind and then by slot.
+    ancestors: Float[Array, "E E"]  # [a, b]: if both happen, a is an ancestor of b.
+    alike: Float[Array, "X X"]  # The same kind and the same participants.
+    counterfactual: Float[Array, "N X"]  # The event is a collision of a pair that collides once the object is removed.
+
+
+def pair_slots(n: int) -> Int[np.ndarray, "P 2"]:
+    return np.stack(np.triu_indices(n, 1), axis=-1)
+
+
+def within_attribute(
+    logits: Float[Array, "... C"], members: Bool[Array | np.ndarray, "... C"]
+) -> Float[Array, "... C"]:
+    return jnp.where(members, logits, EXCLUDED)
+
+
+def tabulate(scene: Scene, vocabulary: Vocabulary, *, hard: bool) -> Tables:
+    """With `hard`, every probability is 0 or 1."""
+
+    def probability(logits: Array) -> Array:
+        # Padding must weigh exactly nothing, or it would shift the choice among unlikely candidates.
+        return (logits > 0).astype(float) if hard else jnp.where(logits > -CERTAIN, jax.nn.sigmoid(logits), 0.0)
+
+    events, present = scene.events, scene.present.astype(float)
+    n, e = len(present), len(events.kinds)
+    pairs = pair_slots(n)
+    kinds = jnp.concatenate([events.kinds, jnp.full(len(pairs), EventKind.COLLISION)])
+    objects = jnp.concatenate([events.objects, pairs])
+    participants = jax.nn.one_hot(objects.T, n)
+    involved = participants.sum(axis=0)
+
+    happens = probability(events.logits)
+    is_start, is_end = ((events.kinds == kind) & (events.logits > 0) for kind in (EventKind.START, EventKind.END))
+    end = jnp.sum(events.frames * is_end)
+    seen = events.frames <= end
+    timed = jnp.pad(jnp.stack([happens * seen, happens * ~seen, is_start, is_end]), ((0, 0), (0, len(pairs))))
+    timeless = jnp.pad(present[pairs].prod(axis=-1), (e, 0))
+
+    earlier = events.frames[:, None] < events.frames
+    tie_order = events.kinds * e + jnp.arange(e)
+    precedes = earlier | ((events.frames[:, None] == events.frames) & (tie_order[:, None] < tie_order))
+    causes = earlier & (involved[:e] @ involved[:e].T > 0)
+    identity = (kinds * (n + 1) + objects.min(axis=-1) + 1) * (n + 1) + objects.max(axis=-1) + 1
+
+    visible = scene.visible & scene.present[:, None]
+    at_events = jnp.take(scene.motion, events.frames, axis=1, mode="clip")
+    visible_at_events = jnp.take(visible, events.frames, axis=1, mode="fill", fill_value=False)
+    observed = visible & (jnp.arange(visible.shape[1]) <= end)
+    would_collide = probability(scene.counterfactual[:, objects[:, 0], objects[:, 1]])
+
+    return Tables(
+        object_constants=jnp.stack([jnp.zeros(n), present]),
+        event_constants=jnp.stack([jnp.zeros_like(timeless), timed[0], timed[1], timeless, timed[2], timed[3]]),
+        concepts=_concepts(scene.attributes, vocabulary, hard).T,
+        motion_overall=probability(_overall(scene.motion, observed, vocabulary)).T,
+        motion_at=(probability(at_events) * visible_at_events[..., None]).transpose(1, 2, 0),
+        kinds=kinds,
+        participants=participants,
+        earlier=earlier.astype(float),
+        precedes=precedes.astype(float),
+        ancestors=_closure(causes.astype(float), happens, n),
+        alike=(identity[:, None] == identity).astype(float),
+        counterfactual=would_collide * (kinds == EventKind.COLLISION),
+    )
+
+
+def _concepts(logits: Float[Array, "N C"], vocabulary: Vocabulary, hard: bool) -> Float[Array, "N C"]:
+    """The values of an attribute exclude each other."""
+    scores = within_attribute(logits[:, None], vocabulary.membership)
+    shares = jax.nn.one_hot(scores.argmax(axis=-1), scores.shape[-1]) if hard else jax.nn.softmax(scores)
+    return shares.sum(axis=1)
+
+
+def _overall(motion: Float[Array, "N T M"], visible: Bool[Array, "N T"], vocabulary: Vocabulary) -> Float[Array, "N M"]:
+    # A minimum over time is a maximum with both signs flipped.
+    signs = np.array([1.0 if reading == "ever" else -1.0 for _, reading in vocabulary.motions])
+    extreme = signs * jnp.where(visible[..., None], signs * motion, EXCLUDED).max(axis=1)
+    return jnp.where(visible.any(axis=1, keepdims=True), extreme, -CERTAIN)
+
+
+def _closure(causes: Float[Array, "E E"], happens: Float[Array, " E"], n: int) -> Float[Array, "E E"]:
+    """Chains of causes through events that happen. Each link of a shortest chain brings in one of the n objects."""
+    links = causes * happens
+
+    def extend(_: int, reach: Array) -> Array:
+        return jnp.minimum(causes + links @ reach, 1.0)
+
+    return jax.lax.fori_loop(0, n - 1, extend, causes)
