@@ -1,0 +1,98 @@
+"""Reasons to refuse a text. Decoding makes nonsense compile, so a program alone proves nothing.
+
+Each check gives the cause and the remedy, or None. No check writes or mends a program.
+"""
+
+import collections
+import difflib
+from collections.abc import Collection, Sequence
+
+from dcl_jax.parser.grammar import QUESTION
+from dcl_jax.parser.lexicon import chunks, copied_words, phrases, word_classes
+from dcl_jax.parser.text import Sentence, plain_forms
+from dcl_jax.vocabulary import Vocabulary
+
+# A program has each of these tokens exactly as often as its text has the words.
+_CUES = {
+    "negate": ("not",),
+    "count": ("many",),
+    "filter_in": ("enter", "entering", "entrance"),
+    "filter_out": ("exit", "exiting"),
+    "filter_before": ("before",),
+    "filter_after": ("after",),
+    "start": ("begin", "beginning"),
+    "end": ("end",),
+    "filter_ancestor": ("responsible",),
+    "unseen_events": ("next",),
+    "get_counterfact": ("without", "removed"),
+}
+_COLLISION_CUES = ("collide", "colliding", "collision")  # One such word filters once or twice.
+
+
+def example_remedy(role: str) -> str:
+    if role == QUESTION:
+        return "Word it like 'How many cubes are moving?' or 'What will happen if the sphere is removed?'."
+    return "Word it like 'The cube collides with the sphere' or 'the presence of the cube'."
+
+
+def unknown_word(sentence: Sentence, known: Collection[str], vocabulary: Vocabulary) -> str | None:
+    for word, word_class in zip(sentence, word_classes(sentence, vocabulary), strict=True):
+        if word_class not in known:
+            forms = plain_forms(vocabulary)
+            candidates = {*forms, *known, *copied_words(vocabulary)}
+            usable = [
+                form
+                for form in sorted(candidates)
+                if all(part in known for part in word_classes(tuple(forms.get(form, form).split()), vocabulary))
+            ]
+            nearest = difflib.get_close_matches(word, usable, n=1, cutoff=0.74)
+            hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
+            values = "; ".join(f"{name}: {', '.join(values)}" for name, values in vocabulary.attributes)
+            return f"the word {word!r} is unknown. {hint}Use English, and describe objects by {values}."
+    return None
+
+
+def contradiction(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
+    for chunk in chunks(sentence, vocabulary):
+        for attribute, values in vocabulary.attributes:
+            if sum(word in values for word in chunk) > 1:
+                return f"'{' '.join(chunk)}' gives one object more than one {attribute}. Keep one."
+    return None
+
+
+def unfamiliar_phrase(sentence: Sentence, role: str, known: Collection[str], vocabulary: Vocabulary) -> str | None:
+    """The network's confidence says little about word orders that it never saw."""
+    pieces = [" ".join(chunk) for chunk in chunks(sentence, vocabulary)]
+    for last, phrase in enumerate(phrases(sentence, role, vocabulary)):
+        if phrase not in known:
+            place = "starts with" if last < min(2, len(pieces)) else "ends with" if last == len(pieces) else "has"
+            quoted = " ".join(pieces[max(last - 2, 0) : last + 1])
+            return f"no known {role} {place} '{quoted}'. {example_remedy(role)}"
+    return None
+
+
+def mismatch(sentence: Sentence, role: str, program: Sequence[str], vocabulary: Vocabulary) -> str | None:
+    """Every word that carries meaning must show in the program, and the other way round."""
+    concepts = set(vocabulary.concepts)
+    said, done = collections.Counter(sentence), collections.Counter(program)
+    cues = _CUES | {token: (word,) for word, (_, token) in copied_words(vocabulary).items() if word not in concepts}
+    counts = [(words, sum(said[word] for word in words), done[token]) for token, words in cues.items()]
+    counts.append((_COLLISION_CUES, sum(said[word] for word in _COLLISION_CUES), min(done["filter_collision"], 1)))
+    for words, in_text, in_program in counts:
+        if in_text > in_program:
+            return f"no reading accounts for '{next(word for word in words if said[word])}'. {example_remedy(role)}"
+    for words, in_text, in_program in counts:
+        if in_text < in_program:
+            return f"it is outside the language: the nearest reading adds '{words[0]}'. {example_remedy(role)}"
+
+    described = [sorted(concepts.intersection(chunk)) for chunk in chunks(sentence, vocabulary)]
+    selected: list[list[str]] = [[]]
+    for token in program:
+        if token == "objects":
+            selected.append([])
+        elif token in concepts:
+            selected[-1] = sorted([*selected[-1], token])
+    # `get_col_partner` names its object a second time.
+    if sorted(filter(None, selected)) != sorted(filter(None, described * (1 + done["get_col_partner"]))):
+        return f"no reading accounts for the objects that it describes. {example_remedy(role)}"
+    return None
