@@ -34,10 +34,8 @@ def save_model(
     data = safetensors.numpy.save({name: np.asarray(leaf, order="C") for name, leaf in named_leaves(params).items()})
     weights = _weights_name(data)
     files.write_bytes(folder / weights, data)
-    files.write_json(
-        folder / MANIFEST,
-        dict(format_version=FORMAT_VERSION, kind=kind, weights=weights, config=config, vocabulary=vocabulary),
-    )
+    header = {"format_version": FORMAT_VERSION, "kind": kind, "weights": weights}
+    files.write_json(folder / MANIFEST, {**header, "config": config, "vocabulary": vocabulary})
     for path in folder.glob("weights-*.safetensors"):
         if path.name != weights:
             path.unlink()

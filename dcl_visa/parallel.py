@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import jax_utils
 from jaxtyping import Array, Int, PyTree
 
 from dcl_visa.errors import InputError
@@ -37,7 +36,10 @@ def device_index() -> Int[Array, ""]:
 
 
 def replicate(tree: PyTree) -> PyTree:
-    return jax_utils.replicate(tree)
+    """A copy on each device, laid out as a parallel function's results are: any other layout compiles twice."""
+    devices = jax.local_devices()
+    sharding = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), (_AXIS,)), jax.sharding.PartitionSpec(_AXIS))
+    return jax.device_put(stack([tree] * len(devices)), sharding)
 
 
 def unreplicate(tree: PyTree) -> PyTree:
