@@ -1,0 +1,43 @@
+CONFIG = dcl_small
+WORKDIR = runs/$(subst .py,,$(notdir $(CONFIG)))
+ARGS =
+PYTHON = python3
+VENV = .venv
+
+# Only local devices are examined. A TPU is known by its PCI ids: Google's vendor id, then v3 to v7.
+HAS_TPU = grep -qsE '^PCI_ID=1AE0:00(27|56|5E|62|63|6F|76)' /sys/bus/pci/devices/*/uevent
+HAS_GPU = nvidia-smi -L 2>/dev/null | grep -q ^GPU
+JAX = $(shell if $(HAS_TPU); then echo 'jax[tpu]'; elif $(HAS_GPU); then echo 'jax[cuda12]'; else echo jax; fi)
+
+BIN = $(VENV)/bin
+INSTALLED = $(VENV)/.installed
+
+.PHONY: help install train test test-slow lint
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+install: $(INSTALLED) ## Make .venv, with the TPU, CUDA or CPU build of JAX; the other targets do this when needed
+
+train: install ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
+	exec $(BIN)/dcl-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
+
+test: install ## Run the quick tests
+	$(BIN)/pytest -m "not slow"
+
+test-slow: install ## Run the slow tests
+	$(BIN)/pytest -m slow
+
+lint: install ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]" "$(JAX)"
+	touch $@
