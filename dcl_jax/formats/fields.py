@@ -55,6 +55,21 @@ def integer_field(record: Any, key: str, where: str) -> int:
     return integer(field(record, key, where), key, where)
 
 
+def vector_field(record: Any, key: str, size: int, where: str) -> list[float]:
+    values = list_field(record, key, where)
+    if len(values) != size:
+        raise malformed(where, f"'{key}' must hold {size} numbers, not {len(values)}")
+    return [number(value, key, where) for value in values]
+
+
+def flag_field(record: Any, key: str, where: str) -> bool:
+    value = field(record, key, where)
+    spelling = str(value).strip().lower()
+    if spelling not in ("true", "1", "false", "0"):
+        raise malformed(where, f"'{key}' must be true or false, not {value!r:.40}")
+    return spelling in ("true", "1")
+
+
 def require_distinct(values: Iterable[Hashable], name: str, where: str) -> None:
     for value, count in Counter(values).items():
         if count > 1:

@@ -1,12 +1,11 @@
 """CLEVRER's question files. Programs and answers are optional, as the test split has neither."""
 
 import dataclasses
-import os
 from typing import Any
 
-from dcl_jax.formats.fields import field, integer, integer_field, list_field, malformed, require_distinct, text_field
+from dcl_jax.formats.fields import integer, integer_field, list_field, malformed, require_distinct, text_field
 from dcl_jax.programs.language import normalize
-from dcl_visa.files import read_json
+from dcl_visa.files import PathLike, read_json
 
 DESCRIPTIVE = "descriptive"
 KINDS = (DESCRIPTIVE, "explanatory", "predictive", "counterfactual")
@@ -38,7 +37,7 @@ class VideoQuestions:
     questions: tuple[Question, ...]
 
 
-def read_questions(path: str | os.PathLike[str]) -> list[VideoQuestions]:
+def read_questions(path: PathLike) -> list[VideoQuestions]:
     document = read_json(path)
     if not isinstance(document, list) or not document:
         raise malformed(str(path), "expected CLEVRER's questions, a list with an entry for each video")
@@ -92,6 +91,6 @@ def _program(record: Any, where: str) -> tuple[str, ...] | None:
 def _answer(record: Any, where: str) -> str | None:
     if record.get("answer") in (None, ""):
         return None
-    if isinstance(field(record, "answer", where), int | float):
+    if isinstance(record["answer"], int | float):
         return str(integer(record["answer"], "answer", where))
     return text_field(record, "answer", where).lower()

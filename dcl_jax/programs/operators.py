@@ -125,7 +125,7 @@ def _log_complement(probabilities: Float[Array, "*slots"]) -> Float[Array, "*slo
 
 
 def _has_rank(events: Float[Array, " E"], precedes: Float[Array, "E E"], order: Int[Array, ""]) -> Float[Array, " E"]:
-    """The probability that none of the events comes before each one, that exactly one does, or that none comes after."""
+    """For each event, the probability that none comes before it, that exactly one does, or that none comes after."""
     log_absent = _log_complement(events)
     log_none_before = log_absent @ precedes
     log_none_after = log_absent.sum() - log_none_before - log_absent

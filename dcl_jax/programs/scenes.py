@@ -20,6 +20,9 @@ class Sizes(NamedTuple):
     events: int
 
 
+LIMITS = Sizes(objects=32, frames=32_768, events=1_280)  # The largest scene that questions are answered on.
+
+
 def sizes_of(scene: Scene) -> Sizes:
     return Sizes(*scene.visible.shape[-2:], scene.events.kinds.shape[-1])
 

@@ -1,0 +1,41 @@
+"""The submission format of CLEVRER's test server."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from dcl_jax.formats.questions import DESCRIPTIVE, Question, VideoQuestions
+from dcl_jax.programs.interpreter import NO_ANSWER
+from dcl_visa.files import PathLike, write_json
+
+
+class Key(NamedTuple):
+    """Names a descriptive question, or one choice of another question."""
+
+    scene_index: int
+    question_id: int
+    choice_id: int | None = None
+
+
+Predictions: TypeAlias = Mapping[Key, str]  # A choice's prediction is "correct" or "wrong".
+
+
+def submission(videos: Iterable[VideoQuestions], predictions: Predictions) -> list[dict[str, Any]]:
+    """Lists every question and choice, with "error" where there is no prediction."""
+
+    def entry(scene_index: int, question: Question) -> dict[str, Any]:
+        def answer(choice_id: int | None) -> str:
+            return predictions.get(Key(scene_index, question.question_id, choice_id), NO_ANSWER)
+
+        if question.kind == DESCRIPTIVE:
+            return {"question_id": question.question_id, "answer": answer(None)}
+        choices = [{"choice_id": choice.choice_id, "answer": answer(choice.choice_id)} for choice in question.choices]
+        return {"question_id": question.question_id, "choices": choices}
+
+    return [
+        {"scene_index": video.scene_index, "questions": [entry(video.scene_index, q) for q in video.questions]}
+        for video in videos
+    ]
+
+
+def write_submission(path: PathLike, videos: Iterable[VideoQuestions], predictions: Predictions) -> None:
+    write_json(path, submission(videos, predictions), indent=None)
