@@ -41,8 +41,9 @@ def chunks(sentence: Sentence, vocabulary: Vocabulary) -> list[Sentence]:
     """Single words, except that the words which describe one object stay together."""
     describing = {*vocabulary.concepts, "object"}
     pieces: list[Sentence] = []
-    for is_description, words in itertools.groupby(sentence, describing.__contains__):
-        pieces += [tuple(words)] if is_description else [(word,) for word in words]
+    for is_description, group in itertools.groupby(sentence, describing.__contains__):
+        words = tuple(group)
+        pieces += [words] if is_description else [(word,) for word in words]
     return pieces
 
 
