@@ -126,5 +126,7 @@ class _Machine(NamedTuple):
             scores = jnp.where(matches.any(), matches * (1 + candidates[1]), candidates[1])
             chosen = jax.nn.one_hot(scores.argmax(), len(scores)) * (scores.max() > 0)
         else:
+            # Each division can multiply the gradient of a vanishing candidate by 1 / TINY, and a chain would overflow.
+            candidates = jnp.where(candidates > operators.TINY, candidates, 0.0)
             chosen = candidates / (candidates.sum() + operators.TINY)
         return jnp.where(instruction.among(*operators.CHOOSING), chosen, candidates), matches.sum()
