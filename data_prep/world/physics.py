@@ -16,11 +16,18 @@ class World:
     removals: tuple[Run, ...]  # Entry k is the run without body k.
 
     @classmethod
-    def of(cls, bodies: Sequence[Body]) -> "World":
-        removals = tuple(simulate(bodies, without=index) for index in range(len(bodies)))
-        return cls(tuple(bodies), simulate(bodies), removals)
+    def of(cls, bodies: Sequence[Body], run: Run | None = None) -> "World":
+        """Simulates the removals, and the factual run unless it is given."""
+        run = run or simulate(bodies)
+        return cls(tuple(bodies), run, tuple(_removal(bodies, run, index) for index in range(len(bodies))))
 
 
 def sample_world(rng: np.random.Generator) -> World:
-    bodies, _ = stage_scene(rng)
-    return World.of(bodies)
+    return World.of(*stage_scene(rng))
+
+
+def _removal(bodies: Sequence[Body], run: Run, index: int) -> Run:
+    if any(index in (first, second) for _, first, second in run.collisions):
+        return simulate(bodies, without=index)
+    # A body that touches nothing changes nothing.
+    return dataclasses.replace(run, visible=run.visible & (np.arange(len(bodies)) != index))

@@ -1,6 +1,7 @@
 """Bodies sliding on a plane under the laws measured on CLEVRER's annotations. Pymunk resolves the impacts."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +23,7 @@ SPIN_FRICTION, SPIN_DRAG = 3.6, 1.0  # dw/dt = -(SPIN_FRICTION + SPIN_DRAG w)
 BOUNCE_SPEEDS = (0.8, 2.4)  # Closing speeds between which an impact goes from inelastic to its full restitution.
 CONTACT_FRAMES = 12  # Touches this soon after a pair's impact belong to it.
 VIEW_MARGIN = 0.21
-SUBSTEPS = 4
+SUBSTEPS = 3
 
 Point = tuple[float, float]
 
@@ -49,7 +50,7 @@ class Collision(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Run:
-    """What happens in all the simulated frames. A removed body keeps its slot, at rest and never visible."""
+    """What happens in all the simulated frames. A removed body keeps its slot, and is never visible."""
 
     positions: Float[np.ndarray, "T N 2"]
     angles: Float[np.ndarray, "T N"]
@@ -90,7 +91,7 @@ def simulate(bodies: Sequence[Body], without: int | None = None) -> Run:
     # Only bodies that move are read and slowed, which halves the cost.
     active = {index for index in solids if any(bodies[index].velocity)}
     states = [(*body.position, body.angle, 0.0, 0.0, 0.0) for body in bodies]
-    history: list[tuple[float, ...]] = []
+    history: list[float] = []
     collisions: list[Collision] = []
     last_impact: dict[tuple[int, int], int] = {}
 
@@ -110,7 +111,7 @@ def simulate(bodies: Sequence[Body], without: int | None = None) -> Run:
             space.step(FRAME_TIME / SUBSTEPS)
         for index in active:
             states[index] = _read_and_slow(solids[index], bodies[index].shape)
-        history.extend(states)
+        history.extend(itertools.chain(*states))
 
     table = np.array(history).reshape(SIMULATED_FRAMES, len(bodies), 6)
     visible = in_view(table[..., :2]) & [index in solids for index in range(len(bodies))]

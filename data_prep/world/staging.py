@@ -5,28 +5,33 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from dcl_jax.vocabulary import clevrer_vocabulary
 
 from .simulation import FRAME_TIME, OBSERVED_FRAMES, RADIUS, Body, Run, in_view, simulate, slowed
 
-BODY_COUNTS = {4: 0.36, 5: 0.32, 6: 0.32}
-COLLISION_COUNTS = {2: 0.57, 3: 0.43}  # What is aimed for; chance adds and takes some.
+BODY_COUNTS = {4: 0.38, 5: 0.32, 6: 0.3}
+COLLISION_COUNTS = {1: 0.06, 2: 0.46, 3: 0.44, 4: 0.04}  # What is aimed for; chance adds and takes some.
 MASSES = (0.75, 1.3)
 RESTITUTIONS = (0.58, 0.82)
 LAUNCH_SPEEDS = (2.7, 3.0)
-STAGE = ((-2.3, -1.7), (1.3, 1.7))  # Opposite corners of the ground on which bodies rest and meet.
-OPENING_FRAMES = (12, 45)
-LATER_FRAMES = (40, 124)
+STAGE = ((-2.4, -1.55), (1.25, 1.55))  # Opposite corners of the ground on which bodies rest and meet.
+OPENING_FRAMES = (20, 58)
+LATER_FRAMES = (40, 122)
 FUTURE_FRAMES = (132, 165)
 LAST_ENTRY = 120
-START_GAP = 0.65
+START_GAP = 0.7
 AIM_ERROR = 0.33  # Sideways. Round bodies only graze each other at 0.4.
-MOVING_TARGET_SHARE = 0.25  # Of opening collisions.
-STRIKER_SHARE = 0.6  # Of later observed collisions; in the rest a body stands in another's way.
-FUTURE_SHARE = 0.6  # Of the bodies that the observed collisions do not need.
-ATTEMPTS = 12
+MOVING_TARGET_SHARE = 0.35  # Of opening collisions.
+STRIKER_SHARE = 0.5  # Of later observed collisions; in the rest a body stands in another's way.
+FUTURE_SHARE = 0.85  # Of the bodies that the observed collisions do not need.
+EARLY_SIGHT_SHARE = 0.3  # Of launches that would start in view, those kept.
+OUTWARD_SHARE = 0.6  # Of launches that point out of the view, those kept.
+EXIT_SHARE = 0.55  # Of steps that would send one more body out of view, those kept.
+CHANCE_SHARE = 0.2  # Of steps that would add a collision too many, those kept.
+RUNWAY = 2.0  # Ground in view beyond the point aimed at, so that what is hit seldom leaves.
+ATTEMPTS = 8
 
 Placement = Callable[[np.random.Generator, Body, Run], Body | None]
 
@@ -73,7 +78,7 @@ def _opening(rng: np.random.Generator, striker: Body, target: Body) -> tuple[tup
             _launched(rng, striker, point, frame),
             _launched(rng, target, point, frame) if is_moving else _resting(target, point),
         )
-        if _has_room(bodies[1], bodies[:1]) and (run := simulate(bodies)).observed_collisions and _is_valid(run):
+        if _has_room(bodies[1], bodies[:1]) and _is_kept(rng, run := simulate(bodies), earlier_exits=0):
             return bodies, run
 
 
@@ -90,8 +95,12 @@ def _extend(
         place = _bystander
     for attempt in range(ATTEMPTS):
         placed = (place if attempt < ATTEMPTS // 2 else _bystander)(rng, body, run)
-        if placed is not None and _has_room(placed, bodies) and _is_valid(longer := simulate((*bodies, placed))):
-            return (*bodies, placed), longer
+        if placed is None or not _has_room(placed, bodies):
+            continue
+        extended = simulate((*bodies, placed))
+        most_collisions = max(len(run.observed_collisions), wanted_collisions + (rng.random() < CHANCE_SHARE))
+        if len(extended.observed_collisions) <= most_collisions and _is_kept(rng, extended, _exits(run)):
+            return (*bodies, placed), extended
     return None
 
 
@@ -115,9 +124,9 @@ def _bystander(rng: np.random.Generator, body: Body, run: Run) -> Body | None:
     return _resting(body, rng.uniform(*STAGE))
 
 
-def _on_stage(positions: Float[np.ndarray, "... 2"]) -> np.ndarray:
+def _on_stage(positions: Float[np.ndarray, "... 2"]) -> Bool[np.ndarray, "..."]:
     low, high = np.array(STAGE)
-    return np.all((positions > low - 0.5) & (positions < high + 0.5), axis=-1) & in_view(positions)
+    return np.all((positions > low - 0.3) & (positions < high + 0.3), axis=-1) & in_view(positions)
 
 
 def _resting(body: Body, point: Float[np.ndarray, " 2"]) -> Body:
@@ -126,10 +135,14 @@ def _resting(body: Body, point: Float[np.ndarray, " 2"]) -> Body:
 
 def _launched(rng: np.random.Generator, body: Body, point: Float[np.ndarray, " 2"], frame: int) -> Body:
     """Starts the body so that, left alone, it reaches whatever stands at `point` at about `frame`."""
-    speed, heading = rng.uniform(*LAUNCH_SPEEDS), rng.uniform(0, 2 * np.pi)
+    speed = rng.uniform(*LAUNCH_SPEEDS)
     speeds = itertools.accumulate(range(frame), lambda now, _: slowed(now, body.shape), initial=speed)
     distance = FRAME_TIME * sum(speeds) + RADIUS
-    forward = np.array([np.cos(heading), np.sin(heading)])
+    headings = rng.uniform(0, 2 * np.pi, 32)
+    directions = np.stack([np.cos(headings), np.sin(headings)], axis=-1)
+    weights = np.where(in_view(point - distance * directions), EARLY_SIGHT_SHARE, 1.0)
+    weights *= np.where(in_view(point + RUNWAY * directions), 1.0, OUTWARD_SHARE)
+    forward = rng.choice(directions, p=weights / weights.sum())
     start = point - distance * forward + rng.uniform(-AIM_ERROR, AIM_ERROR) * np.array([-forward[1], forward[0]])
     return dataclasses.replace(body, position=tuple(start.tolist()), velocity=tuple((speed * forward).tolist()))
 
@@ -139,12 +152,17 @@ def _has_room(body: Body, others: Sequence[Body]) -> bool:
     return bool(gaps.min() > START_GAP and (any(body.velocity) or in_view(np.array(body.position))))
 
 
-def _is_valid(run: Run) -> bool:
+def _exits(run: Run) -> int:
+    return int(np.sum(run.visible[: OBSERVED_FRAMES - 1] & ~run.visible[1:OBSERVED_FRAMES]))
+
+
+def _is_kept(rng: np.random.Generator, run: Run, earlier_exits: int) -> bool:
     pairs = {(first, second) for _, first, second in run.collisions}
     return (
         len(pairs) == len(run.collisions)
         and bool(run.visible[:LAST_ENTRY].any(axis=0).all())
         and all(run.visible[frame, [first, second]].all() for frame, first, second in run.observed_collisions)
         and len(run.observed_collisions) > 0
-        and OPENING_FRAMES[0] // 2 < run.collisions[0].frame < OBSERVED_FRAMES
+        and run.collisions[0].frame > OPENING_FRAMES[0] // 2
+        and (_exits(run) <= earlier_exits or rng.random() < EXIT_SHARE)
     )

@@ -1,0 +1,111 @@
+"""Explanatory, predictive and counterfactual questions."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dcl_jax.facts import Event, EventKind
+
+from . import wordings
+from .witness import DIRECTIONS, Witness
+from .wordings import Phrase, pick
+
+T = TypeVar("T")
+
+CHOICE_COUNTS = {1: 0.01, 2: 0.06, 3: 0.18, 4: 0.75}  # As far as a video has that many.
+ROUNDS = 8  # How often one subject may be asked about, in other words and with other choices.
+UNCAUSED_SHARE = 0.45  # Of events for which no choice is responsible, those asked about.
+BYSTANDER_SHARE = 0.2  # Of objects that touch nothing, those whose removal is asked about.
+
+
+def ask_explanatory(witness: Witness) -> Iterator[dict[str, Any]]:
+    def word(cause: Event | int) -> Phrase:
+        if not isinstance(cause, Event):
+            return wordings.presence(witness.name(cause))
+        if cause.kind == EventKind.COLLISION:
+            return wordings.collision(witness.rng, *witness.names(cause.objects))
+        return wordings.crossing(witness.rng, witness.name(cause.objects[0]), DIRECTIONS[cause.kind])
+
+    for target in _in_rounds(witness.rng, [event for event in witness.events if event.kind != EventKind.IN]):
+        event = word(target)
+        ancestors = witness.run(f"events {event.program} filter_ancestor").steps[-1].value
+        # A participant's presence or entrance is responsible whatever the video shows, so it is not offered.
+        others = [index for index in witness.indices if index not in target.objects]
+        events = [
+            other
+            for other in witness.events
+            if other.kind != EventKind.OUT and not set(other.objects) <= set(target.objects)
+        ]
+        involved = {index for ancestor in ancestors for index in ancestor.objects}
+        causes: list[Event | int] = [*others, *events]
+        holds = [cause in ancestors or cause in involved for cause in causes]
+        if any(holds) or witness.rng.random() < UNCAUSED_SHARE:
+            choices = [word(cause) for cause in _balanced(witness.rng, causes, holds)]
+            yield _question(witness, "explanatory", wordings.explanatory(event, witness.rng.random() < 0.5), choices)
+
+
+def ask_predictive(witness: Witness) -> Iterator[dict[str, Any]]:
+    run = witness.world.run
+    colliding = {(first, second) for _, first, second in run.collisions}
+    apart = [pair for pair in itertools.combinations(witness.indices, 2) if pair not in colliding]
+    future = run.collisions[len(run.observed_collisions) :]
+    coming = [(first, second) for frame, first, second in future if run.visible[frame, [first, second]].all()]
+    for pair in _shuffled(witness.rng, coming if apart else []):
+        pairs = _shuffled(witness.rng, [pair, pick(witness.rng, apart)])
+        yield _question(witness, "predictive", wordings.predictive(witness.rng), _collisions(witness, pairs))
+
+
+def ask_counterfactual(witness: Witness) -> Iterator[dict[str, Any]]:
+    touching = {index for _, *pair in witness.world.run.collisions for index in pair}
+    # A removal after which nothing collides would make every choice wrong.
+    removable = [
+        index
+        for index in witness.indices
+        if witness.facts.counterfactual[index] and (index in touching or witness.rng.random() < BYSTANDER_SHARE)
+    ]
+    for removed in _in_rounds(witness.rng, removable):
+        pairs = [pair for pair in itertools.combinations(witness.indices, 2) if removed not in pair]
+        holds = [pair in witness.facts.counterfactual[removed] for pair in pairs]
+        question = wordings.counterfactual(witness.rng, witness.name(removed), witness.rng.random() < 0.5)
+        choices = _collisions(witness, _balanced(witness.rng, pairs, holds))
+        yield _question(witness, "counterfactual", question, choices)
+
+
+def _collisions(witness: Witness, pairs: Sequence[tuple[int, int]]) -> list[Phrase]:
+    return [wordings.possible_collision(witness.rng, *witness.names(pair)) for pair in pairs]
+
+
+def _shuffled(rng: np.random.Generator, items: Sequence[T]) -> list[T]:
+    return [items[index] for index in rng.permutation(len(items))]
+
+
+def _in_rounds(rng: np.random.Generator, subjects: Sequence[T]) -> Iterator[T]:
+    for _ in range(ROUNDS):
+        yield from _shuffled(rng, subjects)
+
+
+def _balanced(rng: np.random.Generator, options: Sequence[T], holds: Sequence[bool]) -> list[T]:
+    """Draws choices, taking those that hold and those that do not in turn while both last."""
+    sides = [_shuffled(rng, [index for index, value in enumerate(holds) if value == side]) for side in (True, False)]
+    in_turn = [index for pair in itertools.zip_longest(*_shuffled(rng, sides)) for index in pair if index is not None]
+    count = pick(rng, list(CHOICE_COUNTS), list(CHOICE_COUNTS.values()))
+    return _shuffled(rng, [options[index] for index in in_turn[:count]])
+
+
+def _question(witness: Witness, question_type: str, question: Phrase, choices: Sequence[Phrase]) -> dict[str, Any]:
+    return {
+        "question": question.text,
+        "question_type": question_type,
+        "program": question.program.split(),
+        "choices": [
+            {
+                "choice_id": choice_id,
+                "choice": choice.text,
+                "program": choice.program.split(),
+                "answer": "correct" if witness.run(choice.program, question.program).answer == "yes" else "wrong",
+            }
+            for choice_id, choice in enumerate(choices)
+        ],
+    }
