@@ -30,29 +30,29 @@ def save_model(
     folder: files.PathLike, *, kind: str, config: dict[str, Any], vocabulary: dict[str, Any], params: Params
 ) -> None:
     """Writes or replaces a model. The manifest goes last and names its weights, so a kill leaves a whole model."""
-    folder = epath.Path(folder)
+    root = epath.Path(folder)
     data = safetensors.numpy.save({name: np.asarray(leaf, order="C") for name, leaf in named_leaves(params).items()})
     weights = _weights_name(data)
-    files.write_bytes(folder / weights, data)
+    files.write_bytes(root / weights, data)
     header = {"format_version": FORMAT_VERSION, "kind": kind, "weights": weights}
-    files.write_json(folder / MANIFEST, {**header, "config": config, "vocabulary": vocabulary})
-    for path in folder.glob("weights-*.safetensors"):
+    files.write_json(root / MANIFEST, {**header, "config": config, "vocabulary": vocabulary})
+    for path in root.glob("weights-*.safetensors"):
         if path.name != weights:
             path.unlink()
 
 
 def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
     """Reads an exported model, or a workdir's."""
-    folder = _model_folder(epath.Path(folder))
-    manifest = files.read_json(folder / MANIFEST)
+    root = _model_folder(epath.Path(folder))
+    manifest = files.read_json(root / MANIFEST)
     version = manifest.get("format_version") if isinstance(manifest, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{folder} has format version {version}, newer than {FORMAT_VERSION}. Upgrade dcl-visa.")
+        raise InputError(f"{root} has format version {version}, newer than {FORMAT_VERSION}. Upgrade dcl-visa.")
     if version is None or not all(isinstance(manifest.get(name), type_) for name, type_ in _FIELDS.items()):
-        raise InputError(f"{folder / MANIFEST} does not describe a dcl-visa model. Give a workdir or its model/.")
+        raise InputError(f"{root / MANIFEST} does not describe a dcl-visa model. Give a workdir or its model/.")
     if manifest["kind"] != kind:
-        raise InputError(f'{folder} holds a "{manifest["kind"]}" model. Give a "{kind}" model.')
-    path = folder / manifest["weights"]
+        raise InputError(f'{root} holds a "{manifest["kind"]}" model. Give a "{kind}" model.')
+    path = root / manifest["weights"]
     with files.reading(path) as file:
         data = file.read()
     if _weights_name(data) != manifest["weights"]:

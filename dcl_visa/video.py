@@ -19,7 +19,7 @@ from dcl_visa import files
 from dcl_visa.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
-_MISSING_FRAMES_ALLOWED = 1.5  # Headers round their duration, and may or may not count the last frame's.
+_HEADER_SLACK = 1.5  # In frames. A header rounds its duration, and may or may not count the last frame's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _read_file(file: IO[bytes], name: str, fps: float, size: tuple[int, int], ma
         raise InputError(f"{name} is not a video, or is cut short. Give a whole video file, such as an MP4.") from None
     with container:
         stream = _video_stream(container, name)
-        if (_stream_seconds(container, stream) or 0) * fps > max_frames + _MISSING_FRAMES_ALLOWED:
+        if (_stream_seconds(container, stream) or 0) * fps > max_frames + _HEADER_SLACK:
             raise _too_long(name, fps, max_frames)
         reformatter = VideoReformatter()
         frames: list[np.ndarray] = []
@@ -129,22 +129,28 @@ def _decode(
     container: InputContainer, stream: av.VideoStream, name: str
 ) -> Iterator[tuple[av.VideoFrame, float, float]]:
     """Yields each frame with its start and end, in seconds after the first frame."""
-    promised = _stream_seconds(container, stream)
+    if container.size and any(entry.pos + entry.size > container.size for entry in stream.index_entries):
+        raise _damaged(name, "its header lists frames past its end")
+    is_avi = container.format.name == "avi"  # It stores decoding times alone: FFmpeg's others are guesses.
     period = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+    tick = float(stream.time_base or period)
     origin, end, packets = None, 0.0, 0
     for packet in container.demux(stream):
         packets += packet.size > 0
+        if packet.is_corrupt:
+            raise _damaged(name, f"a frame after {end:.2f} s is incomplete")
         for frame in packet.decode():
-            if packet.is_corrupt or frame.is_corrupt:
-                raise _damaged(name, f"a frame after {end:.2f} s is incomplete")
-            if origin is None and frame.pts is not None:
-                origin = frame.time
-            start = end if frame.pts is None or origin is None else frame.time - origin
-            end = start + (float(frame.duration * frame.time_base) if frame.duration and frame.time_base else period)
+            if frame.is_corrupt:
+                raise _damaged(name, f"the frame at {end:.2f} s does not decode")
+            stamp = frame.dts if is_avi else frame.pts
+            origin = stamp if origin is None else origin
+            start = end if stamp is None or origin is None else (stamp - origin) * tick
+            end = start + (frame.duration * tick if frame.duration and not is_avi else period)
             yield frame, start, end
     # Neither sign is enough alone: an edit list drops packets, and a variable rate blurs the duration.
     all_packets_read = 0 < stream.frames <= packets
-    if promised and not all_packets_read and end < promised - _MISSING_FRAMES_ALLOWED * period:
+    promised = _stream_seconds(container, stream)
+    if promised and not all_packets_read and end < promised - (0.5 if is_avi else _HEADER_SLACK) * period:
         raise _damaged(name, f"it holds {end:.2f} s of the {promised:.2f} s that its header promises")
 
 
