@@ -20,7 +20,7 @@ MOTION_SETS = {(): 1.0, ("shape",): 1.0, ("material",): 1.0, ("color",): 1.0, ("
 CROSSING_SETS = MOTION_SETS | {("material", "shape"): 1.0, ("color", "shape"): 1.0}
 ABSENT_WEIGHT = 0.3  # A set that nothing fits says nothing about motion or events.
 FOREGONE_WEIGHT = 0.15  # Of a yes-or-no form that has only one answer in this video.
-EXIT_WEIGHT = 2.0  # Few videos have an exit, and the parser must see its wordings.
+EXIT_WEIGHT = 1.6  # Few videos have an exit, and the parser must see its wordings.
 
 Description = Mapping[str, str]
 
@@ -87,7 +87,8 @@ def _pools(witness: Witness) -> dict[str, dict[Any, list[Candidate]]]:
 @functools.cache
 def _descriptions(attributes: tuple[str, ...]) -> list[Description]:
     values = dict(clevrer_vocabulary().attributes)
-    return [dict(zip(attributes, choice, strict=True)) for choice in itertools.product(*map(values.get, attributes))]
+    choices = itertools.product(*(values[attribute] for attribute in attributes))
+    return [dict(zip(attributes, choice, strict=True)) for choice in choices]
 
 
 def _selected(witness: Witness, program: str) -> tuple[Any, ...]:
@@ -107,9 +108,9 @@ def _period(witness: Witness, side: str, event: Event | None) -> Phrase:
 
 
 def _periods(witness: Witness) -> Iterator[tuple[str, Event | None, float]]:
-    yield "", None, 1.5
+    yield "", None, 1.8
     for side, event in itertools.product(("before", "after"), witness.crossings):
-        yield side, event, _event_weight(witness, event) / 2
+        yield side, event, _event_weight(witness, event)
 
 
 def _event_weight(witness: Witness, event: Event) -> float:
@@ -172,7 +173,7 @@ def _collision_tallies(witness: Witness, subtype: str) -> Iterator[Candidate]:
 
     for side, event, weight in _periods(witness):
         size = len(_selected(witness, f"{_period(witness, side, event).program} objects filter_collision"))
-        answer, share = (size, 3.0) if subtype == "count" else (size > 0, 1.5)
+        answer, share = (size, 3.0) if subtype == "count" else (size > 0, 0.8)
         yield Candidate(answer, share * weight, functools.partial(word, side, event))
 
 
@@ -211,7 +212,7 @@ def _crosser_queries(witness: Witness, subtype: str) -> Iterator[Candidate]:
         orders = [None, "first", "last"] if kind == EventKind.OUT and len(events) == 1 else _orders(events)
         for order in orders:
             word = functools.partial(wordings.about_crosser, witness.rng, subtype, order, direction)
-            yield Candidate(None, EXIT_WEIGHT if kind == EventKind.OUT else 1.2, word)
+            yield Candidate(None, 1.5 * (EXIT_WEIGHT if kind == EventKind.OUT else 1.0), word)
 
 
 def _partner_queries(witness: Witness, subtype: str) -> Iterator[Candidate]:

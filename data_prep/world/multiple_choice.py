@@ -14,10 +14,10 @@ from .wordings import Phrase, pick
 
 T = TypeVar("T")
 
-CHOICE_COUNTS = {1: 0.01, 2: 0.06, 3: 0.18, 4: 0.75}  # As far as a video has that many.
+CHOICE_COUNTS = {1: 0.01, 2: 0.06, 3: 0.08, 4: 0.85}  # As far as a video has that many.
 ROUNDS = 8  # How often one subject may be asked about, in other words and with other choices.
 UNCAUSED_SHARE = 0.45  # Of events for which no choice is responsible, those asked about.
-BYSTANDER_SHARE = 0.2  # Of objects that touch nothing, those whose removal is asked about.
+BYSTANDER_SHARE = 0.1  # Of objects that touch nothing, those whose removal is asked about.
 
 
 def ask_explanatory(witness: Witness) -> Iterator[dict[str, Any]]:

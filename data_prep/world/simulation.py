@@ -21,7 +21,7 @@ DRAG = 0.04  # dv/dt = -DRAG (v + v^2)
 GROUND_FRICTION = 0.29  # A further deceleration, of all but spheres.
 SPIN_FRICTION, SPIN_DRAG = 3.6, 1.0  # dw/dt = -(SPIN_FRICTION + SPIN_DRAG w)
 BOUNCE_SPEEDS = (0.8, 2.4)  # Closing speeds between which an impact goes from inelastic to its full restitution.
-CONTACT_FRAMES = 12  # Touches this soon after a pair's impact belong to it.
+CONTACT_FRAMES = 12  # Touches this soon after a pair's impact belong to it; a longer push counts as a second one.
 VIEW_MARGIN = 0.21
 SUBSTEPS = 3
 
@@ -90,7 +90,7 @@ def simulate(bodies: Sequence[Body], without: int | None = None) -> Run:
     indices = {solid: index for index, solid in solids.items()}
     # Only bodies that move are read and slowed, which halves the cost.
     active = {index for index in solids if any(bodies[index].velocity)}
-    states = [(*body.position, body.angle, 0.0, 0.0, 0.0) for body in bodies]
+    states: list[tuple[float, ...]] = [(*body.position, body.angle, 0.0, 0.0, 0.0) for body in bodies]
     history: list[float] = []
     collisions: list[Collision] = []
     last_impact: dict[tuple[int, int], int] = {}

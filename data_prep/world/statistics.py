@@ -52,11 +52,15 @@ def compare_with_scenes(folder: PathLike, count: int, seed: int) -> dict[str, An
         "real_scenes": len(paths),
         "generated_worlds": count,
         "measures": {
-            name: {"real": value, "generated": generated[name], "ratio": generated[name] / value if value else None}
+            name: {"real": value, "generated": generated[name], "ratio": _ratio(generated[name], value)}
             for name, value in real.items()
         },
         "counterfactual_from_observed": counterfactual_from_observed(worlds, rng),
     }
+
+
+def _ratio(generated: float | None, real: float | None) -> float | None:
+    return generated / real if real and generated is not None else None
 
 
 def counterfactual_from_observed(worlds: Iterable[World], rng: np.random.Generator) -> float | None:

@@ -24,7 +24,7 @@ WHOLE_VIDEO = Phrase("", "events")
 def pick(rng: np.random.Generator, options: Sequence[T], weights: Sequence[float] | None = None) -> T:
     """Like `rng.choice`, but quicker, and options that are tuples stay tuples."""
     if weights is None:
-        return options[rng.integers(len(options))]
+        return options[int(rng.integers(len(options)))]
     totals = np.cumsum(weights)
     return options[totals.searchsorted(rng.random() * totals[-1], side="right")]
 
