@@ -1,9 +1,12 @@
 """A pinhole camera that looks down at the origin of the ground plane."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
+
+Points = Any  # A NumPy or a JAX array.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Camera:
     def size(self) -> Float[np.ndarray, " 2"]:
         return np.array([self.width, self.height], float)
 
-    def depth(self, points: Float[np.ndarray, "... 3"]) -> Float[np.ndarray, "..."]:
+    def depth(self, points: Float[Points, "... 3"]) -> Float[Points, "..."]:
         return (points - self.position) @ self.axes[2]
 
     def project(self, points: Float[np.ndarray, "... 3"]) -> Float[np.ndarray, "... 2"]:
@@ -38,10 +41,10 @@ class Camera:
         local = (points - self.position) @ self.axes.T
         return self.focal_length * local[..., :2] / local[..., 2:] + self.size / 2
 
-    def lift(self, pixels: Float[np.ndarray, "... 2"], z: float) -> Float[np.ndarray, "... 3"]:
-        """Gives the points at height `z` that project to `pixels`."""
+    def lift(self, pixels: Float[Points, "... 2"], z: float) -> Float[Points, "... 3"]:
+        """Gives the points at height `z` that project to `pixels`. Above the horizon they are merely far away."""
         rays = (pixels - self.size / 2) / self.focal_length @ self.axes[:2] + self.axes[2]
-        return self.position + rays * (z - self.position[2]) / rays[..., 2:]
+        return self.position + rays * (z - self.position[2]) / rays[..., 2:].clip(max=-0.02)
 
     def sees(self, points: Float[np.ndarray, "... 3"], radius: float) -> Bool[np.ndarray, "..."]:
         """Tells whether a ball of this radius round each point is partly in view."""

@@ -1,17 +1,32 @@
 """What every command shares: its log and its exit status. It imports no JAX, so that `--help` is quick."""
 
+import argparse
 import contextlib
+import importlib.metadata
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 from dcl_visa.errors import DivergenceError, InputError
 
 _OUR_PACKAGES = ("dcl_visa", "dcl_jax", "visa_jax")
 _INTERRUPTED = 130  # As a shell reports SIGINT and SIGPIPE.
 _BROKEN_PIPE = 141
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    """Reports a mistake in one line, and takes no abbreviations, which a later option could make ambiguous."""
+
+    def __init__(self, prog: str, **settings: Any) -> None:
+        super().__init__(prog, allow_abbrev=False, **settings)
+        if " " not in prog:  # Not for a subcommand.
+            self.add_argument("--version", action="version", version=importlib.metadata.version("dcl-visa"))
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
 
 
 def run_command(main: Callable[[], None]) -> int:

@@ -1,6 +1,7 @@
 """From a TFDS builder to batches, through Grain."""
 
 import contextlib
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
@@ -17,18 +18,22 @@ _READ_AHEAD = grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)  # Counte
 
 
 def load_builder(name: str, **kwargs: Any) -> Any:
-    """Makes the TFDS builder that a config names as "module:Class"."""
+    """Makes the TFDS builder that a config names as "module:Class", or as "module:function" that returns one."""
     import tensorflow_datasets as tfds  # Slow to import, and not needed to train on any other source.
 
     try:
-        builder_class = pkgutil.resolve_name(name)
+        make = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f'The builder "{name}" cannot be imported ({error}). Name it as "module:Class".') from None
-    if not (isinstance(builder_class, type) and issubclass(builder_class, tfds.core.DatasetBuilder)):
-        raise InputError(f'"{name}" is not a TFDS builder. Name a builder class as "module:Class".')
+    try:
+        inspect.signature(make).bind(**kwargs)
+    except (TypeError, ValueError) as error:
+        raise InputError(f'"{name}" is not a TFDS builder that takes these settings ({error}). Check both.') from None
     # TFDS has no public switch that stops a new builder from looking itself up in Google's bucket.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
-    return builder_class(**kwargs)
+    if not isinstance(builder := make(**kwargs), tfds.core.DatasetBuilder):
+        raise InputError(f'"{name}" is not a TFDS builder. Name a builder class as "module:Class".')
+    return builder
 
 
 def prepared_source(builder: Any, split: str) -> Source:
