@@ -1,0 +1,78 @@
+"""The boxes found in a video's frames, each with its pixels."""
+
+from typing import NamedTuple, cast
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt8
+from PIL import Image
+
+from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
+from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
+from dcl_visa.evaluation import BatchRunner
+from dcl_visa.task import Params
+
+MAX_PER_FRAME = 40
+MIN_SCORE = 0.25
+DUPLICATE_IOU = 0.65
+CROP_SIZE = 32
+CROP_MARGIN = 1.1
+MIN_CROP_SIDE = 16  # So that a sliver at the border is not blown up.
+THUMBNAIL_SHRINK = 4
+
+
+class Detections(NamedTuple):
+    """One row for each box, in frame order."""
+
+    frames: Int[np.ndarray, " D"]
+    boxes: Float[np.ndarray, "D 4"]
+    scores: Float[np.ndarray, " D"]
+    crops: UInt8[np.ndarray, "D H W 3"]
+    length: Int[np.ndarray, ""]  # The video's, in frames.
+    thumbnails: UInt8[np.ndarray, "K h w 3"]  # Evenly sampled frames, for the context and union features.
+
+
+class Proposer:
+    """Runs a trained detector over frames, on all devices."""
+
+    def __init__(self, detector: Detector, params: Params) -> None:
+        def propose(params: Params, images: UInt8[Array, "B H W 3"]) -> Float[Array, "B D 5"]:
+            logits, boxes = cast(tuple[Array, Array], detector.apply({"params": params}, images))
+            return jax.vmap(find_peaks, (0, 0, None))(logits, boxes, MAX_PER_FRAME)
+
+        self._runner = BatchRunner(propose, params, batch_size=8)
+
+    def __call__(self, frames: UInt8[np.ndarray, "T H W 3"]) -> Float[np.ndarray, "T D 5"]:
+        return np.stack(self._runner([np.asarray(Image.fromarray(frame).reduce(SHRINK)) for frame in frames]))
+
+
+def collect_detections(
+    frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np.ndarray, "T D 5"], thumbnails: int
+) -> Detections:
+    """Keeps the proposals that are likely and distinct, and cuts out their pixels."""
+    height, width = frames.shape[1:3]
+    boxes, scores = proposals[..., :4].clip(0, [width, height, width, height]), proposals[..., 4]
+    outscored = (box_iou(boxes[:, :, None], boxes[:, None]) > DUPLICATE_IOU) & (scores[:, None] > scores[..., None])
+    kept = (scores >= MIN_SCORE) & (box_sizes(boxes).min(-1) > 1) & ~outscored.any(-1)
+    numbers = kept.nonzero()[0]
+    crops = [_crop(frames[frame], box) for frame, box in zip(numbers, boxes[kept], strict=True)]
+    sampled = frames[((np.arange(thumbnails) + 0.5) * len(frames) / max(thumbnails, 1)).astype(int)]
+    small = [Image.fromarray(frame).reduce(THUMBNAIL_SHRINK) for frame in sampled]
+    return Detections(
+        frames=numbers,
+        boxes=boxes[kept].astype(np.float32),
+        scores=scores[kept].astype(np.float32),
+        crops=np.array(crops, np.uint8).reshape(-1, CROP_SIZE, CROP_SIZE, 3),
+        length=np.array(len(frames)),
+        thumbnails=np.array(small, np.uint8).reshape(-1, height // THUMBNAIL_SHRINK, width // THUMBNAIL_SHRINK, 3),
+    )
+
+
+def _crop(frame: UInt8[np.ndarray, "H W 3"], box: Float[np.ndarray, " 4"]) -> UInt8[np.ndarray, "h w 3"]:
+    """A square round the box. Beyond the image, its edge repeats."""
+    side = max(round(CROP_MARGIN * box_sizes(box).max()), MIN_CROP_SIDE)
+    left, top = np.round(box_centers(box) - side / 2).astype(int).tolist()
+    square = frame[max(top, 0) : top + side, max(left, 0) : left + side]
+    if square.shape[:2] != (side, side):
+        square = frame.take(range(top, top + side), 0, mode="clip").take(range(left, left + side), 1, mode="clip")
+    return np.asarray(Image.fromarray(square).resize((CROP_SIZE, CROP_SIZE), Image.Resampling.BILINEAR))

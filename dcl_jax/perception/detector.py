@@ -1,0 +1,70 @@
+"""A centre-heatmap detector that learns from boxes alone."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from dcl_jax.perception.backbones import space_to_depth, standardize
+from dcl_jax.perception.boxes import box_centers, box_sizes
+
+SHRINK = 2  # The detector sees frames at half their size.
+STRIDE = 8  # Of the heatmap, in the frame's pixels.
+BOX_UNIT = 16.0  # Pixels per unit of the box outputs.
+
+
+class Detector(nn.Module):
+    """Gives each cell a logit for holding an object's centre, and that object's box."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B h w"], Float[Array, "B h w 4"]]:
+        def conv(inputs: Float[Array, "B h w F"], width: int, stride: int = 1) -> Float[Array, "B h w F"]:
+            return nn.relu(nn.Conv(width, (3, 3), stride, kernel_init=nn.initializers.he_normal())(inputs))
+
+        fine = nn.relu(nn.Dense(self.width)(space_to_depth(standardize(images), STRIDE // SHRINK)))
+        fine = conv(fine, self.width)
+        wide = self.width * 3 // 2
+        coarse = conv(fine, wide, stride=2)
+        for _ in range(2):
+            coarse += conv(coarse, wide)
+        context = nn.Dense(self.width)(coarse).repeat(2, 1).repeat(2, 2)[:, : fine.shape[1], : fine.shape[2]]
+        fine = conv(nn.relu(fine + context), self.width)
+        outputs = nn.Dense(5, kernel_init=nn.initializers.normal(0.01))(fine)
+        cells, reach = _cell_centers(*outputs.shape[1:3]), BOX_UNIT * (1 + outputs[..., 1:])
+        return outputs[..., 0] - 3, jnp.concatenate([cells - reach[..., :2], cells + reach[..., 2:]], -1)
+
+
+def _cell_centers(rows: int, columns: int) -> Float[Array, "h w 2"]:
+    return STRIDE * (jnp.stack(jnp.meshgrid(jnp.arange(columns), jnp.arange(rows)), -1) + 0.5)
+
+
+def detection_losses(
+    logits: Float[Array, "h w"], boxes: Float[Array, "h w 4"], labels: Float[Array, "D 5"]
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """Gives the heatmap's focal loss, and the error in pixels of the boxes near each centre, summed over objects."""
+    offsets = _cell_centers(*logits.shape)[:, :, None] - box_centers(labels[:, :4])
+    spread = jnp.maximum(box_sizes(labels[:, :4]) / 7, STRIDE / 2)
+    bumps = jnp.exp(-0.5 * jnp.sum((offsets / spread) ** 2, -1))
+    bumps *= (labels[:, 4] > 0) / (bumps.max((0, 1)) + 1e-9)
+    target = bumps.max(-1)
+    cross_entropy = -target * jax.nn.log_sigmoid(logits) - (1 - target) * jax.nn.log_sigmoid(-logits)
+    heat_loss = jnp.sum((jax.nn.sigmoid(logits) - target) ** 2 * cross_entropy)
+    weights = bumps**2 * (bumps == target[..., None])
+    errors = jnp.abs(boxes[:, :, None] - labels[:, :4]).mean(-1)
+    return heat_loss, jnp.sum(errors * weights / (weights.sum((0, 1)) + 1e-6))
+
+
+def find_peaks(logits: Float[Array, "h w"], boxes: Float[Array, "h w 4"], count: int) -> Float[Array, "D 5"]:
+    """Gives the box and score of the highest peaks. Neighbouring cells that agree on a box vote, which steadies it."""
+    heat = jax.nn.sigmoid(logits)
+    rows, columns = heat.shape
+    highest = nn.max_pool(heat[..., None], (3, 3), padding="SAME")[..., 0]
+    scores, cells = jax.lax.top_k(jnp.where(heat == highest, heat, 0).ravel(), count)
+    steps = jnp.arange(9)
+    row = jnp.clip(cells[:, None] // columns + steps // 3 - 1, 0, rows - 1)
+    column = jnp.clip(cells[:, None] % columns + steps % 3 - 1, 0, columns - 1)
+    votes = boxes[row, column]
+    weights = heat[row, column] ** 2 * jnp.exp(-jnp.mean((votes - votes[:, 4:5]) ** 2, -1) / 18) + 1e-12
+    return jnp.column_stack([jnp.sum(votes * weights[..., None], 1) / weights.sum(1, keepdims=True), scores])

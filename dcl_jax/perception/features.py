@@ -1,0 +1,59 @@
+"""The features of appendix B in the paper's own form: windows of boxes, and regions pooled from whole frames."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
+from dcl_jax.perception.observation import Observation
+
+TAU = 5  # A window reaches this many frames each way.
+REGION_BINS = 3
+
+
+def _windows(values: Float[Array, "N T F"]) -> Float[Array, "N T window F"]:
+    padded = jnp.pad(values, ((0, 0), (TAU, TAU), (0, 0)))
+    return padded[:, np.arange(values.shape[1])[:, None] + np.arange(2 * TAU + 1)]
+
+
+def _trajectories(observation: Observation, size: Float[np.ndarray, " 2"]) -> Float[Array, "N T window 4"]:
+    """Normalised centres and sizes round each frame, and zeros where the object is out of view."""
+    boxes = observation.boxes
+    return _windows(jnp.dstack([box_centers(boxes) / size, box_sizes(boxes) / size]) * observation.visible[..., None])
+
+
+def sequence_features(observation: Observation, size: Float[np.ndarray, " 2"]) -> Float[Array, "N T F"]:
+    """f^s: a window of boxes, and its differences from frame to frame."""
+    windows = _trajectories(observation, size)
+    steps = jnp.clip(100 * jnp.diff(windows, axis=2), -3, 3)
+    return jnp.concatenate([windows, steps], 2).reshape(*windows.shape[:2], -1)
+
+
+def location_features(
+    observation: Observation, size: Float[np.ndarray, " 2"], pairs: Int[np.ndarray, "P 2"], frames: Int[Array, "P K"]
+) -> Float[Array, "P K F"]:
+    """f^loc: the IoU, difference and product of two trajectories."""
+    index = pairs.T[..., None], frames
+    one, other = _trajectories(observation, size)[index]
+    overlap = box_iou(*_windows(observation.boxes * observation.visible[..., None])[index])
+    return jnp.concatenate([overlap[..., None], 10 * (one - other), one * other], -1).reshape(*frames.shape, -1)
+
+
+def union_features(
+    maps: Float[Array, "maps h w F"],
+    observation: Observation,
+    size: Float[np.ndarray, " 2"],
+    pairs: Int[np.ndarray, "P 2"],
+    frames: Int[Array, "P K"],
+) -> Float[Array, "P K F"]:
+    """f^u: bilinear samples over a pair's union box, from the map of the nearest sampled frame."""
+    one, other = observation.boxes[pairs.T[..., None], frames] / np.tile(size, 2)
+    low, high = jnp.minimum(one, other)[..., :2, None], jnp.maximum(one, other)[..., 2:, None]
+    points = low + (high - low) * (np.arange(REGION_BINS) + 0.5) / REGION_BINS
+
+    def weights(fractions: Float[Array, "P K bins"], cells: int) -> Float[Array, "P K bins cells"]:
+        return jnp.maximum(1 - abs(jnp.clip(fractions * cells - 0.5, 0, cells - 1)[..., None] - np.arange(cells)), 0)
+
+    nearest = maps[jnp.minimum(frames * len(maps) // observation.length, len(maps) - 1)]
+    rows, columns = weights(points[:, :, 1], maps.shape[1]), weights(points[:, :, 0], maps.shape[2])
+    return jnp.einsum("pkyh,pkhwf,pkxw->pkyxf", rows, nearest, columns).reshape(*frames.shape, -1)

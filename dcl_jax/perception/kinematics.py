@@ -1,0 +1,109 @@
+"""How tracks move on the ground plane: the temporal and pair features that the default model reads."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from dcl_jax.camera import Camera
+from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
+from dcl_jax.perception.observation import Observation
+
+SPANS = np.array([1, 2, 3, 5, 8])  # Velocities are measured over these many frames, before a frame and after it.
+CENTER_HEIGHT = 0.2
+SPEED_UNIT = 0.005  # World units a frame. CLEVRER's median moving speed is about six of these.
+
+
+class Kinematics(NamedTuple):
+    positions: Float[Array, "N T 2"]
+    extents: Float[Array, "N T 2"]  # The box's width and height, in world units.
+    velocities: Float[Array, "N T 2 spans 2"]  # Before and after.
+    rigid_speeds: Float[Array, "N T 2 spans"]  # Counting only what opposite edges agree on.
+    coverage: Float[Array, "N T 2 spans"]  # The share of each span that the object is in view.
+
+
+def lifespans(observation: Observation) -> tuple[Int[Array, " N"], Int[Array, " N"]]:
+    """Each object's first and last frame in view."""
+    first = observation.visible.argmax(1)
+    return first, first + jnp.maximum(observation.visible.sum(1) - 1, 0)
+
+
+def measure(observation: Observation, camera: Camera) -> Kinematics:
+    boxes = observation.boxes
+    points = camera.lift(box_centers(boxes), CENTER_HEIGHT)
+    pixel = camera.depth(points)[..., None] / camera.focal_length  # A pixel's size in world units.
+    first, last = (frame[:, None, None, None] for frame in lifespans(observation))
+    now = jnp.arange(boxes.shape[1])[:, None, None]
+    then = jnp.clip(now + np.stack([-SPANS, SPANS]), first, last)
+    elapsed = then - now
+    objects = jnp.arange(len(boxes))[:, None, None, None]
+
+    def rate(values: Float[Array, "N T F"]) -> Float[Array, "N T 2 spans F"]:
+        change = values[objects, then] - values[:, :, None, None]
+        return change / jnp.where(elapsed == 0, 1, elapsed)[..., None] / SPEED_UNIT
+
+    edges = rate(boxes) * pixel[:, :, None, None]
+    low, high = edges[..., :2], edges[..., 2:]
+    rigid = jnp.minimum(abs(low), abs(high)) * (low * high > 0)
+    return Kinematics(
+        positions=points[..., :2],
+        extents=box_sizes(boxes) * pixel,
+        velocities=rate(points[..., :2]),
+        rigid_speeds=jnp.linalg.norm(rigid, axis=-1),
+        coverage=jnp.minimum(abs(elapsed) / SPANS, 1),
+    )
+
+
+def motion_features(observation: Observation, kinematics: Kinematics) -> Float[Array, "N T F"]:
+    speeds = jnp.linalg.norm(kinematics.velocities, axis=-1)
+    steady = jnp.linalg.norm(kinematics.velocities.mean(2), axis=-1)
+    parts = [jnp.log(0.1 + speed) / 2 for speed in (speeds, steady, kinematics.rigid_speeds)]
+    parts += [1 - kinematics.coverage, observation.doubtful]
+    return jnp.concatenate([part.reshape(*speeds.shape[:2], -1) for part in parts], -1)
+
+
+def _line_of_centers(
+    one: Float[Array, "... 2"], other: Float[Array, "... 2"]
+) -> tuple[Float[Array, "..."], Float[Array, "... 2"]]:
+    distance = jnp.sqrt(jnp.sum((other - one) ** 2, -1) + 1e-9)
+    return distance, (other - one) / distance[..., None]
+
+
+def gaps(kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"]) -> Float[Array, "P T"]:
+    """The distance between centres, in mean box widths."""
+    distance, _ = _line_of_centers(*kinematics.positions[pairs.T])
+    return distance / (kinematics.extents[pairs.T].max(-1).mean(0) + 1e-6)
+
+
+def jolts(kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"]) -> Float[Array, "P T"]:
+    """How sharply a pair's closing speed drops. Its peaks are the frames worth a closer look."""
+    _, direction = _line_of_centers(*kinematics.positions[pairs.T])
+    velocities = kinematics.velocities[..., 1:4, :].mean(-2)
+    one, other = (velocities[:, :, 1] - velocities[:, :, 0])[pairs.T]
+    return jnp.sum((other - one) * direction, -1)
+
+
+def pair_features(
+    observation: Observation, kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"], frames: Int[Array, "P K"]
+) -> Float[Array, "P K F"]:
+    """Each partner's velocity and its jump, along the line between them and across it."""
+    one, other = (Kinematics(*(field[side[:, None], frames] for field in kinematics)) for side in pairs.T)
+    boxes, doubtful = (field[pairs.T[..., None], frames] for field in (observation.boxes, observation.doubtful))
+    distance, direction = _line_of_centers(one.positions, other.positions)
+    axes = jnp.stack([direction, direction[..., ::-1] * np.array([1, -1])], -1)
+    mine, theirs = (jnp.einsum("pkwsx,pkxa->pkwsa", side.velocities, axes) for side in (one, other))
+    my_jump, their_jump = mine[:, :, 1] - mine[:, :, 0], theirs[:, :, 1] - theirs[:, :, 0]
+    speeds = [
+        (theirs - mine)[..., 0],
+        abs(theirs - mine)[:, :, :, 2:4, 1],
+        mine[:, :, :, 2:4, 0],
+        *(part for jump in (my_jump, their_jump) for part in (jump[..., 0], abs(jump[..., 1]))),
+        (their_jump - my_jump)[..., 0],
+        *(side.rigid_speeds[..., 3] for side in (one, other)),
+    ]
+    width = (one.extents[..., 0] + other.extents[..., 0]) / 2
+    parts = [jnp.arcsinh(speed) / 2 for speed in speeds]
+    parts += [5 * (distance - width), 5 * (distance - 0.5), abs(direction), 2 * box_iou(*boxes), *doubtful]
+    parts += [1 - side.coverage[..., 3] for side in (one, other)]
+    return jnp.concatenate([part.reshape(*frames.shape, -1) for part in parts], -1).clip(-5, 5)

@@ -1,0 +1,77 @@
+"""A video's tracks and pixels, as the arrays that the concept network reads."""
+
+from typing import Any
+
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from dcl_jax.perception.boxes import at_border, box_iou
+from dcl_jax.perception.detections import Detections
+from dcl_jax.perception.occlusion import covered_edges, whole_boxes
+from dcl_jax.perception.tracking import NO_DETECTION
+from dcl_jax.scene import NO_OBJECT
+
+
+class Observation(struct.PyTreeNode):
+    boxes: Float[Array, "N T 4"]  # With hidden parts restored and gaps bridged.
+    visible: Bool[Array, "N T"]  # One unbroken run of frames for each object, and none for padding.
+    doubtful: Bool[Array, "N T 4"]  # The edge was restored or bridged, and not seen.
+    length: Int[Array, ""]
+    crops: UInt8[Array, "R H W 3"]
+    owners: Int[Array, " R"]  # Each crop's object, or NO_OBJECT.
+    thumbnails: UInt8[Array, "K h w 3"]
+
+
+def bridged_boxes(detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Float[np.ndarray, "N T 4"]:
+    """Interpolates over the frames without a detection, and holds the first and last box."""
+    boxes, frames = np.zeros((*tracks.shape, 4), np.float32), np.arange(tracks.shape[1])
+    for track, edge in np.ndindex(len(tracks), 4):
+        members = tracks[track][tracks[track] != NO_DETECTION]
+        boxes[track, :, edge] = np.interp(frames, detections.frames[members], detections.boxes[members, edge])
+    return boxes
+
+
+def observe(
+    detections: Detections, tracks: Int[np.ndarray, "N T"], size: Float[np.ndarray, " 2"], crops_per_object: int
+) -> Observation:
+    detected, boxes = tracks != NO_DETECTION, bridged_boxes(detections, tracks)
+    # A track that begins or ends away from the border was hidden before or after, and not absent.
+    hidden = ~at_border(boxes, size, margin=12).any(-1)
+    begun = np.logical_or.accumulate(detected, 1) | hidden[:, :1]
+    unfinished = np.logical_or.accumulate(detected[:, ::-1], 1)[:, ::-1] | hidden[:, -1:]
+    visible = begun & unfinished
+    covered = covered_edges(boxes, visible, size)
+    overlap = (box_iou(boxes[:, None], boxes) * visible).sum(1) - 1
+    clarity = detected * np.where(covered.any(-1), 0.05, 1) * np.where(overlap > 0.05, 0.3, 1)
+    picks = [members[_quantiles(weights, crops_per_object)] for members, weights in zip(tracks, clarity, strict=True)]
+    fields: dict[str, Any] = {
+        "boxes": whole_boxes(boxes, covered, detected),
+        "visible": visible,
+        "doubtful": covered | ~detected[..., None],
+        "length": np.int32(detections.length),
+        "crops": detections.crops[np.array(picks, int).ravel()],
+        "owners": np.arange(len(tracks), dtype=np.int32).repeat(crops_per_object),
+        "thumbnails": detections.thumbnails,
+    }
+    return Observation(**fields)
+
+
+def _quantiles(weights: Float[np.ndarray, " T"], count: int) -> Int[np.ndarray, " K"]:
+    """Frames spread evenly by weight."""
+    return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
+
+
+def pad_observation(observation: Observation, objects: int, frames: int, crops: int) -> Observation:
+    def pad(array: Any, *sizes: int, value: float = 0) -> Any:
+        padded = np.full(sizes + array.shape[len(sizes) :], value, array.dtype)
+        padded[tuple(map(slice, array.shape))] = array
+        return padded
+
+    return observation.replace(
+        boxes=pad(observation.boxes, objects, frames),
+        visible=pad(observation.visible, objects, frames),
+        doubtful=pad(observation.doubtful, objects, frames),
+        crops=pad(observation.crops, crops),
+        owners=pad(observation.owners, crops, value=NO_OBJECT),
+    )

@@ -1,0 +1,144 @@
+"""Links detections into tracks (eq. 1-3)."""
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.optimize import linear_sum_assignment
+
+from dcl_jax.perception.boxes import at_border, box_centers, box_iou, box_sizes
+from dcl_jax.perception.detections import Detections
+
+NO_DETECTION = -1
+_PATIENCE = 4  # Frames that a track may go unseen if it is young, or was last seen at the border.
+_REACH, _REACH_PER_FRAME = 0.5, 0.2  # How far an object may have moved, in its own size.
+_DISTANCE_WEIGHT = 0.2  # Ranks the candidates that do not overlap at all.
+_UNKNOWN_LIKENESS = 2 / 3  # Stands for eq. 3 while no attribute is known.
+
+
+@dataclasses.dataclass(frozen=True)
+class TrackingConfig:
+    linking: Literal["assignment", "greedy"] = "assignment"
+    kalman: bool = False  # Compare detections with a track's predicted box, and not with its last one.
+    iou_weight: float = 1.0  # Lambda 1.
+    appearance_weight: float = 1.8  # Lambda 2.
+    birth_cost: float = 0.8  # A link's IoU and appearance terms must beat this, or the detection starts a new track.
+    birth_score: float = 0.4  # A weaker detection can continue a track, but not start one.
+    min_detections: int = 10  # Except at the video's ends, where an object may be seen only briefly.
+
+
+class _Kalman:
+    """A constant-velocity filter. The four edges have the same noise, and so share one covariance."""
+
+    def __init__(self, box: Float[np.ndarray, " 4"]) -> None:
+        self.state, self.covariance = np.stack([box, np.zeros(4)]), np.diag([1.0, 25.0])
+
+    def update(self, box: Float[np.ndarray, " 4"], frames: int) -> None:
+        motion = np.array([[1.0, frames], [0.0, 1.0]])
+        state, covariance = motion @ self.state, motion @ self.covariance @ motion.T + frames * np.diag([0.5, 0.5])
+        gain = covariance[:, :1] / (covariance[0, 0] + 1)
+        self.state, self.covariance = state + gain * (box - state[0]), covariance - gain * covariance[0]
+
+    def predict(self, frames: int) -> Float[np.ndarray, " 4"]:
+        return self.state[0] + np.tile(box_centers(self.state[1]), 2) * min(frames, 2 * _PATIENCE)
+
+
+@dataclasses.dataclass
+class _Track:
+    members: list[int]
+    votes: Float[np.ndarray, " C"]  # For each concept, how many members have it.
+    kalman: _Kalman
+
+
+def link(
+    detections: Detections,
+    attributes: Bool[np.ndarray, "D C"] | None,
+    config: TrackingConfig,
+    size: Float[np.ndarray, " 2"],
+) -> Int[np.ndarray, "N T"]:
+    """Gives each track's detection in each frame, in order of first appearance. With attributes, eq. 2; else eq. 1."""
+    frames, boxes, length = detections.frames, detections.boxes, int(detections.length)
+    looks = np.zeros((len(frames), 0)) if attributes is None else attributes.astype(float)
+    leaving = at_border(boxes, size).any(-1)
+    starts = np.searchsorted(frames, np.arange(length + 1))
+    tracks: list[_Track] = []
+    alive: list[_Track] = []
+
+    def may_return(track: _Track, frame: int) -> bool:
+        """An object cannot vanish in mid-image, so it is awaited for as long as it stays hidden."""
+        last = track.members[-1]
+        return frame - frames[last] <= _PATIENCE or (len(track.members) >= config.min_detections and not leaving[last])
+
+    for frame in range(length):
+        alive = [track for track in alive if may_return(track, frame)]
+        new = np.arange(starts[frame], starts[frame + 1])
+        pairs = []
+        if alive and len(new):
+            scores = _connection_scores(alive, detections, looks, new, config)
+            pairs = _greedy(scores) if config.linking == "greedy" else _optimal(scores)
+        for row, column in pairs:
+            track, index = alive[row], new[column]
+            if config.kalman:
+                track.kalman.update(boxes[index], frame - frames[track.members[-1]])
+            track.members.append(index)
+            track.votes = track.votes + looks[index]
+        for index in np.delete(new, [column for _, column in pairs]):
+            if detections.scores[index] >= config.birth_score:
+                tracks.append(_Track([index], looks[index], _Kalman(boxes[index])))
+                alive.append(tracks[-1])
+
+    def is_object(members: list[int]) -> bool:
+        interrupted = frames[members[0]] == 0 or frames[members[-1]] == length - 1
+        needed = min(3, length) if interrupted and leaving[members].any() else min(config.min_detections, length)
+        return np.count_nonzero(detections.scores[members] >= config.birth_score) >= needed
+
+    kept = [track.members for track in tracks if is_object(track.members)]
+    table = np.full((len(kept), length), NO_DETECTION)
+    for row, members in enumerate(kept):
+        table[row, frames[members]] = members
+    return table
+
+
+def _connection_scores(
+    tracks: list[_Track],
+    detections: Detections,
+    looks: Float[np.ndarray, "D C"],
+    new: Int[np.ndarray, " d"],
+    config: TrackingConfig,
+) -> Float[np.ndarray, "N d"]:
+    """Eq. 2 for each track and new detection, or 0 where the two cannot be one object."""
+    last = np.array([track.members[-1] for track in tracks])
+    counts = np.array([len(track.members) for track in tracks])
+    gaps = detections.frames[new[0]] - detections.frames[last]
+    expected, boxes = detections.boxes[last], detections.boxes[new]
+    if config.kalman:
+        expected = np.stack([track.kalman.predict(gap) for track, gap in zip(tracks, gaps, strict=True)])
+    overlap = box_iou(expected[:, None], boxes)
+    scale = np.maximum(box_sizes(expected).max(-1, keepdims=True), box_sizes(boxes).max(-1))
+    distance = np.linalg.norm(box_centers(expected)[:, None] - box_centers(boxes), axis=-1) / scale
+    likeness = np.full_like(overlap, _UNKNOWN_LIKENESS)
+    if looks.shape[1]:
+        likeness = np.stack([track.votes for track in tracks]) @ looks[new].T / (counts[:, None] * looks[0].sum())
+    evidence = config.iou_weight * overlap + config.appearance_weight * likeness - _DISTANCE_WEIGHT * distance
+    possible = (distance < _REACH + _REACH_PER_FRAME * gaps[:, None]) & (
+        (evidence > config.birth_cost) | (overlap > 0.25)
+    )
+    # A young track may be a duplicate, and must not take an old one's detections.
+    confidence = detections.scores[last] * 0.5 + np.minimum(counts / config.min_detections, 1)
+    return possible * (confidence[:, None] + detections.scores[new] + evidence)
+
+
+def _optimal(scores: Float[np.ndarray, "N d"]) -> list[tuple[int, int]]:
+    pairs = zip(*linear_sum_assignment(scores, maximize=True), strict=True)
+    return [pair for pair in pairs if scores[pair] > 0]
+
+
+def _greedy(scores: Float[np.ndarray, "N d"]) -> list[tuple[int, int]]:
+    """Each track in turn takes the best detection that is left."""
+    scores, pairs = scores.copy(), []
+    for row in range(len(scores)):
+        if scores[row].max() > 0:
+            pairs.append((row, int(scores[row].argmax())))
+            scores[:, pairs[-1][1]] = 0
+    return pairs

@@ -1,0 +1,114 @@
+"""Learns every concept from answers alone (eq. 10-11). DCL-Oracle adds labels."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Key
+
+from dcl_jax.answering import complete_programs
+from dcl_jax.formats.questions import VideoQuestions
+from dcl_jax.formats.submissions import Key as QuestionKey
+from dcl_jax.losses import answer_losses, encode_answer
+from dcl_jax.model import ConceptLearner
+from dcl_jax.oracle import label_loss
+from dcl_jax.perception.augmentation import disturb
+from dcl_jax.perception.observation import Observation, pad_observation
+from dcl_jax.programs.answers import NO_CODE
+from dcl_jax.programs.compiler import Program, compile_program, stack_programs
+from dcl_jax.programs.executor import execute
+from dcl_jax.programs.operators import Conjunction
+from dcl_jax.scene import Scene
+from dcl_jax.vocabulary import Vocabulary
+from dcl_visa.task import Batch, Example, Params
+
+OBSERVED_KINDS = ("descriptive", "explanatory")  # The questions that need no dynamics.
+_FILLER = ("objects", "count")
+
+
+@dataclasses.dataclass(frozen=True)
+class Supervision:
+    """What one training example holds, and what teaches it."""
+
+    objects: int = 8
+    frames: int = 128
+    crops: int = 12  # Shared among the example's tracks.
+    programs: int = 48
+    conjunction: Conjunction = "product"  # "min" is the paper's.
+    box_noise: float = 0.3  # The largest deviation, in pixels, of the noise added to tracks.
+    programs_per_type: int = 1000  # The annotated programs that the parser learns from.
+    oracle: bool = False  # Also learn from the annotations' attributes and collisions.
+
+
+def lessons(video: VideoQuestions, vocabulary: Vocabulary) -> dict[str, np.ndarray]:
+    """Compiles a video's answered programs, after one unanswered filler so that the list is never empty."""
+    answers: dict[QuestionKey, str | None] = {}
+    for question in video.questions:
+        if question.kind in OBSERVED_KINDS:
+            key = QuestionKey(video.scene_index, question.question_id)
+            answers |= {key: question.answer} | {
+                key._replace(choice_id=c.choice_id): c.answer for c in question.choices
+            }
+    known = [(tokens, text) for key, tokens in complete_programs(video).items() if (text := answers.get(key))]
+    programs = stack_programs([compile_program(tokens, vocabulary) for tokens, _ in [(_FILLER, ""), *known]])
+    codes = [NO_CODE, *(encode_answer(text, vocabulary) for _, text in known)]
+    return vars(programs) | {"answers": np.array(codes, np.int32)}
+
+
+def _pick(kind: Any, record: Mapping[str, Any]) -> Any:
+    return kind(**{field.name: record[field.name] for field in dataclasses.fields(kind)})
+
+
+@dataclasses.dataclass(frozen=True)
+class ConceptTask:
+    """A record holds the fields of an `Observation`, its video's `lessons` and, for the oracle, its labels."""
+
+    learner: ConceptLearner
+    supervision: Supervision
+
+    def example(self, record: Any, rng: np.random.Generator) -> Example:
+        sizes = self.supervision
+        observation = pad_observation(
+            self._vary(_pick(Observation, record), rng), sizes.objects, sizes.frames, sizes.crops
+        )
+        rows = np.zeros(sizes.programs, int)
+        chosen = 1 + rng.permutation(len(record["answers"]) - 1)[: sizes.programs]
+        rows[: len(chosen)] = chosen
+        programs = jax.tree.map(lambda array: array[rows], _pick(Program, record))
+        example = {"observation": observation, "programs": programs, "answers": record["answers"][rows]}
+        return example | {name: record[name] for name in record if name.endswith("_labels")}
+
+    def _vary(self, observation: Any, rng: np.random.Generator) -> Observation:
+        """Deals the crops out among the tracks, shakes the boxes, and mirrors half the videos."""
+        owners = observation.owners
+        order = np.lexsort((rng.random(len(owners)), owners))
+        turns = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        picks = order[np.argsort(turns + rng.random(len(owners)))[: self.supervision.crops]]
+        boxes = observation.boxes + rng.normal(0, rng.uniform(0, self.supervision.box_noise), observation.boxes.shape)
+        crops, doubtful, thumbnails = observation.crops[picks], observation.doubtful, observation.thumbnails
+        if rng.random() < 0.5:
+            swap, width = [2, 1, 0, 3], self.learner.camera.width
+            boxes, doubtful = boxes[..., swap] * [-1, 1, -1, 1] + [width, 0, width, 0], doubtful[..., swap]
+            crops, thumbnails = crops[:, :, ::-1], thumbnails[:, :, ::-1]
+        return observation.replace(
+            boxes=boxes.astype(np.float32), doubtful=doubtful, crops=crops, owners=owners[picks], thumbnails=thumbnails
+        )
+
+    def init(self, key: Key[Array, ""], batch: Batch) -> Params:
+        return self.learner.init(key, jax.tree.map(lambda array: array[0], batch["observation"]))["params"]
+
+    def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
+        def losses_of(example: Example, key: Key[Array, ""]) -> dict[str, Float[Array, ""]]:
+            observation, programs, answers = example["observation"], example["programs"], example["answers"]
+            observation = observation.replace(crops=disturb(key, observation.crops))
+            scene = cast(Scene, self.learner.apply({"params": params}, observation))
+            execution = execute(scene, programs, self.learner.vocabulary, False, self.supervision.conjunction)
+            losses, correct = answer_losses(execution, programs, answers)
+            asked = jnp.maximum(jnp.sum(answers != NO_CODE), 1)
+            labelled = label_loss(scene, example, self.learner.vocabulary) if self.supervision.oracle else 0.0
+            return {"loss": losses.sum() / asked + labelled, "accuracy": correct.sum() / asked}
+
+        return jax.vmap(losses_of)(batch, keys)
