@@ -1,0 +1,68 @@
+"""What every DCL experiment starts from, and the variants that each offers."""
+
+import dataclasses
+
+from ml_collections import ConfigDict
+
+from dcl_jax.predictor import ModelConfig
+from dcl_jax.tasks.concepts import Supervision
+from dcl_visa.errors import InputError
+from dcl_visa.trainer import Schedule
+
+
+def base_config() -> ConfigDict:
+    stages = {
+        "parser": Schedule(1500, 32, 1e-2),
+        "detector": Schedule(5000, 8, 4e-3, clip_norm=5.0),
+        "concepts": Schedule(1000, 16, 2e-3, weight_decay=0.05, checkpoint_every=200),
+        "refined_concepts": Schedule(1000, 16, 2e-3, weight_decay=0.05, checkpoint_every=200),
+    }
+    data = {
+        "builder": "dcl_visa.data_prep.clevrer:generated_clevrer",
+        "options": {"seed": 0},  # Passed on to the builder.
+        "root": "data/world",
+        "cache": "data/cache",
+        "videos": {"train": 400, "validation": 0, "test": 200},
+        "use_proposals": False,  # Track the data set's own proposals, and not the detector's.
+    }
+    return ConfigDict(
+        {
+            "seed": 0,
+            "data": data,
+            "model": dataclasses.asdict(ModelConfig()),
+            "supervision": dataclasses.asdict(Supervision()),
+            "stages": {name: dataclasses.asdict(schedule) for name, schedule in stages.items()},
+        }
+    )
+
+
+def with_variants(config: ConfigDict, variants: str) -> ConfigDict:
+    """Applies variants, such as "paper,smoke"."""
+    for name in filter(None, variants.split(",")):
+        if name not in _VARIANTS:
+            raise InputError(f'There is no variant "{name}". Choose from: {", ".join(_VARIANTS)}.')
+        _VARIANTS[name](config)
+    return config
+
+
+def _smoke(config: ConfigDict) -> None:
+    """Every stage in a minute or two. It learns next to nothing."""
+    config.data.update(root="data/world_smoke", videos={"train": 4, "validation": 0, "test": 2})
+    config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
+    config.supervision.update(crops=6, programs=8)
+    for stage, steps in {"parser": 150, "detector": 200, "concepts": 10, "refined_concepts": 10}.items():
+        config.stages[stage].update(steps=steps, batch_size=8, log_every=10)
+
+
+def _oracle(config: ConfigDict) -> None:
+    """DCL-Oracle."""
+    config.supervision.oracle = True
+
+
+def _paper(config: ConfigDict) -> None:
+    """The paper's features, linear concept maps and conjunction."""
+    config.model.perception.concepts.update(motion_features="boxes", frame_features=True, hidden=())
+    config.supervision.conjunction = "min"
+
+
+_VARIANTS = {"smoke": _smoke, "oracle": _oracle, "paper": _paper}

@@ -1,0 +1,124 @@
+"""Answers a file of questions, and scores the answers and the concepts where labels exist."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from dcl_jax.answering import answer_questions
+from dcl_jax.formats.layout import JSON_SUFFIXES, find_numbered, walk
+from dcl_jax.formats.questions import VideoQuestions, read_questions
+from dcl_jax.formats.scenes import find_scene_files, read_scene
+from dcl_jax.formats.submissions import Key, write_submission
+from dcl_jax.metrics import question_accuracies
+from dcl_jax.perception.scoring import concept_accuracies
+from dcl_jax.predictor import Model
+from dcl_jax.scene import Scene
+from dcl_visa.errors import InputError
+from dcl_visa.files import PathLike
+
+
+def evaluate(
+    model: Model,
+    questions: PathLike,
+    *,
+    videos: PathLike | None = None,
+    scenes: PathLike | None = None,
+    annotations: PathLike | None = None,
+    proposals: PathLike | None = None,
+    predictions: PathLike | None = None,
+    stored_programs: bool = False,
+) -> dict[str, Any]:
+    """Answers from a folder of `videos` or of `scenes`, and writes CLEVRER's submission file to `predictions`.
+
+    Concepts are scored against the scene files in `annotations`, by default the folder of that name beside the videos.
+    """
+    if (videos is None) == (scenes is None):
+        raise InputError("Give either a folder of videos or a folder of scenes.")
+    if scenes is not None and (annotations or proposals):
+        raise InputError("Given scenes have no pixels, so they take no annotations or proposals. Leave those out.")
+    if predictions is not None:
+        _check_target(Path(predictions), Path(questions))
+    asked = read_questions(questions)
+    if stored_programs and not any(question.program for video in asked for question in video.questions):
+        raise InputError(f"{questions} stores no programs. Let the parser read its questions.")
+    labels: Mapping[int, Any] = {}
+    boxes: Mapping[int, Any] = {}
+    if videos is not None:
+        inputs = _require(_find_videos(videos, asked), asked, videos, "video")
+        labels = _find_annotations(videos) if annotations is None else find_scene_files(annotations)
+        if proposals is not None:
+            boxes = _require(find_numbered(proposals, "proposal", JSON_SUFFIXES), asked, proposals, "proposal file")
+    elif scenes is not None:
+        inputs = _require(find_scene_files(scenes), asked, scenes, "scene file")
+    vocabulary = model.perceiver.vocabulary
+    truths = {index: read_scene(labels[index], vocabulary) for index in inputs if index in labels}
+    progress = tqdm(inputs.items(), "reading scenes", mininterval=1)
+    seen = {index: model.encode(path, proposals=boxes.get(index)).scene for index, path in progress}
+    results, answers = score(model, asked, seen, truths, stored_programs)
+    if predictions is not None:
+        write_submission(predictions, asked, answers)
+    return results
+
+
+def score(
+    model: Model,
+    asked: Sequence[VideoQuestions],
+    scenes: Mapping[int, Scene],
+    labels: Mapping[int, Scene],
+    stored_programs: bool = False,
+) -> tuple[dict[str, Any], dict[Key, str]]:
+    """Gives tables 1 and 2, and the predictions."""
+    vocabulary = model.perceiver.vocabulary
+    parsed = asked if stored_programs else model.parser.parse_questions(asked)
+    predictions, problems = answer_questions(parsed, scenes, vocabulary)
+    wanted = sum(len(q.choices) + (q.kind == "descriptive") for video in asked for q in video.questions)
+    results = {
+        "videos": len(asked),
+        "questions": question_accuracies(asked, predictions),
+        "unparsed": wanted - len(predictions),
+        "unclear_referents": len(problems),
+    }
+    if labels:
+        results["concepts"] = concept_accuracies(((scenes[index], labels[index]) for index in labels), vocabulary)
+    return results, predictions
+
+
+def _check_target(predictions: Path, questions: Path) -> None:
+    """Before the long work, so that none of it is lost."""
+    if predictions.is_dir() or predictions.resolve() == questions.resolve():
+        raise InputError(f"Predictions cannot go to {predictions}, a folder or the questions. Name a new file.")
+    if not next(parent for parent in predictions.absolute().parents if parent.exists()).is_dir():
+        raise InputError(f"{predictions} lies below a file. Name a file in a folder.")
+
+
+def _find_videos(folder: PathLike, asked: Sequence[VideoQuestions]) -> dict[int, Path]:
+    """Each video by its file name at any depth, or else a folder of frames with that name less its suffix."""
+    by_name: dict[str, list[Path]] = {}
+    for path in walk(folder):
+        by_name.setdefault(path.name, []).append(path)
+    found = {}
+    for video in asked:
+        name = Path(video.video_filename)
+        paths = by_name.get(name.name) or by_name.get(name.stem, [])
+        if len(paths) > 1:
+            raise InputError(f"{paths[0]} and {paths[1]} have the same name. Give a folder with just one of them.")
+        if paths:
+            found[video.scene_index] = paths[0]
+    return found
+
+
+def _find_annotations(videos: PathLike) -> Mapping[int, Path]:
+    """CLEVRER keeps `annotations` beside `videos`, which may be split further."""
+    folder = Path(videos).absolute()
+    candidates = (place / "annotations" for place in (folder, *folder.parents[:2]))
+    found = next((place for place in candidates if place.is_dir()), folder)
+    return find_numbered(found, "annotation", JSON_SUFFIXES)
+
+
+def _require(found: Mapping[int, Any], asked: Sequence[VideoQuestions], folder: PathLike, what: str) -> dict[int, Any]:
+    if missing := [video.video_filename for video in asked if video.scene_index not in found]:
+        names = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")
+        raise InputError(f"{folder} has no {what} for {names}. Add them, or remove their questions.")
+    return {video.scene_index: found[video.scene_index] for video in asked}

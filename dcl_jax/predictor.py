@@ -1,0 +1,136 @@
+"""A trained model: encode a video once, then describe it or ask about it."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from dcl_jax.answering import answer_programs
+from dcl_jax.facts import EventKind
+from dcl_jax.formats.layout import JSON_SUFFIXES
+from dcl_jax.formats.proposals import parse_proposals
+from dcl_jax.formats.questions import CORRECT, WRONG
+from dcl_jax.formats.scenes import read_object_ids, read_scene
+from dcl_jax.parser.grammar import CHOICE, QUESTION
+from dcl_jax.parser.model import ParserConfig
+from dcl_jax.parser.parser import Parser, parameter_shapes
+from dcl_jax.perceiver import Perceiver, PerceptionConfig
+from dcl_jax.programs.scenes import facts_of
+from dcl_jax.scene import Scene
+from dcl_jax.vocabulary import Vocabulary
+from dcl_visa import export, files
+from dcl_visa.errors import InputError
+from dcl_visa.settings import build_settings
+from dcl_visa.task import Params
+
+MODEL_KIND = "dcl"
+_EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    perception: PerceptionConfig = dataclasses.field(default_factory=PerceptionConfig)
+    parser: ParserConfig = dataclasses.field(default_factory=ParserConfig)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class EncodedVideo:
+    """What `Model.encode` saw in a video, or read in a scene file."""
+
+    name: str
+    scene: Scene
+    object_ids: Sequence[int]  # For each of the scene's objects.
+    source_frames: Int[np.ndarray, " T"]  # The input's own number for each of the scene's frames.
+
+
+class Model:
+    """A trained DCL. `load` makes one."""
+
+    def __init__(
+        self, config: ModelConfig, vocabulary: Vocabulary, words: Mapping[str, list[str]], params: Params
+    ) -> None:
+        self._config, self._vocabulary, self._words, self._params = config, vocabulary, words, params
+        self.perceiver = Perceiver(config.perception, vocabulary, params)
+        self.parser = Parser(config.parser, vocabulary, words, params["parser"])
+
+    def save(self, folder: files.PathLike) -> None:
+        """Writes a portable model folder."""
+        vocabulary = {"concepts": self._vocabulary.to_json(), "words": self._words}
+        config = dataclasses.asdict(self._config)
+        export.save_model(folder, kind=MODEL_KIND, config=config, vocabulary=vocabulary, params=self._params)
+
+    def encode(self, path: files.PathLike, *, proposals: files.PathLike | None = None) -> EncodedVideo:
+        """Reads a video, a folder of frames or a scene file. A file of `proposals` takes the detector's place."""
+        name = os.fspath(path)
+        if name.lower().endswith(JSON_SUFFIXES):
+            if proposals is not None:
+                raise InputError(f"{name} is a scene file, which has no pixels for proposals. Leave them out.")
+            scene = read_scene(path, self._vocabulary)
+            return EncodedVideo(name, scene, read_object_ids(path), np.arange(scene.visible.shape[1]))
+        video, given = self.perceiver.read(path), None
+        if proposals is not None:
+            given = self.perceiver.in_pixels(parse_proposals(files.read_json(proposals), str(proposals)), video, name)
+        detections = self.perceiver.detect(video.frames, given)
+        tracks = self.perceiver.track(detections)
+        return EncodedVideo(
+            name, self.perceiver.scene(detections, tracks, name), range(len(tracks)), video.source_frames
+        )
+
+    def describe(self, video: EncodedVideo | files.PathLike) -> dict[str, list[dict[str, Any]]]:
+        """Lists the objects, and the collisions, entries and exits in time order."""
+        video = video if isinstance(video, EncodedVideo) else self.encode(video)
+        facts = facts_of(video.scene, self._vocabulary)
+        objects = [{"id": id_, **looks} for id_, looks in zip(video.object_ids, facts.objects, strict=True)]
+        description: dict[str, list[dict[str, Any]]] = {"objects": objects} | {key: [] for key in _EVENT_LISTS.values()}
+        for event in sorted(facts.events, key=lambda event: (event.frame, event.objects)):
+            if event.kind in _EVENT_LISTS:
+                ids = sorted(video.object_ids[index] for index in event.objects)
+                who = {"object_ids": ids} if event.kind == EventKind.COLLISION else {"object_id": ids[0]}
+                description[_EVENT_LISTS[event.kind]].append(who | {"frame_id": int(video.source_frames[event.frame])})
+        return description
+
+    def ask(self, video: EncodedVideo | files.PathLike, question: str, choices: Sequence[str] = ()) -> dict[str, Any]:
+        """Gives `answer`, or a verdict on each of the `choices`, and the `program`. Raises rather than guesses."""
+        choices = [choices] if isinstance(choices, str) else list(choices)
+        asked, *offered = self.parser.parse([question, *choices], [QUESTION, *[CHOICE] * len(choices)])
+        if problem := next((parse.problem for parse in (asked, *offered) if parse.problem), None):
+            raise InputError(problem)
+        if asked.kind in ("predictive", "counterfactual"):
+            raise InputError(
+                f"{question!r} is a {asked.kind} question, and this model has no dynamics. Ask what is seen."
+            )
+        if asked.needs_choices != bool(choices):
+            remedy = "needs choices. Give each with --choice" if asked.needs_choices else "takes no choices. Omit them"
+            raise InputError(f"The question {question!r} {remedy}.")
+        video = video if isinstance(video, EncodedVideo) else self.encode(video)
+        programs = [choice.program + asked.program for choice in offered] or [asked.program]
+        answers = answer_programs(video.scene, programs, self._vocabulary)
+        if problem := next((answer.problem for answer in answers if answer.problem), None):
+            raise InputError(f"{video.name}: {problem}. `dcl-jax describe` lists what was seen.")
+        if not choices:
+            return {"answer": answers[0].text, "program": list(asked.program)}
+        verdicts = [
+            {"choice": text, "answer": CORRECT if answer.text == "yes" else WRONG, "program": list(parse.program)}
+            for text, parse, answer in zip(choices, offered, answers, strict=True)
+        ]
+        return {"choices": verdicts, "program": list(asked.program)}
+
+
+def load(folder: files.PathLike | None = None) -> Model:
+    """Loads a workdir's or an exported model, or by default the packaged one."""
+    folder = str(resources.files("dcl_jax") / "weights") if folder is None else folder
+    stored = export.load_model(folder, kind=MODEL_KIND)
+    config = build_settings(ModelConfig, stored.config, f"{folder}: config")
+    try:
+        vocabulary, words = Vocabulary.from_json(stored.vocabulary["concepts"]), stored.vocabulary["words"]
+        expected = {"parser": parameter_shapes(config.parser, vocabulary, words)}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder} has a damaged vocabulary ({error!r}). Copy the model again.") from None
+    export.check_shapes(
+        stored.params, expected | Perceiver(config.perception, vocabulary, {}).parameter_shapes(), folder
+    )
+    return Model(config, vocabulary, words, stored.params)

@@ -1,0 +1,64 @@
+"""Results and descriptions as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tabulate import tabulate
+
+
+def _table(title: str, rows: list[list[Any]], headers: list[str]) -> str:
+    return f"{title}\n{tabulate(rows, headers, floatfmt='.1f', missingval='-')}"
+
+
+def format_results(results: Mapping[str, Any]) -> str:
+    parts = []
+    if accuracies := results["questions"]:
+        fields = ["questions", "per_option", "per_question"]
+        rows = [[kind, *map(row.get, fields)] for kind, row in accuracies.items()]
+        if baseline := results.get("question_only"):
+            rows = [[*row, baseline[row[0]]["per_question"]] for row in rows]
+            fields.append("question_only")
+        parts.append(_table("Table 1: answers, % right", rows, ["type", *(f.replace("_", " ") for f in fields)]))
+        if {"predictive", "counterfactual"} & set(accuracies):
+            parts[-1] += "\nThe model has no dynamics: it answers about the unseen from observed collisions alone."
+    parts.append(
+        f"{results['videos']} videos. Of their questions and choices, {results['unparsed']} had no program, and "
+        f"{results['unclear_referents']} named something absent or ambiguous."
+    )
+    if concepts := results.get("concepts"):
+        accuracy, counts = concepts["accuracy"], concepts["counts"]
+        parts.append(_table("Table 2: concepts, % right", [list(accuracy.values())], list(accuracy)))
+        parts[-1] += (
+            f"\nOf {counts['objects']} objects in {counts['videos']} videos, {counts['objects_right']} were right "
+            f"in all attributes and {counts['objects_missed']} missed; {counts['objects_spurious']} more were spurious."
+            f"\nOf {counts['collisions']} collisions, {counts.get('collisions_matched', 0)} were among the "
+            f"{counts['collisions_found']} found"
+        ) + ("." if concepts["collision_f1"] is None else f" (F1 {concepts['collision_f1']:.3f}).")
+    if tracking := results.get("tracking"):
+        rows = [
+            [name, *("{precision:.1f} / {recall:.1f}".format(**cell) for cell in row.values())]
+            for name, row in tracking.items()
+        ]
+        parts.append(
+            _table("Table 10: tracks, precision / recall", rows, ["IoU above", *next(iter(tracking.values()))])
+        )
+    return "\n\n".join(parts)
+
+
+def format_description(description: Mapping[str, list[dict[str, Any]]]) -> str:
+    names = {item["id"]: " ".join(item[key] for key in item if key != "id") for item in description["objects"]}
+    events = [
+        (event["frame_id"], f"the {names[event['object_id']]} {verb}")
+        for key, verb in (("entries", "enters"), ("exits", "exits"))
+        for event in description[key]
+    ]
+    events += [
+        (event["frame_id"], "the {} collides with the {}".format(*map(names.get, event["object_ids"])))
+        for event in description["collisions"]
+    ]
+    lines = [f"object {id_}: {name}" for id_, name in names.items()]
+    return "\n".join(lines + [f"frame {frame}: {text}" for frame, text in sorted(events)]) or "no objects"
+
+
+def format_reply(reply: Mapping[str, Any]) -> str:
+    return reply.get("answer") or "\n".join(f"{choice['answer']}: {choice['choice']}" for choice in reply["choices"])

@@ -1,0 +1,59 @@
+"""What a finished run reports on a held-out split: tables 1, 2 and 10."""
+
+import dataclasses
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from tqdm.auto import tqdm
+
+from dcl_jax.evaluation import score
+from dcl_jax.formats.questions import VideoQuestions
+from dcl_jax.metrics import question_accuracies, question_only_baseline
+from dcl_jax.perception.detections import Detections
+from dcl_jax.perception.observation import bridged_boxes
+from dcl_jax.perception.scoring import track_accuracies
+from dcl_jax.perception.tracking import NO_DETECTION, link
+from dcl_jax.predictor import Model
+from dcl_jax.training.split import Split
+
+# Table 10's rows: whether each uses the attributes, and its tracking settings.
+TRACKERS: dict[str, tuple[bool, dict[str, Any]]] = {
+    "Greedy+IoU": (False, {"linking": "greedy", "kalman": False}),
+    "Greedy+IoU+Attr": (True, {"linking": "greedy", "kalman": False}),
+    "LSM+IoU": (False, {"linking": "assignment", "kalman": False}),
+    "LSM+IoU+Attr": (True, {"linking": "assignment", "kalman": False}),
+    "LSM+IoU+Attr+KF": (True, {"linking": "assignment", "kalman": True}),
+}
+
+
+def split_results(model: Model, split: Split, training: Sequence[VideoQuestions]) -> dict[str, Any]:
+    perceiver = model.perceiver
+    vocabulary, tracking, size = perceiver.vocabulary, perceiver.config.tracking, perceiver.config.camera.size
+    stored = split.detections(perceiver)
+    scenes, labels, tracked = {}, {}, defaultdict(list)
+    for index, video in enumerate(tqdm(split.questions, f"{split.name} scenes", mininterval=1)):
+        detections = Detections(**stored[index])
+        attributes = perceiver.attributes(detections)
+        tracks = link(detections, attributes, tracking, size)
+        scenes[video.scene_index] = perceiver.scene(detections, tracks, video.video_filename)
+        if annotation := split.annotation(index, vocabulary):
+            labels[video.scene_index] = annotation
+        if truth := split.records[index]["truth"]:
+            true_boxes = np.array(json.loads(truth)["boxes"]) * np.tile(size, 2)
+            for name, (refined, settings) in TRACKERS.items():
+                tracks = link(
+                    detections, attributes if refined else None, dataclasses.replace(tracking, **settings), size
+                )
+                tracked[name].append((_tubes(detections, tracks), true_boxes))
+    results, _ = score(model, split.questions, scenes, labels)
+    guesses = question_only_baseline(training, split.questions, vocabulary)
+    results["question_only"] = question_accuracies(split.questions, guesses)
+    return results | {"tracking": {name: track_accuracies(videos) for name, videos in tracked.items()}}
+
+
+def _tubes(detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Float[np.ndarray, "N T 4"]:
+    return bridged_boxes(detections, tracks) * (tracks != NO_DETECTION)[..., None]

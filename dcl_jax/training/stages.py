@@ -1,0 +1,102 @@
+"""Trains each part in turn (section 3.2), then evaluates and exports the model."""
+
+import dataclasses
+from typing import Any
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from dcl_jax.parser.parser import Parser
+from dcl_jax.perceiver import Perceiver
+from dcl_jax.predictor import Model, ModelConfig
+from dcl_jax.tasks.concepts import ConceptTask, Supervision
+from dcl_jax.tasks.detector import DetectorTask
+from dcl_jax.tasks.parser import ParserTask, parser_examples, parser_words
+from dcl_jax.training.results import split_results
+from dcl_jax.training.split import Merged, Split
+from dcl_jax.vocabulary import clevrer_vocabulary
+from dcl_visa import files, input_pipeline
+from dcl_visa.errors import InputError
+from dcl_visa.settings import build_settings
+from dcl_visa.task import Params, Source, Task
+from dcl_visa.trainer import Schedule, fit
+from dcl_visa.workdir import MODEL, RESULTS, open_workdir
+
+_DATA = "data.json"  # Names the prepared data set that a workdir was started on.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    """A config, checked before any work starts."""
+
+    model: ModelConfig
+    supervision: Supervision
+    schedules: dict[str, Schedule]
+    seed: int
+
+    @classmethod
+    def of(cls, config: ConfigDict) -> "_Plan":
+        values = config.to_dict()
+        schedules = {name: Schedule(**fields) for name, fields in values["stages"].items()}
+        for name, schedule in schedules.items():
+            schedule.check(name)
+        if values["seed"] < 0 or values["data"]["videos"]["train"] == 0:
+            raise InputError("config.seed must be at least 0, and config.data.videos.train must not be 0. Change it.")
+        model = build_settings(ModelConfig, values["model"], "config.model")
+        supervision = build_settings(Supervision, values["supervision"], "config.supervision")
+        return cls(model, supervision, schedules, values["seed"])
+
+
+def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, Any]:
+    """Prepares missing data, trains or resumes, and returns the results on each held-out split."""
+    plan = _Plan.of(config)
+    with open_workdir(workdir, config) as folder:
+        if not (folder / RESULTS).exists():
+            splits = _load_splits(config.to_dict()["data"], folder)
+            training = splits.pop("train")
+            model = _fit_model(plan, training, folder)
+            model.save(folder / MODEL)
+            results = {name: split_results(model, split, training.questions) for name, split in splits.items()}
+            files.write_json(folder / RESULTS, results)
+        return files.read_json(folder / RESULTS)
+
+
+def _load_splits(data: dict[str, Any], folder: epath.Path) -> dict[str, Split]:
+    builder = input_pipeline.load_builder(
+        data["builder"], root=data["root"], prepared=f"{data['cache']}/tfds", videos=data["videos"], **data["options"]
+    )
+    identity = builder.identity
+    if (folder / _DATA).exists() and files.read_json(folder / _DATA) != identity:
+        raise InputError(f"The files in {data['root']} have changed since {folder} was started. Use a new workdir.")
+    splits = {
+        name: Split(name, input_pipeline.prepared_source(builder, name), identity, data["cache"], data["use_proposals"])
+        for name, count in data["videos"].items()
+        if count
+    }
+    files.write_json(folder / _DATA, identity)
+    return splits
+
+
+def _fit_model(plan: _Plan, split: Split, folder: epath.Path) -> Model:
+    vocabulary, config = clevrer_vocabulary(), plan.model
+    params: dict[str, Params] = {}
+
+    def run(stage: str, task: Task, source: Source, start: Params | None = None) -> Params:
+        return fit(task, source, plan.schedules[stage], workdir=folder, stage=stage, seed=plan.seed, params=start)
+
+    def perceiver() -> Perceiver:
+        return Perceiver(config.perception, vocabulary, dict(params))
+
+    annotations = parser_examples(split.questions, vocabulary, plan.supervision.programs_per_type, plan.seed)
+    words = parser_words(annotations, vocabulary)
+    params["parser"] = run("parser", ParserTask(config.parser, vocabulary, words), annotations)
+    lessons = split.lessons(Parser(config.parser, vocabulary, words, params["parser"]))
+
+    params["detector"] = run("detector", DetectorTask(perceiver().detector), split.windows(perceiver(), plan.seed))
+
+    # Stage 1 learns the concepts on tracks linked by overlap. Stage 2 links them again with what it has learned.
+    task = ConceptTask(perceiver().learner, plan.supervision)
+    for stage, refined in (("concepts", False), ("refined_concepts", True)):
+        observations = split.observations(perceiver(), plan.supervision, refined)
+        params["concepts"] = run(stage, task, Merged((observations, lessons)), params.get("concepts"))
+    return Model(config, vocabulary, words, params)
