@@ -4,6 +4,7 @@ Soft mode keeps probabilities, for training. Hard mode runs two views side by si
 the results, and one on probabilities, which only ranks the candidates for an absent or ambiguous referent.
 """
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -53,7 +54,8 @@ def execute(
         return jax.vmap(lambda program: machine.run(program, scene.attributes, vocabulary))(programs)
 
 
-class _Machine(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Machine:
     tables: Tables  # With a leading axis of views.
     hard: bool
     conjunction: Conjunction
@@ -78,13 +80,9 @@ class _Machine(NamedTuple):
 
         def general_step(registers: _Registers, line: Any) -> tuple[_Registers, Array]:
             slot, instruction, sources = line
-            operands = registers.read(sources)
-            objects, some = self.settle(instruction, self.apply(operators.to_objects, instruction, operands))
-            events, others = self.settle(instruction, self.apply(operators.to_events, instruction, operands))
+            objects, events, matches = self.operate(instruction, registers.read(sources))
             row = slot + 1 - length
-            return _Registers(
-                registers.objects.at[row].set(objects), registers.events.at[row].set(events)
-            ), some + others
+            return _Registers(registers.objects.at[row].set(objects), registers.events.at[row].set(events)), matches
 
         objects = with_room(self.tables.object_constants, length - 1)
         objects, early_matches = jax.lax.scan(attribute_step, objects, section(slice(split)))
@@ -109,6 +107,12 @@ class _Machine(NamedTuple):
             absent=chooses & (matches == 0),
             ambiguous=chooses & (matches > 1),
         )
+
+    def operate(self, instruction: Instruction, operands: Operands) -> tuple[Array, Array, Int[Array, ""]]:
+        """An instruction's objects and events, of which one is zero, and how many of them match."""
+        objects, object_matches = self.settle(instruction, self.apply(operators.to_objects, instruction, operands))
+        events, event_matches = self.settle(instruction, self.apply(operators.to_events, instruction, operands))
+        return objects, events, object_matches + event_matches
 
     def apply(self, operator: Any, instruction: Instruction, operands: Operands | Array) -> Array:
         """Applies one of the functions of `operators` in each view."""

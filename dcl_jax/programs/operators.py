@@ -61,7 +61,7 @@ def to_objects(
     """The operators that give objects; zero for the others."""
     both, (objects, _, event) = _BOTH[conjunction], operands
     motion_then = jnp.tensordot(event[: len(tables.motion_at)], tables.motion_at, axes=1)
-    participants = event @ tables.participants.sum(axis=0)
+    participants = event @ tables.participants
     cases = {
         Operator.FILTER_MOTION_AT: both(objects, _row(motion_then, instruction.literal)),
         Operator.FILTER_MOTION_OVERALL: both(objects, _row(tables.motion_overall, instruction.literal)),
@@ -78,9 +78,9 @@ def to_events(
     objects, events, event = operands
     e = len(tables.earlier)
     in_time = {  # Expectations over the reference event. No timeless event passes.
-        Operator.FILTER_BEFORE: tables.earlier @ event[:e],
+        Operator.FILTER_BEFORE: event[:e] @ tables.later,
         Operator.FILTER_AFTER: event[:e] @ tables.earlier,
-        Operator.FILTER_ANCESTOR: tables.ancestors @ event[:e],
+        Operator.FILTER_ANCESTOR: event[:e] @ tables.ancestors,
         Operator.FILTER_ORDER: _has_rank(events[:e], tables.precedes, instruction.literal),
         Operator.GET_FRAME: 1.0,
     }
@@ -116,7 +116,7 @@ def _row(table: Float[Array, "rows N"], index: Int[Array, ""]) -> Float[Array, "
 
 
 def _involves(tables: Tables, objects: Float[Array, " N"], conjunction: Conjunction) -> Float[Array, " X"]:
-    first, second = tables.participants[0] @ objects, tables.participants[1] @ objects
+    first, second = objects @ tables.roles[0], objects @ tables.roles[1]
     return first + second - _BOTH[conjunction](first, second)
 
 

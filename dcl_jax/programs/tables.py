@@ -1,6 +1,7 @@
 """All that operators need to know about a scene, as probabilities that are computed once for all its programs.
 
 The axis X holds the scene's E event slots, then one timeless collision for each unordered pair of object slots.
+A table's rows are indexed by the operand, which spares each instruction a transposition.
 """
 
 import jax
@@ -22,10 +23,12 @@ class Tables(struct.PyTreeNode):
     motion_overall: Float[Array, "M N"]
     motion_at: Float[Array, "E M N"]  # At each event's frame.
     kinds: Int[Array, " X"]
-    participants: Float[Array, "2 X N"]  # One-hot, or zero where an event has fewer than two.
+    participants: Float[Array, "X N"]
+    roles: Float[Array, "2 N X"]  # The object is the event's first participant, or its second.
     earlier: Float[Array, "E E"]  # [a, b]: a is on an earlier frame than b.
-    precedes: Float[Array, "E E"]  # The same, with ties broken by kind and then by slot.
-    ancestors: Float[Array, "E E"]  # [a, b]: if both happen, a is an ancestor of b.
+    later: Float[Array, "E E"]
+    precedes: Float[Array, "E E"]  # As `earlier`, with ties broken by kind and then by slot.
+    ancestors: Float[Array, "E E"]  # [a, b]: if both happen, b is an ancestor of a.
     alike: Float[Array, "X X"]  # The same kind and the same participants.
     counterfactual: Float[Array, "N X"]  # The event is a collision of a pair that collides once the object is removed.
 
@@ -52,8 +55,8 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, *, hard: bool) -> Tables:
     pairs = pair_slots(n)
     kinds = jnp.concatenate([events.kinds, jnp.full(len(pairs), EventKind.COLLISION)])
     objects = jnp.concatenate([events.objects, pairs])
-    participants = jax.nn.one_hot(objects.T, n)
-    involved = participants.sum(axis=0)
+    roles = jax.nn.one_hot(objects.T, n, axis=1)
+    participants = roles.sum(axis=0).T
 
     happens = probability(events.logits)
     is_start, is_end = ((events.kinds == kind) & (events.logits > 0) for kind in (EventKind.START, EventKind.END))
@@ -65,7 +68,7 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, *, hard: bool) -> Tables:
     earlier = events.frames[:, None] < events.frames
     tie_order = events.kinds * e + jnp.arange(e)
     precedes = earlier | ((events.frames[:, None] == events.frames) & (tie_order[:, None] < tie_order))
-    causes = earlier & (involved[:e] @ involved[:e].T > 0)
+    causes = earlier.T & (participants[:e] @ participants[:e].T > 0)
     identity = (kinds * (n + 1) + objects.min(axis=-1) + 1) * (n + 1) + objects.max(axis=-1) + 1
 
     visible = scene.visible & scene.present[:, None]
@@ -82,7 +85,9 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, *, hard: bool) -> Tables:
         motion_at=(probability(at_events) * visible_at_events[..., None]).transpose(1, 2, 0),
         kinds=kinds,
         participants=participants,
+        roles=roles,
         earlier=earlier.astype(float),
+        later=earlier.T.astype(float),
         precedes=precedes.astype(float),
         ancestors=_closure(causes.astype(float), happens, n),
         alike=(identity[:, None] == identity).astype(float),
