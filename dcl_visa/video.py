@@ -33,6 +33,7 @@ def read_video(source: files.PathLike | bytes, *, fps: float, size: tuple[int, i
     """Reads a video file, its bytes, or a folder of frames, which is taken to be at `fps` already.
 
     Frame t is the source's frame nearest to t / fps seconds after its first, stretched to `size` (width, height).
+    A cut file is refused if its header shows the loss; a Matroska file that lacks only its last few frames may pass.
     """
     if isinstance(source, bytes):
         return _read_file(io.BytesIO(source), "The video", fps, size, max_frames)
