@@ -75,10 +75,7 @@ def softmax(scores):
 def numpy_lstm(params, inputs, cell, hidden):
     outputs = []
     for x in inputs:
-        i, f, g, o = (
-            x @ params[f"i{gate}"]["kernel"] + hidden @ params[f"h{gate}"]["kernel"] + params[f"h{gate}"]["bias"]
-            for gate in "ifgo"
-        )
+        i, f, g, o = np.split(x @ params["input"]["kernel"] + params["input"]["bias"] + hidden @ params["recurrent"], 4)
         cell = cell / (1 + np.exp(-f)) + np.tanh(g) / (1 + np.exp(-i))
         hidden = np.tanh(cell) / (1 + np.exp(-o))
         outputs.append(hidden)
@@ -97,12 +94,12 @@ def test_the_network_computes_equations_7_and_8():
 
     zero, symbols = np.zeros(CONFIG.hidden), np.array(lexicon.network.symbols)
     embedded = params["word_embedding"]["embedding"][words[: len(sentence)]]
-    forward = numpy_lstm(params["forward_encoder"]["cell"], embedded, zero, zero)
-    backward = numpy_lstm(params["backward_encoder"]["cell"], embedded[::-1], zero, zero)[::-1]
+    forward = numpy_lstm(params["forward_encoder"], embedded, zero, zero)
+    backward = numpy_lstm(params["backward_encoder"], embedded[::-1], zero, zero)[::-1]
     encoded = np.concatenate([forward, backward], -1)
     cell, hidden = np.split(dense("bridge", np.concatenate([forward[-1], backward[0]])), 2)
     inputs = params["symbol_embedding"]["embedding"][symbols[previous]]
-    for step, state in enumerate(numpy_lstm(params["decoder"]["cell"], inputs, cell, np.tanh(hidden))):
+    for step, state in enumerate(numpy_lstm(params["decoder"], inputs, cell, np.tanh(hidden))):
         alpha = softmax(encoded @ dense("query", state))
         by_symbol = softmax(dense("output", np.concatenate([state, alpha @ encoded])))
         shares = {"unique": 1, "red": alpha[0], "blue": alpha[3], "cube": alpha[1] + alpha[4], "green": 0}
@@ -232,6 +229,7 @@ def test_a_program_must_account_for_its_text():
         (COUNTING, "filter_moving", "filter_stationary"),
         (COUNTING, "red filter_color ", ""),
         (COUNTING, "null", "end get_frame"),
+        (COUNTING, "filter_shape", "filter_shape unique"),
         (PARTNER, "first", "last"),
         (PARTNER, "query_color", "query_shape"),
         (PARTNER, f"{CUBE} get_col", "objects unique get_col"),

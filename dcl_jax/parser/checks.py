@@ -5,6 +5,7 @@ Each check gives the cause and the remedy, or None. No check writes or mends a p
 
 import collections
 import difflib
+import itertools
 from collections.abc import Collection, Sequence
 
 from dcl_jax.parser.grammar import QUESTION
@@ -85,6 +86,13 @@ def mismatch(sentence: Sentence, role: str, program: Sequence[str], vocabulary: 
         if in_text < in_program:
             return f"it is outside the language: the nearest reading adds '{words[0]}'. {example_remedy(role)}"
 
+    if not _same_objects(sentence, program, vocabulary):
+        return f"no reading accounts for the objects that it describes. {example_remedy(role)}"
+    return None
+
+
+def _same_objects(sentence: Sentence, program: Sequence[str], vocabulary: Vocabulary) -> bool:
+    concepts, repeats = set(vocabulary.concepts), 1 + program.count("get_col_partner")  # It names its object again.
     described = [sorted(concepts.intersection(chunk)) for chunk in chunks(sentence, vocabulary)]
     selected: list[list[str]] = [[]]
     for token in program:
@@ -92,7 +100,7 @@ def mismatch(sentence: Sentence, role: str, program: Sequence[str], vocabulary: 
             selected.append([])
         elif token in concepts:
             selected[-1] = sorted([*selected[-1], token])
-    # `get_col_partner` names its object a second time.
-    if sorted(filter(None, selected)) != sorted(filter(None, described * (1 + done["get_col_partner"]))):
-        return f"no reading accounts for the objects that it describes. {example_remedy(role)}"
-    return None
+    # Only "the cube" stands for one object; "any cube" does not.
+    definite = sum(first == "the" and second in concepts for first, second in itertools.pairwise(sentence))
+    single = sum(token in concepts and later == "unique" for token, later in zip(program, program[2:], strict=False))
+    return sorted(filter(None, selected)) == sorted(filter(None, described * repeats)) and single <= definite * repeats

@@ -12,6 +12,8 @@ Carry: TypeAlias = tuple[Float[Array, "B F"], Float[Array, "B F"]]
 
 _MASKED = -1e9
 _LEAST_ATTENTION = 1e-12
+_KERNEL = nn.initializers.lecun_uniform()
+_EMBEDDING = nn.initializers.variance_scaling(1.0, "fan_in", "uniform", in_axis=(), out_axis=(0, 1))  # Variance 1.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,31 @@ def attend(
     return weights, jnp.einsum("bls,bsf->blf", weights, encoded)
 
 
+class LSTM(nn.Module):
+    """Skips absent steps. Unlike Flax's cell, it projects all inputs before the scan, as one product."""
+
+    hidden: int
+    reverse: bool = False
+
+    @nn.compact
+    def __call__(
+        self, carry: Carry, inputs: Float[Array, "B S F"], present: Bool[Array, "B S"]
+    ) -> tuple[Carry, Float[Array, "B S F"]]:
+        projected = nn.Dense(4 * self.hidden, kernel_init=_KERNEL, name="input")(inputs)
+        recurrent = self.param("recurrent", _KERNEL, (self.hidden, 4 * self.hidden))
+
+        def step(carry: Carry, row: tuple[Array, Array]) -> tuple[Carry, Array]:
+            (cell, hidden), (driven, is_present) = carry, row
+            write, forget, value, read = jnp.split(driven + hidden @ recurrent, 4, -1)
+            cell = jnp.where(is_present, nn.sigmoid(forget) * cell + nn.sigmoid(write) * jnp.tanh(value), cell)
+            hidden = jnp.where(is_present, nn.sigmoid(read) * jnp.tanh(cell), hidden)
+            return (cell, hidden), hidden
+
+        rows = projected.swapaxes(0, 1), present.T[..., None]
+        carry, outputs = jax.lax.scan(step, carry, rows, reverse=self.reverse)
+        return carry, outputs.swapaxes(0, 1)
+
+
 class Seq2Seq(nn.Module):
     """Gives log-probabilities of the V program tokens.
 
@@ -50,19 +77,14 @@ class Seq2Seq(nn.Module):
 
     def setup(self) -> None:
         hidden, symbol_count = self.config.hidden, max(self.symbols) + 1
-        unit_variance = nn.initializers.normal(1.0)
-
-        def lstm() -> nn.OptimizedLSTMCell:
-            return nn.OptimizedLSTMCell(hidden, recurrent_kernel_init=nn.initializers.lecun_normal())
-
-        self.word_embedding = nn.Embed(self.word_count, self.config.embedding, embedding_init=unit_variance)
-        self.symbol_embedding = nn.Embed(symbol_count, self.config.embedding, embedding_init=unit_variance)
-        self.forward_encoder = nn.RNN(lstm(), return_carry=True)
-        self.backward_encoder = nn.RNN(lstm(), return_carry=True, reverse=True, keep_order=True)
-        self.decoder = nn.RNN(lstm(), return_carry=True)
-        self.bridge = nn.Dense(2 * hidden)
-        self.query = nn.Dense(2 * hidden)
-        self.output = nn.Dense(symbol_count)
+        self.word_embedding = nn.Embed(self.word_count, self.config.embedding, embedding_init=_EMBEDDING)
+        self.symbol_embedding = nn.Embed(symbol_count, self.config.embedding, embedding_init=_EMBEDDING)
+        self.forward_encoder = LSTM(hidden)
+        self.backward_encoder = LSTM(hidden, reverse=True)
+        self.decoder = LSTM(hidden)
+        self.bridge = nn.Dense(2 * hidden, kernel_init=_KERNEL)
+        self.query = nn.Dense(2 * hidden, kernel_init=_KERNEL)
+        self.output = nn.Dense(symbol_count, kernel_init=_KERNEL)
 
     def __call__(
         self, words: Int[Array, "B S"], names: Int[Array, "B S"], previous: Int[Array, "B L"]
@@ -72,9 +94,9 @@ class Seq2Seq(nn.Module):
 
     def encode(self, words: Int[Array, "B S"]) -> tuple[Carry, Float[Array, "B S F"]]:
         """Eq. 7. Gives the decoder's first state, and the encoded words."""
-        embedded, lengths = self.word_embedding(words), jnp.maximum((words > 0).sum(-1), 1)
-        (_, last), forward = self.forward_encoder(embedded, seq_lengths=lengths)
-        (_, first), backward = self.backward_encoder(embedded, seq_lengths=lengths)
+        embedded, zeros = self.word_embedding(words), jnp.zeros((len(words), self.config.hidden))
+        (_, last), forward = self.forward_encoder((zeros, zeros), embedded, words > 0)
+        (_, first), backward = self.backward_encoder((zeros, zeros), embedded, words > 0)
         cell, hidden = jnp.split(self.bridge(jnp.concatenate([last, first], -1)), 2, -1)
         return (cell, jnp.tanh(hidden)), jnp.concatenate([forward, backward], -1)
 
@@ -88,7 +110,7 @@ class Seq2Seq(nn.Module):
     ) -> tuple[Carry, Float[Array, "B L V"]]:
         """Eq. 8, for any number of steps."""
         symbols = jnp.array(self.symbols)
-        carry, states = self.decoder(self.symbol_embedding(symbols[previous]), initial_carry=carry)
+        carry, states = self.decoder(carry, self.symbol_embedding(symbols[previous]), jnp.ones(previous.shape, bool))
         weights, context = attend(self.query(states), encoded, words > 0)
         log_symbols = jax.nn.log_softmax(self.output(jnp.concatenate([states, context], -1)))
         naming = jax.nn.one_hot(names, len(self.symbols))
