@@ -140,6 +140,6 @@ def learn(seed, conjunction, steps):
 @pytest.mark.slow
 @pytest.mark.parametrize("conjunction", ["product", "min"])
 def test_concepts_are_learned_from_answers_alone(conjunction):
-    before, after = learn(0, conjunction, steps=200)
+    before, after = learn(0, conjunction, steps=160)
     assert np.mean(list(before.values())) < 0.6
     assert min(after.values()) > 0.95, after

@@ -3,6 +3,7 @@
 Object slots follow the order of the file's list of objects.
 """
 
+import math
 import re
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -167,7 +168,7 @@ def _annotation_tracks(document: Any, ids: tuple[int, ...], where: str) -> _Trac
             raise malformed(here, f"{len(slots)} of the {len(ids)} objects are listed")
         for n, state in zip(slots, states, strict=True):
             locations[n, t] = vector_field(state, "location", 3, here)
-            speeds[n, t] = np.hypot(*vector_field(state, "velocity", 3, here)[:2])
+            speeds[n, t] = math.hypot(*vector_field(state, "velocity", 3, here)[:2])
             visible[n, t] = flag_field(state, "inside_camera_view", here)
 
     collisions = []

@@ -63,7 +63,8 @@ class _Machine:
     def run(self, program: Program, attributes: Float[Array, "N C"], vocabulary: Vocabulary) -> Execution:
         length = len(program.operators)
         split = attribute_slots(length)
-        code = jnp.arange(length), Instruction(program.operators, program.literals), program.sources
+        instructions = Instruction(jnp.asarray(program.operators), jnp.asarray(program.literals))
+        code = jnp.arange(length), instructions, program.sources
 
         def section(index: slice | int) -> Any:
             return jax.tree.map(lambda array: array[index], code)

@@ -31,7 +31,7 @@ class Instruction(NamedTuple):
     def among(self, *operators: Operator) -> Bool[Array, ""]:
         return jnp.any(self.operator == jnp.array(operators))
 
-    def select(self, cases: Mapping[Operator, Array | float]) -> Array:
+    def select(self, cases: Mapping[Operator, Array]) -> Array:
         """The case of this instruction's operator, or zero if it has none."""
         result = jnp.zeros(())
         for operator, value in cases.items():
@@ -82,12 +82,12 @@ def to_events(
         Operator.FILTER_AFTER: event[:e] @ tables.earlier,
         Operator.FILTER_ANCESTOR: event[:e] @ tables.ancestors,
         Operator.FILTER_ORDER: _has_rank(events[:e], tables.precedes, instruction.literal),
-        Operator.GET_FRAME: 1.0,
+        Operator.GET_FRAME: jnp.ones(()),
     }
     timeless = {
         Operator.FILTER_KIND: _involves(tables, objects, conjunction) * (tables.kinds == instruction.literal),
         Operator.GET_COUNTERFACT: objects @ tables.counterfactual,
-        Operator.UNIQUE: 1.0,
+        Operator.UNIQUE: jnp.ones(()),
     }
     passes = jnp.pad(instruction.select(in_time), (0, len(events) - e)) + instruction.select(timeless)
     return _BOTH[conjunction](jnp.where(instruction.operator == Operator.GET_FRAME, event, events), passes)
@@ -99,7 +99,7 @@ def to_truth(
     """The logit of `exist` or `belong_to`."""
     objects, events, event = operands
     cases = {
-        Operator.EXIST: 1.0,
+        Operator.EXIST: jnp.ones(()),
         Operator.OBJECT_BELONGS: _involves(tables, objects, conjunction),
         Operator.EVENT_BELONGS: event @ tables.alike,
     }

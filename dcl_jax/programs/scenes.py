@@ -24,7 +24,7 @@ LIMITS = Sizes(objects=32, frames=32_768, events=1_280)  # The largest scene tha
 
 
 def sizes_of(scene: Scene) -> Sizes:
-    return Sizes(*scene.visible.shape[-2:], scene.events.kinds.shape[-1])
+    return Sizes(scene.visible.shape[-2], scene.visible.shape[-1], scene.events.kinds.shape[-1])
 
 
 def observed_counterfactual(events: Events, n: int) -> Float[Array, "N N N"]:
