@@ -24,7 +24,7 @@ class ParserConfig:
     hidden: int = 64
     max_words: int = 24
     max_tokens: int = 28  # Of a program, with its opening and closing marks.
-    paraphrase_rate: float = 0.5  # The share of training examples that are reworded.
+    paraphrase_rate: float = 0.7  # The share of training examples that are reworded.
     min_confidence: float = 0.5
 
 
