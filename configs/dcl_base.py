@@ -12,17 +12,17 @@ from dcl_visa.trainer import Schedule
 
 def base_config() -> ConfigDict:
     stages = {
-        "parser": Schedule(1500, 32, 1e-2),
-        "detector": Schedule(5000, 8, 4e-3, clip_norm=5.0),
-        "concepts": Schedule(1000, 16, 2e-3, weight_decay=0.05, checkpoint_every=200),
-        "refined_concepts": Schedule(1000, 16, 2e-3, weight_decay=0.05, checkpoint_every=200),
+        "parser": Schedule(1000, 32, 1e-2, weight_decay=0.1),
+        "detector": Schedule(4000, 8, 6e-3, weight_decay=0.02, clip_norm=10.0, optimizer="muon"),
+        "concepts": Schedule(300, 16, 4e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=150),
+        "refined_concepts": Schedule(500, 16, 4e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=250),
     }
     data = {
         "builder": "dcl_visa.data_prep.clevrer:generated_clevrer",
         "options": {"seed": 0},  # Passed on to the builder.
         "root": "data/world",
         "cache": "data/cache",
-        "videos": {"train": 400, "validation": 0, "test": 200},
+        "videos": {"train": 240, "validation": 0, "test": 200},
         "use_proposals": False,  # Track the data set's own proposals, and not the detector's.
     }
     return ConfigDict(

@@ -53,11 +53,13 @@ class ConceptLearner(nn.Module):
         self.crossing = Concepts((0, 1), config.concept_width, config.hidden)
         self.collision = Concepts((0,), config.concept_width, config.hidden)
 
-    def __call__(self, observation: Observation) -> Scene:
+    def __call__(self, observation: Observation) -> tuple[Scene, Float[Array, "R C"]]:
+        """Gives the scene, and the static concepts' scores on each crop alone."""
         maps = self._frame_maps(observation.thumbnails)
         present, count = observation.visible.any(1), len(observation.visible)
         owned = observation.owners == jnp.arange(count)[:, None]
-        average = owned / jnp.maximum(owned.sum(1, keepdims=True), 1) @ self._visual(observation.crops, maps)
+        visual = self._visual(observation.crops, maps)
+        average = owned / jnp.maximum(owned.sum(1, keepdims=True), 1) @ visual
         measured = kinematics.measure(observation, self.camera)
         if self.config.motion_features == "kinematic":
             temporal = kinematics.motion_features(observation, measured)
@@ -69,7 +71,7 @@ class ConceptLearner(nn.Module):
             pair_slots(count),
             *self._collisions(observation, measured, maps),
         )
-        return Scene(
+        scene = Scene(
             present=present,
             attributes=self.static(average),
             centers=box_centers(observation.boxes) / self.camera.size,
@@ -78,6 +80,7 @@ class ConceptLearner(nn.Module):
             events=events,
             counterfactual=observed_counterfactual(events, count),
         )
+        return scene, self.static(visual)
 
     def classify(self, crops: Float[Array, "R H W 3"], thumbnails: Float[Array, "K h w 3"]) -> Float[Array, "R C"]:
         """Scores the static concepts on single detections, for eq. 3."""

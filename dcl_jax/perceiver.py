@@ -123,6 +123,6 @@ class Perceiver:
     @functools.cached_property
     def _scenes(self) -> BatchRunner:
         def perceive(params: Params, observation: Observation) -> Scene:
-            return cast(Scene, self.learner.apply({"params": params}, observation))
+            return cast(Scene, self.learner.apply({"params": params}, observation)[0])
 
         return BatchRunner(jax.vmap(perceive, (None, 0)), self.params["concepts"], batch_size=1)

@@ -26,7 +26,7 @@ Metrics = Mapping[str, Float[Array, ""]]
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """AdamW, with a linear warm-up and then a cosine decay to zero."""
+    """An optimiser, with a linear warm-up and then a cosine decay to zero."""
 
     steps: int
     batch_size: int  # Over all devices.
@@ -34,6 +34,7 @@ class Schedule:
     warmup_fraction: float = 0.05
     weight_decay: float = 0.0  # Of matrices and kernels, not of biases or scales.
     clip_norm: float = 1.0  # Of the whole gradient.
+    optimizer: str = "adamw"  # Or "muon", which orthogonalises the kernels' updates and leaves the rest to AdamW.
     log_every: int = 50
     checkpoint_every: int = 500
 
@@ -47,6 +48,7 @@ class Schedule:
             ("learning_rate", 0 < self.learning_rate < math.inf, "above 0"),
             ("warmup_fraction", 0 <= self.warmup_fraction < 1, "at least 0 and below 1, to end before the run does"),
             ("weight_decay", 0 <= self.weight_decay < math.inf, "at least 0"),
+            ("optimizer", self.optimizer in ("adamw", "muon"), "adamw or muon"),
             ("clip_norm", self.clip_norm > 0, "above 0"),
         ]
         for name, holds, remedy in rules:
@@ -58,12 +60,30 @@ class Schedule:
         first = self.learning_rate / (warmup + 1)  # Above 0, so that no step is wasted.
         return jnp.asarray(optax.warmup_cosine_decay_schedule(first, self.learning_rate, warmup, self.steps)(step))
 
-    def optimizer(self) -> optax.GradientTransformation:
-        matrices = functools.partial(jax.tree.map, lambda weights: weights.ndim > 1)
-        return optax.chain(
-            optax.clip_by_global_norm(self.clip_norm),
-            optax.adamw(self.rate, weight_decay=self.weight_decay, mask=matrices),
-        )
+    def transformation(self) -> optax.GradientTransformation:
+        if self.optimizer == "muon":
+            # Updates of AdamW's usual size, so that one learning rate serves both.
+            update = optax.contrib.muon(
+                self.rate,
+                weight_decay=self.weight_decay,
+                consistent_rms=0.2,
+                muon_weight_dimension_numbers=_kernel_axes,
+            )
+        else:
+            matrices = functools.partial(jax.tree.map, lambda weights: weights.ndim > 1)
+            update = optax.adamw(self.rate, weight_decay=self.weight_decay, mask=matrices)
+        return optax.chain(optax.clip_by_global_norm(self.clip_norm), update)
+
+
+def _kernel_axes(params: Params) -> Params:
+    """The input and output axes of each dense or convolutional kernel that is not a narrow head."""
+
+    def axes(path: tuple[object, ...], weights: Array) -> optax.contrib.MuonDimensionNumbers | None:
+        if jax.tree_util.keystr(path[-1:], simple=True) != "kernel" or weights.shape[-1] < 8:
+            return None
+        return optax.contrib.MuonDimensionNumbers(tuple(range(weights.ndim - 1)), weights.ndim - 1)
+
+    return jax.tree.map_with_path(axes, params)
 
 
 class TrainState(struct.PyTreeNode):
@@ -140,7 +160,7 @@ def _initial_state(
 ) -> TrainState:
     init_key, train_key = jax.random.split(jax.random.key(seed))
     params = task.init(init_key, batch) if params is None else params
-    return TrainState(jnp.int32(0), jax.random.key_data(train_key), params, schedule.optimizer().init(params))
+    return TrainState(jnp.int32(0), jax.random.key_data(train_key), params, schedule.transformation().init(params))
 
 
 def _train_step(task: Task, schedule: Schedule, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
@@ -154,7 +174,7 @@ def _train_step(task: Task, schedule: Schedule, state: TrainState, batch: Batch)
         return means["loss"], means
 
     gradients, metrics = parallel.mean(jax.grad(objective, has_aux=True)(state.params))
-    updates, optimizer_state = schedule.optimizer().update(gradients, state.optimizer_state, state.params)
+    updates, optimizer_state = schedule.transformation().update(gradients, state.optimizer_state, state.params)
     metrics |= {"gradient_norm": optax.tree.norm(gradients), "learning_rate": schedule.rate(state.step)}
     params = optax.apply_updates(state.params, updates)
     return state.replace(step=state.step + 1, params=params, optimizer_state=optimizer_state), metrics

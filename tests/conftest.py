@@ -5,6 +5,8 @@ import pathlib
 
 import pytest
 
+import dcl_jax
+
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 
@@ -17,3 +19,9 @@ def real_data():
     if not os.path.isdir(folder):
         pytest.fail(f"DCL_VISA_REAL_DATA is {folder}, which is not a folder")
     return pathlib.Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def model():
+    """The packaged weights."""
+    return dcl_jax.load()

@@ -16,7 +16,9 @@ from .wordings import Phrase, pick
 SUBTYPE_SHARES = {"count": 0.364, "exist": 0.182, "query_color": 0.168, "query_shape": 0.153, "query_material": 0.133}
 COUNT_WEIGHTS = {0: 0.22, 1: 0.25, 2: 0.22, 3: 0.2, 4: 0.2}  # High counts run out first, so they are favoured.
 # The attributes that describe a set, with their odds. Real questions about motion seldom use two.
-MOTION_SETS = {(): 1.0, ("shape",): 1.0, ("material",): 1.0, ("color",): 1.0, ("material", "shape"): 0.3}
+# People describe sets in ways that CLEVRER does not, and the parser must have seen them.
+RARE_SETS = dict.fromkeys([("color", "shape"), ("color", "material"), ("color", "material", "shape")], 0.06)
+MOTION_SETS = RARE_SETS | {(): 1.0, ("shape",): 1.0, ("material",): 1.0, ("color",): 1.0, ("material", "shape"): 0.3}
 CROSSING_SETS = MOTION_SETS | {("material", "shape"): 1.0, ("color", "shape"): 1.0}
 ABSENT_WEIGHT = 0.3  # A set that nothing fits says nothing about motion or events.
 FOREGONE_WEIGHT = 0.15  # Of a yes-or-no form that has only one answer in this video.

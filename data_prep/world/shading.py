@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -48,30 +49,30 @@ class Vector:
 class Lighting(struct.PyTreeNode):
     """Radiances are linear, with 1 for white."""
 
-    floor: Float[Array, ""]
-    sky: Float[Array, ""]
-    horizon: Float[Array, ""]  # The sine of the elevation at which the backdrop fades into the sky.
-    contact_shadow: Float[Array, ""]
-    diffuse: Float[Array, " lamps"]
-    glint: Float[Array, " lamps"]
-    shadow: Float[Array, " lamps"]
+    floor: Float[Any, ""]
+    sky: Float[Any, ""]
+    horizon: Float[Any, ""]  # The sine of the elevation at which the backdrop fades into the sky.
+    contact_shadow: Float[Any, ""]
+    diffuse: Float[Any, " lamps"]
+    glint: Float[Any, " lamps"]
+    shadow: Float[Any, " lamps"]
 
 
 class Solid(struct.PyTreeNode):
     """A cube, cylinder or sphere: a square with rounded corners, extruded with rounded edges."""
 
-    center: Float[Array, " 3"]
-    heading: Float[Array, " 2"]  # The cosine and sine of its turn about the vertical.
-    corner: Float[Array, ""]
-    edge: Float[Array, ""]
-    albedo: Float[Array, " 3"]
-    metal: Float[Array, ""]
-    roughness: Float[Array, ""]
-    brushing: Float[Array, ""]  # The strength of the radial sheen on a metal cylinder's lid.
-    to_lamps: Float[Array, "lamps 3"]
-    neighbors: Float[Array, "N 3"]
-    neighbor_albedos: Float[Array, "N 3"]
-    neighbor_strengths: Float[Array, " N"]
+    center: Float[Any, " 3"]
+    heading: Float[Any, " 2"]  # The cosine and sine of its turn about the vertical.
+    corner: Float[Any, ""]
+    edge: Float[Any, ""]
+    albedo: Float[Any, " 3"]
+    metal: Float[Any, ""]
+    roughness: Float[Any, ""]
+    brushing: Float[Any, ""]  # The strength of the radial sheen on a metal cylinder's lid.
+    to_lamps: Float[Any, "lamps 3"]
+    neighbors: Float[Any, "N 3"]
+    neighbor_albedos: Float[Any, "N 3"]
+    neighbor_strengths: Float[Any, " N"]
 
 
 def _surface(solid: Solid, point: Vector) -> tuple[Field, Vector]:

@@ -16,8 +16,13 @@ def box_sizes(boxes: Boxes) -> Boxes:
     return boxes[..., 2:] - boxes[..., :2]
 
 
+def box_overlap(first: Boxes, second: Boxes) -> Boxes:
+    """The area that the two share."""
+    return (first[..., 2:].clip(max=second[..., 2:]) - first[..., :2].clip(min=second[..., :2])).clip(min=0).prod(-1)
+
+
 def box_iou(first: Boxes, second: Boxes) -> Boxes:
-    overlap = (first[..., 2:].clip(max=second[..., 2:]) - first[..., :2].clip(min=second[..., :2])).clip(min=0).prod(-1)
+    overlap = box_overlap(first, second)
     return overlap / (box_sizes(first).prod(-1) + box_sizes(second).prod(-1) - overlap + 1e-6)
 
 

@@ -43,7 +43,11 @@ class Proposer:
         self._runner = BatchRunner(propose, params, batch_size=8)
 
     def __call__(self, frames: UInt8[np.ndarray, "T H W 3"]) -> Float[np.ndarray, "T D 5"]:
-        return np.stack(self._runner([np.asarray(Image.fromarray(frame).reduce(SHRINK)) for frame in frames]))
+        return np.stack(self._runner([shrink(frame, SHRINK) for frame in frames]))
+
+
+def shrink(image: UInt8[np.ndarray, "H W 3"], factor: int) -> UInt8[np.ndarray, "h w 3"]:
+    return np.asarray(Image.fromarray(image).reduce(factor))
 
 
 def collect_detections(
@@ -57,7 +61,7 @@ def collect_detections(
     numbers = kept.nonzero()[0]
     crops = [_crop(frames[frame], box) for frame, box in zip(numbers, boxes[kept], strict=True)]
     sampled = frames[((np.arange(thumbnails) + 0.5) * len(frames) / max(thumbnails, 1)).astype(int)]
-    small = [Image.fromarray(frame).reduce(THUMBNAIL_SHRINK) for frame in sampled]
+    small = [shrink(frame, THUMBNAIL_SHRINK) for frame in sampled]
     return Detections(
         frames=numbers,
         boxes=boxes[kept].astype(np.float32),

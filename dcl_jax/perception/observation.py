@@ -6,9 +6,9 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from dcl_jax.perception.boxes import at_border, box_iou
+from dcl_jax.perception.boxes import at_border
 from dcl_jax.perception.detections import Detections
-from dcl_jax.perception.occlusion import covered_edges, whole_boxes
+from dcl_jax.perception.occlusion import clarity, covered_edges, whole_boxes
 from dcl_jax.perception.tracking import NO_DETECTION
 from dcl_jax.scene import NO_OBJECT
 
@@ -37,14 +37,13 @@ def observe(
 ) -> Observation:
     detected, boxes = tracks != NO_DETECTION, bridged_boxes(detections, tracks)
     # A track that begins or ends away from the border was hidden before or after, and not absent.
-    hidden = ~at_border(boxes, size, margin=12).any(-1)
+    hidden = ~np.any(at_border(boxes, size, margin=12), axis=-1)
     begun = np.logical_or.accumulate(detected, 1) | hidden[:, :1]
     unfinished = np.logical_or.accumulate(detected[:, ::-1], 1)[:, ::-1] | hidden[:, -1:]
     visible = begun & unfinished
     covered = covered_edges(boxes, visible, size)
-    overlap = (box_iou(boxes[:, None], boxes) * visible).sum(1) - 1
-    clarity = detected * np.where(covered.any(-1), 0.05, 1) * np.where(overlap > 0.05, 0.3, 1)
-    picks = [members[_quantiles(weights, crops_per_object)] for members, weights in zip(tracks, clarity, strict=True)]
+    weights = clarity(detections, size)[tracks] * detected
+    picks = [members[_quantiles(own, crops_per_object)] for members, own in zip(tracks, weights, strict=True)]
     fields: dict[str, Any] = {
         "boxes": whole_boxes(boxes, covered, detected),
         "visible": visible,

@@ -7,9 +7,21 @@ Its centre then moves, which looks like motion or an impact.
 import numpy as np
 from jaxtyping import Bool, Float
 
-from dcl_jax.perception.boxes import at_border, box_centers, box_sizes
+from dcl_jax.perception.boxes import at_border, box_centers, box_overlap, box_sizes
+from dcl_jax.perception.detections import Detections
 
 _TOUCHING = 2.0  # Pixels.
+
+
+def clarity(detections: Detections, size: Float[np.ndarray, " 2"]) -> Float[np.ndarray, " D"]:
+    """How far each detection's looks can be trusted: 1 in full view, and little if nearer boxes or the border cut it."""
+    boxes, sides = detections.boxes, box_sizes(detections.boxes)
+    hidden = np.zeros(len(boxes))
+    for rows in np.split(np.arange(len(boxes)), np.flatnonzero(np.diff(detections.frames)) + 1):
+        heights = box_centers(boxes[rows])[:, 1]
+        hidden[rows] = (box_overlap(boxes[rows, None], boxes[rows]) * (heights > heights[:, None])).sum(1)
+    whole = np.where(at_border(boxes, size).any(-1), 0.6 * (sides.min(-1) / sides.max(-1)) ** 2, 1)
+    return np.clip(whole * (1 - 2 * hidden / sides.prod(-1)), 0.05, 1)
 
 
 def covered_edges(

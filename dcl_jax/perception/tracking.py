@@ -9,11 +9,13 @@ from scipy.optimize import linear_sum_assignment
 
 from dcl_jax.perception.boxes import at_border, box_centers, box_iou, box_sizes
 from dcl_jax.perception.detections import Detections
+from dcl_jax.perception.occlusion import clarity
 
 NO_DETECTION = -1
 _PATIENCE = 4  # Frames that a track may go unseen if it is young, or was last seen at the border.
 _REACH, _REACH_PER_FRAME = 0.5, 0.2  # How far an object may have moved, in its own size.
 _DISTANCE_WEIGHT = 0.2  # Ranks the candidates that do not overlap at all.
+_SAME_LOOKS = 0.72  # More than two attributes in three.
 _UNKNOWN_LIKENESS = 2 / 3  # Stands for eq. 3 while no attribute is known.
 
 
@@ -47,7 +49,7 @@ class _Kalman:
 @dataclasses.dataclass
 class _Track:
     members: list[int]
-    votes: Float[np.ndarray, " C"]  # For each concept, how many members have it.
+    votes: Float[np.ndarray, " C"]  # For each concept, how many members have it, weighted by their clarity.
     kalman: _Kalman
 
 
@@ -59,8 +61,9 @@ def link(
 ) -> Int[np.ndarray, "N T"]:
     """Gives each track's detection in each frame, in order of first appearance. With attributes, eq. 2; else eq. 1."""
     frames, boxes, length = detections.frames, detections.boxes, int(detections.length)
-    looks = np.zeros((len(frames), 0)) if attributes is None else attributes.astype(float)
-    leaving = at_border(boxes, size).any(-1)
+    looks = np.zeros((len(frames), 0)) if attributes is None else attributes / attributes[:1].sum()
+    trust = clarity(detections, size)
+    leaving = np.any(at_border(boxes, size), axis=-1)
     starts = np.searchsorted(frames, np.arange(length + 1))
     tracks: list[_Track] = []
     alive: list[_Track] = []
@@ -75,24 +78,26 @@ def link(
         new = np.arange(starts[frame], starts[frame + 1])
         pairs = []
         if alive and len(new):
-            scores = _connection_scores(alive, detections, looks, new, config)
+            scores = _connection_scores(alive, detections, new, looks[new], trust[new], config)
             pairs = _greedy(scores) if config.linking == "greedy" else _optimal(scores)
         for row, column in pairs:
             track, index = alive[row], new[column]
             if config.kalman:
                 track.kalman.update(boxes[index], frame - frames[track.members[-1]])
             track.members.append(index)
-            track.votes = track.votes + looks[index]
+            track.votes = track.votes + trust[index] * looks[index]
         for index in np.delete(new, [column for _, column in pairs]):
             if detections.scores[index] >= config.birth_score:
-                tracks.append(_Track([index], looks[index], _Kalman(boxes[index])))
+                tracks.append(_Track([index], trust[index] * looks[index], _Kalman(boxes[index])))
                 alive.append(tracks[-1])
 
     def is_object(members: list[int]) -> bool:
         interrupted = frames[members[0]] == 0 or frames[members[-1]] == length - 1
         needed = min(3, length) if interrupted and leaving[members].any() else min(config.min_detections, length)
-        return np.count_nonzero(detections.scores[members] >= config.birth_score) >= needed
+        return int(np.sum(detections.scores[members] >= config.birth_score)) >= needed
 
+    if attributes is not None:
+        tracks = _join_fragments(tracks, detections, leaving)
     kept = [track.members for track in tracks if is_object(track.members)]
     table = np.full((len(kept), length), NO_DETECTION)
     for row, members in enumerate(kept):
@@ -100,11 +105,38 @@ def link(
     return table
 
 
+def _join_fragments(tracks: list[_Track], detections: Detections, leaving: Bool[np.ndarray, " D"]) -> list[_Track]:
+    """Joins a track that starts in mid-image to an earlier one that looks the same, and is not seen elsewhere meanwhile."""
+    frames, boxes = detections.frames, detections.boxes
+
+    def likeness(one: _Track, other: _Track) -> float:
+        return float(np.minimum(one.votes / one.votes.sum(), other.votes / other.votes.sum()).sum())
+
+    def continues(earlier: _Track, later: _Track) -> bool:
+        _, mine, theirs = np.intersect1d(frames[earlier.members], frames[later.members], return_indices=True)
+        apart = box_iou(boxes[earlier.members][mine], boxes[later.members][theirs]) < 0.3
+        before = earlier.members[np.searchsorted(frames[earlier.members], frames[later.members[0]], "right") - 1]
+        has_left = leaving[before] and frames[later.members[0]] - frames[before] > _PATIENCE
+        return not has_left and apart.sum() <= _PATIENCE and likeness(earlier, later) > _SAME_LOOKS
+
+    joined: list[_Track] = []
+    for track in tracks:
+        is_new = leaving[track.members[0]] or frames[track.members[0]] == 0
+        if is_new or not (candidates := [earlier for earlier in joined if continues(earlier, track)]):
+            joined.append(track)
+            continue
+        earlier = max(candidates, key=lambda candidate: likeness(candidate, track))
+        by_frame = {frames[index]: index for index in track.members + earlier.members}
+        earlier.members, earlier.votes = sorted(by_frame.values()), earlier.votes + track.votes
+    return joined
+
+
 def _connection_scores(
     tracks: list[_Track],
     detections: Detections,
-    looks: Float[np.ndarray, "D C"],
     new: Int[np.ndarray, " d"],
+    looks: Float[np.ndarray, "d C"],
+    trust: Float[np.ndarray, " d"],
     config: TrackingConfig,
 ) -> Float[np.ndarray, "N d"]:
     """Eq. 2 for each track and new detection, or 0 where the two cannot be one object."""
@@ -119,7 +151,9 @@ def _connection_scores(
     distance = np.linalg.norm(box_centers(expected)[:, None] - box_centers(boxes), axis=-1) / scale
     likeness = np.full_like(overlap, _UNKNOWN_LIKENESS)
     if looks.shape[1]:
-        likeness = np.stack([track.votes for track in tracks]) @ looks[new].T / (counts[:, None] * looks[0].sum())
+        votes = np.stack([track.votes for track in tracks])
+        agreement = votes @ (looks > 0).T / votes.sum(1, keepdims=True)  # Eq. 3.
+        likeness += (agreement - likeness) * trust * np.minimum(votes.sum(1, keepdims=True), 1)
     evidence = config.iou_weight * overlap + config.appearance_weight * likeness - _DISTANCE_WEIGHT * distance
     possible = (distance < _REACH + _REACH_PER_FRAME * gaps[:, None]) & (
         (evidence > config.birth_cost) | (overlap > 0.25)

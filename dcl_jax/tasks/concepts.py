@@ -7,7 +7,7 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Key
+from jaxtyping import Array, Float, Int, Key
 
 from dcl_jax.answering import complete_programs
 from dcl_jax.formats.questions import VideoQuestions
@@ -21,7 +21,8 @@ from dcl_jax.programs.answers import NO_CODE
 from dcl_jax.programs.compiler import Program, compile_program, stack_programs
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.operators import Conjunction
-from dcl_jax.scene import Scene
+from dcl_jax.programs.tables import within_attribute
+from dcl_jax.scene import NO_OBJECT, Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.task import Batch, Example, Params
 
@@ -39,6 +40,7 @@ class Supervision:
     programs: int = 48
     conjunction: Conjunction = "product"  # "min" is the paper's.
     box_noise: float = 0.3  # The largest deviation, in pixels, of the noise added to tracks.
+    consistency: float = 0.1  # The weight of each crop's agreement with its track. It needs no labels.
     programs_per_type: int = 1000  # The annotated programs that the parser learns from.
     oracle: bool = False  # Also learn from the annotations' attributes and collisions.
 
@@ -104,11 +106,24 @@ class ConceptTask:
         def losses_of(example: Example, key: Key[Array, ""]) -> dict[str, Float[Array, ""]]:
             observation, programs, answers = example["observation"], example["programs"], example["answers"]
             observation = observation.replace(crops=disturb(key, observation.crops))
-            scene = cast(Scene, self.learner.apply({"params": params}, observation))
+            scene, singles = cast(tuple[Scene, Array], self.learner.apply({"params": params}, observation))
             execution = execute(scene, programs, self.learner.vocabulary, False, self.supervision.conjunction)
             losses, correct = answer_losses(execution, programs, answers)
             asked = jnp.maximum(jnp.sum(answers != NO_CODE), 1)
             labelled = label_loss(scene, example, self.learner.vocabulary) if self.supervision.oracle else 0.0
-            return {"loss": losses.sum() / asked + labelled, "accuracy": correct.sum() / asked}
+            disagreement = _disagreement(singles, scene, observation.owners, self.learner.vocabulary)
+            loss = losses.sum() / asked + self.supervision.consistency * disagreement + labelled
+            return {"loss": loss, "accuracy": correct.sum() / asked, "disagreement": disagreement}
 
         return jax.vmap(losses_of)(batch, keys)
+
+
+def _disagreement(
+    singles: Float[Array, "R C"], scene: Scene, owners: Int[Array, " R"], vocabulary: Vocabulary
+) -> Float[Array, ""]:
+    """The divergence of each crop's attributes from its track's, so that eq. 3 can trust a half-hidden detection."""
+    tracks = jax.lax.stop_gradient(scene.attributes[owners])
+    own, wanted = (
+        jax.nn.log_softmax(within_attribute(logits[:, None], vocabulary.membership)) for logits in (singles, tracks)
+    )
+    return jnp.sum(jnp.exp(wanted) * (wanted - own), where=(owners != NO_OBJECT)[:, None, None]) / len(owners)

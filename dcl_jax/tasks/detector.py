@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Key, UInt8
-from PIL import Image
 
 from dcl_jax.perception.augmentation import disturb
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
+from dcl_jax.perception.detections import shrink
 from dcl_jax.perception.detector import SHRINK, Detector, detection_losses
 from dcl_visa.task import Batch, Example, Params
 
@@ -36,7 +36,7 @@ def cut_windows(
         frame, slot = divmod(pick, boxes.shape[1])
         middle = box_centers(boxes[frame, slot]) + rng.normal(0, 20, 2) if window % 6 else rng.uniform(0, size)
         left, top = np.clip(middle - side / 2, 0, size - side).astype(int)
-        images.append(Image.fromarray(frames[frame, top : top + side, left : left + side]).reduce(SHRINK))
+        images.append(shrink(frames[frame, top : top + side, left : left + side], SHRINK))
         labels[window, : boxes.shape[1]] = proposals[frame] - [left, top, left, top, 0]
     return {"images": np.stack(images), "labels": labels}
 
@@ -55,8 +55,8 @@ class DetectorTask:
 
     def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
         def losses_of(example: Example, key: Key[Array, ""]) -> dict[str, Float[Array, ""]]:
-            outputs = self.detector.apply({"params": params}, disturb(key, example["images"]))
-            heat, box = (loss.mean() for loss in jax.vmap(detection_losses)(*outputs, example["labels"]))
+            logits, boxes = self.detector.apply({"params": params}, disturb(key, example["images"]))
+            heat, box = (loss.mean() for loss in jax.vmap(detection_losses)(logits, boxes, example["labels"]))
             return {"loss": heat + BOX_WEIGHT * box, "heat_loss": heat, "box_loss": box}
 
         return jax.vmap(losses_of)(batch, keys)

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from dcl_jax.facts import Event, EventKind, Facts
+from dcl_jax.perception.scoring import concept_accuracies
+from dcl_jax.programs.scenes import scene_of
+from dcl_jax.vocabulary import clevrer_vocabulary
+
+VOCABULARY = clevrer_vocabulary()
+
+
+def scene(objects, collisions):
+    """Resting objects, each a colour and a place."""
+    seen = np.ones((len(objects), 50), bool)
+    events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), 49)]
+    events += [Event(EventKind.COLLISION, pair, frame) for pair, frame in collisions]
+    looks = [{"color": color, "material": "metal", "shape": "cube"} for color, _ in objects]
+    centers = np.array([np.full((50, 2), place) for _, place in objects])
+    return scene_of(Facts(looks, seen, {"moving": ~seen, "stationary": seen}, events), centers, VOCABULARY)
+
+
+def test_table_2_by_hand():
+    labels = scene([("red", 0.1), ("blue", 0.3), ("green", 0.5), ("gray", 0.7)], [((0, 1), 10), ((1, 2), 30)])
+    # In another order: one has the wrong colour, one is missed and one spurious. One collision is 6 frames late.
+    found = scene([("green", 0.5), ("cyan", 0.3), ("red", 0.1), ("gray", 0.9)], [((1, 2), 15), ((0, 1), 36)])
+    table = concept_accuracies([(found, labels)], VOCABULARY)
+    assert table["accuracy"] == pytest.approx(
+        dict.fromkeys(["material", "shape", "moving", "stationary", "in", "out"], 75)
+        | {"color": 50, "all_attributes": 50, "collision": 50}
+    )
+    assert table["collision_f1"] == 0.5
+    assert (table["counts"]["objects_missed"], table["counts"]["objects_spurious"]) == (1, 1)

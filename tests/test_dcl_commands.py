@@ -1,0 +1,180 @@
+"""The commands and the Python API, with the packaged weights."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from snapshots import snapshot
+
+import dcl_jax
+from dcl_jax import cli
+from dcl_visa.data_prep.world.generate import generate
+
+SEED = 5  # Another world than the one that the weights learned from.
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    root = tmp_path_factory.mktemp("world")
+    generate(root, {"test": 4}, SEED)
+    return root
+
+
+@pytest.fixture(scope="module")
+def video(world):
+    return next(world.rglob("video_15000.mp4"))
+
+
+@pytest.fixture(scope="module")
+def annotation(world):
+    return next(world.rglob("annotation_15000.json"))
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, model):
+    """Runs a command, and gives its status, output and log. The packaged model is shared, so it compiles once."""
+    load = dcl_jax.load
+    monkeypatch.setattr(dcl_jax, "load", lambda folder: model if folder is None else load(folder), raising=False)
+    return lambda *arguments: (cli.main(list(map(str, arguments))), *capsys.readouterr())
+
+
+def named(description):
+    """A description without ids: the objects, and each collision's frame by its objects."""
+    names = {item["id"]: "{color} {material} {shape}".format(**item) for item in description["objects"]}
+    pairs = {frozenset(map(names.get, hit["object_ids"])): hit["frame_id"] for hit in description["collisions"]}
+    return sorted(names.values()), pairs
+
+
+def test_describe_sees_what_the_annotation_says(run, video, annotation, world):
+    true_objects, true_collisions = named(json.loads(run("describe", annotation, "--json")[1]))
+    proposals = world / "derender_proposals" / "proposal_15000.json"
+    for options in ([], ["--proposals", proposals]):
+        status, out, _ = run("describe", video, "--json", *options)
+        assert status == 0 and json.loads(out).keys() == {"objects", "collisions", "entries", "exits"}
+        assert named(json.loads(out)) == (true_objects, pytest.approx(true_collisions, abs=5))
+    assert all(name in run("describe", video)[1] for name in true_objects)
+
+
+def test_a_folder_of_frames_gives_the_videos_result(model, video, tmp_path):
+    for number, frame in enumerate(model.perceiver.read(video).frames, 1):
+        Image.fromarray(frame).save(tmp_path / f"{number}.bmp")
+    assert model.describe(tmp_path) == model.describe(video)
+
+
+def test_an_empty_floor_has_no_objects(model, tmp_path):
+    Image.fromarray(np.full((320, 480, 3), 130, np.uint8)).save(tmp_path / "0.png")
+    video = model.encode(tmp_path)
+    assert model.describe(video) == {"objects": [], "collisions": [], "entries": [], "exits": []}
+    assert model.ask(video, "How many collisions happen?")["answer"] == "0"
+
+
+def test_ask_gives_the_generated_answers(run, world, video):
+    questions = json.loads((world / "questions" / "test.json").read_text())[0]["questions"]
+    plain = next(question for question in questions if question["question_type"] == "descriptive")
+    assert run("ask", video, plain["question"])[:2] == (0, plain["answer"] + "\n")
+    why = next(question for question in questions if question["question_type"] == "explanatory")
+    options = [word for choice in why["choices"] for word in ("--choice", choice["choice"])]
+    reply = json.loads(run("ask", video, why["question"], *options, "--json")[1])
+    assert reply["program"] == why["program"]
+    assert [(c["choice"], c["answer"]) for c in reply["choices"]] == [
+        (c["choice"], c["answer"]) for c in why["choices"]
+    ]
+
+
+def test_predictions_need_the_videos_and_no_labels(run, world, tmp_path):
+    def evaluate(change):
+        entries = json.loads((world / "questions" / "test.json").read_text())
+        change(entries)
+        (tmp_path / "questions.json").write_text(json.dumps(entries))
+        files = "--questions", tmp_path / "questions.json", "--predictions", tmp_path / "predictions.json"
+        status, out, _ = run("evaluate", *files, "--videos", world / "videos", "--json")
+        assert status == 0
+        return json.loads(out), json.loads((tmp_path / "predictions.json").read_text())
+
+    def items(entries):
+        return [item for entry in entries for q in entry["questions"] for item in (q, *q.get("choices", []))]
+
+    def remove_labels(entries):
+        for item in items(entries):
+            item.pop("answer", None), item.pop("program")
+
+    def scramble_labels(entries):
+        for item in items(entries):
+            item.update(program=["objects", "count"], answer="wrong")
+
+    def swap_videos(entries):
+        names = [entry["video_filename"] for entry in entries]
+        for entry, name in zip(entries, np.roll(names, 1), strict=True):
+            entry["video_filename"] = name
+
+    results, predictions = evaluate(lambda _: None)
+    assert results["questions"]["descriptive"]["per_question"] > 85
+    assert results["concepts"]["counts"]["videos"] == 4 and results["unparsed"] == 0
+    assert evaluate(remove_labels)[1] == evaluate(scramble_labels)[1] == predictions
+    assert evaluate(swap_videos)[0]["questions"]["descriptive"]["per_question"] < 65
+
+
+def test_evaluate_prints_both_tables(run, world):
+    status, out, _ = run(
+        "evaluate", "--questions", world / "questions" / "test.json", "--videos", world / "videos/test"
+    )
+    assert status == 0 and "Table 1" in out and "Table 2" in out
+
+
+COUNT = "How many collisions happen?"
+BAD_INPUT = {
+    "no such file": ["ask", "missing.mp4", COUNT],
+    "is empty": ["describe", "empty.mp4"],
+    "cut short": ["describe", "cut.mp4"],
+    "is not a model": ["describe", "good.mp4", "--model", "."],
+    "not understood": ["ask", "good.mp4", "Who won the match?"],
+    "is ambiguous": ["ask", "scene.json", "What color is the object to collide with the object?"],
+    "needs choices": ["ask", "good.mp4", "Which of the following is responsible for the cube's exit?"],
+    "takes no choices": ["ask", "good.mp4", COUNT, "--choice", "the presence of the cube"],
+    "no dynamics": ["ask", "good.mp4", "What will happen next?", "--choice", "The cube and the sphere collide"],
+    "no video for video_15000": ["evaluate", "--questions", "test.json", "--videos", ".", "--predictions", "out.json"],
+    "or the questions": ["evaluate", "--questions", "test.json", "--videos", ".", "--predictions", "test.json"],
+    "unrecognized arguments": ["describe", "good.mp4", "--config.seed=1"],
+    "Did you mean --config.seed": ["train", "--config=dcl_small", "--workdir=run", "--config.sead=1"],
+    "no variant": ["train", "--config=dcl_small:tiny", "--workdir=run"],
+    "one of assignment, greedy": [
+        *("train", "--config=dcl_small", "--workdir=run", "--config.model.perception.tracking.linking=best"),
+    ],
+    "above 0": ["train", "--config=dcl_small", "--workdir=run", "--config.model.perception.detector_width=0"],
+}
+
+
+@pytest.mark.parametrize("cause", BAD_INPUT)
+def test_bad_input_gets_one_message_and_changes_no_file(cause, run, world, video, annotation, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = video.read_bytes()
+    for name, content in {"good.mp4": data, "empty.mp4": b"", "cut.mp4": data[: len(data) // 2]}.items():
+        (tmp_path / name).write_bytes(content)
+    shutil.copy(annotation, "scene.json")
+    shutil.copy(world / "questions" / "test.json", ".")
+    before = snapshot(tmp_path)
+    status, out, err = run(*BAD_INPUT[cause])
+    assert (status, out) == (2, "") and cause in err and err.count("\n") == 1
+    assert snapshot(tmp_path) == before
+
+
+def test_a_saved_model_loads_again_and_a_mismatch_is_named(model, annotation, tmp_path):
+    model.save(tmp_path)
+    assert dcl_jax.load(tmp_path).ask(annotation, COUNT) == model.ask(annotation, COUNT)
+    manifest = json.loads((tmp_path / "model.json").read_text())
+    manifest["config"]["perception"]["detector_width"] += 2
+    (tmp_path / "model.json").write_text(json.dumps(manifest))
+    with pytest.raises(dcl_jax.InputError, match="does not fit the model: detector/"):
+        dcl_jax.load(tmp_path)
+
+
+def test_help_needs_no_jax_and_a_predictor_no_tfds():
+    script = (
+        "import sys, dcl_jax.cli; assert 'jax' not in sys.modules; dcl_jax.load, dcl_jax.evaluate; "
+        "assert not {'tensorflow_datasets', 'tensorflow', 'torch'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,133 @@
+"""The generated world as files, and the builder that reads CLEVRER's layout."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from snapshots import snapshot
+
+from dcl_jax.camera import Camera
+from dcl_jax.formats.proposals import encode_mask, parse_proposals
+from dcl_jax.perception.boxes import box_centers
+from dcl_visa.data_prep.world.generate import generate, write_scene
+from dcl_visa.data_prep.world.render import render
+from dcl_visa.data_prep.world.simulation import Body
+from dcl_visa.errors import InputError
+from dcl_visa.input_pipeline import load_builder, prepared_source
+from dcl_visa.video import read_video
+
+VIDEOS = {"train": 1, "test": 1}
+BUILDER = "dcl_visa.data_prep.clevrer:Clevrer"
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    root = tmp_path_factory.mktemp("world")
+    generate(root, VIDEOS, seed=3)
+    return root
+
+
+def records(root, prepared, split="train", videos=VIDEOS):
+    return prepared_source(load_builder(BUILDER, root=str(root), prepared=str(prepared), videos=videos), split)
+
+
+def test_the_camera_is_clevrers():
+    matrix = np.array([[-207.846, 525, -120, 1200], [123.936, 0, -534.663, 800], [-0.866, 0, -0.5, 5]])
+    point = np.array([1.0, -0.7, 0.2])
+    *pixel, depth = matrix @ [*point, 1]
+    np.testing.assert_allclose(Camera().project(point), np.array(pixel) / depth, atol=0.01)
+    np.testing.assert_allclose(Camera().lift(Camera().project(point), 0.2), point)
+
+
+def test_objects_are_drawn_in_place_with_the_nearer_in_front():
+    bodies = [Body("red", "rubber", "sphere"), Body("blue", "metal", "cube"), Body("green", "rubber", "cylinder")]
+    positions = np.array([[[0.0, 0.0], [-0.45, 0.0], [9.0, 9.0]]])
+    ((frame, owners),) = render(bodies, positions, np.zeros((1, 3)), np.random.default_rng(0), Camera())
+    rows, columns = np.nonzero(owners == 1)
+    center = np.array([0, 0, 0.2])
+    np.testing.assert_allclose([columns.mean() + 0.5, rows.mean() + 0.5], Camera().project(center), atol=0.5)
+    assert len(rows) == pytest.approx(np.pi * (0.2 * 525 / Camera().depth(center)) ** 2, rel=0.05)
+    assert frame[owners == 1].mean(0).argmax() == 0 and frame[owners == 2].mean(0).argmax() == 2
+    assert set(np.unique(owners)) == {0, 1, 2}
+
+
+def test_the_files_lie_where_clevrer_has_them(world):
+    for name in (
+        "videos/train/video_00000-01000/video_00000.mp4",
+        "videos/test/video_15000-16000/video_15000.mp4",
+        "annotations/train/annotation_00000-01000/annotation_00000.json",
+        "derender_proposals/proposal_15000.json",
+        "questions/test.json",
+    ):
+        assert (world / name).is_file()
+
+
+def test_a_record_agrees_with_its_annotation(world, tmp_path):
+    (record,) = records(world, tmp_path)
+    assert read_video(record["video"], fps=25, size=(480, 320), max_frames=128).frames.shape == (128, 320, 480, 3)
+    assert json.loads(record["questions"])["video_filename"] == "video_00000.mp4"
+    frames = json.loads(record["annotation"])["motion_trajectory"]
+    centers = Camera().project(np.array([[body["location"] for body in frame["objects"]] for frame in frames]))
+    found = box_centers(record["proposals"][..., :4]) * Camera().size
+    distances = np.linalg.norm(found[:, :, None] - centers[:, None], axis=-1).min(-1)
+    assert np.median(distances[record["proposals"][..., 4] > 0]) < 2
+
+
+def test_a_video_depends_on_its_seed_and_number_alone(world, tmp_path):
+    write_scene(tmp_path, "test", 15000, seed=3)
+    written = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert len(written) == 5
+    assert all(path.read_bytes() == (world / path.relative_to(tmp_path)).read_bytes() for path in written)
+
+
+def test_generating_again_changes_nothing_and_other_folders_are_refused(world):
+    before = snapshot(world)
+    generate(world, VIDEOS, seed=3)
+    with pytest.raises(InputError, match="another world"):
+        generate(world, VIDEOS, seed=4)
+    with pytest.raises(InputError, match="not empty"):
+        generate(world / "videos", VIDEOS, seed=3)
+    assert snapshot(world) == before
+
+
+def test_an_edit_gives_a_new_data_set_and_a_missing_video_is_named(world, tmp_path):
+    root = shutil.copytree(world, tmp_path / "world")
+    assert records(root, tmp_path / "prepared")[0]["annotation"]
+    shutil.rmtree(root / "annotations")
+    assert not records(root, tmp_path / "prepared")[0]["annotation"]
+    shutil.rmtree(root / "videos" / "test")
+    with pytest.raises(InputError, match=r"lacks video_15000\.mp4"):
+        records(root, tmp_path / "prepared")
+
+
+def test_the_builder_reads_real_files(real_data, tmp_path):
+    root = tmp_path / "clevrer"
+    root.mkdir()
+    for name in ("videos", "annotations"):
+        (root / name).symlink_to(real_data / "clevrer" / name)
+    entry = {"scene_index": 1000, "video_filename": "video_01000.mp4", "questions": []}
+    (root / "train.json").write_text(json.dumps([entry]))
+    (record,) = records(root, tmp_path / "prepared", videos={"train": -1})
+    assert record["video"] == (root / "videos" / "video_01000.mp4").read_bytes()
+    assert json.loads(record["annotation"])["scene_index"] == 1000
+    assert not record["proposals"].any()
+
+
+def proposals_of(*masks):
+    return {"frames": [{"frame_index": 0, "objects": [{"mask": mask, "score": 0.95} for mask in masks]}]}
+
+
+def test_a_mask_gives_its_box():
+    mask = np.zeros((20, 40), bool)
+    mask[5:15, 4:8] = True
+    np.testing.assert_allclose(parse_proposals(proposals_of(encode_mask(mask)), "x"), [[[0.1, 0.25, 0.2, 0.75, 0.95]]])
+    assert not parse_proposals(proposals_of(), "x").any()
+
+
+@pytest.mark.parametrize(
+    "mask", [{"size": [20], "counts": "1"}, {"size": [0, 4], "counts": "1"}, {"size": [2, 2], "counts": "999"}, {}]
+)
+def test_a_damaged_mask_is_named(mask):
+    with pytest.raises(InputError, match="proposals.json, frame 0"):
+        parse_proposals(proposals_of(mask), "proposals.json")
