@@ -12,7 +12,7 @@ JAX = $(shell if $(HAS_TPU); then echo 'jax[tpu]'; elif $(HAS_GPU); then echo 'j
 BIN = $(VENV)/bin
 INSTALLED = $(VENV)/.installed
 
-.PHONY: help install train test test-slow lint
+.PHONY: help install train weights test test-slow lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -21,6 +21,10 @@ install: $(INSTALLED) ## Make .venv, with the TPU, CUDA or CPU build of JAX; the
 
 train: install ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
 	exec $(BIN)/dcl-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
+
+weights: install ## Train the packaged weights anew, and put them in the package
+	$(BIN)/dcl-jax train --config=dcl_packaged --workdir=runs/dcl_packaged
+	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_packaged").save("dcl_jax/weights")'
 
 test: install ## Run the quick tests
 	$(BIN)/pytest -m "not slow"

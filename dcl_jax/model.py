@@ -35,6 +35,7 @@ class ConceptConfig:
     sampled_frames: int = 32  # K: the crops of a track that its visual feature averages.
     # "kinematic" reads velocities on the ground plane at each pair's jolts; "boxes" is appendix B's f^s and f^loc.
     motion_features: Literal["kinematic", "boxes"] = "kinematic"
+    repeat_penalty: float = 3.0  # Taken from the logits of all but a pair's likeliest collision.
     frame_features: bool = False  # Appendix B's global context and union regions, from whole frames.
 
 
@@ -127,4 +128,5 @@ class ConceptLearner(nn.Module):
             union = features.union_features(maps, observation, self.camera.size, pairs, frames)
             cues = [jnp.concatenate([union, own], -1) for own in cues]
         scores = jnp.where(possible, self.collision(jnp.stack(cues))[..., 0].mean(0), -CERTAIN)
-        return find_peaks_in_time(scores, frames, COLLISIONS * clips, COLLISION_RADIUS)
+        logits, frames = find_peaks_in_time(scores, frames, COLLISIONS * clips, COLLISION_RADIUS)
+        return jnp.maximum(logits.at[:, 1:].add(-self.config.repeat_penalty), -CERTAIN), frames

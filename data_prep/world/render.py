@@ -59,10 +59,11 @@ def sample_lighting(rng: np.random.Generator) -> Lighting:
         floor=rng.uniform(0.205, 0.255),
         sky=rng.uniform(0.005, 0.045),
         horizon=rng.uniform(0.15, 0.45),
-        contact_shadow=rng.uniform(0.25, 0.6),
+        contact_shadow=rng.uniform(0.15, 0.6),
+        penumbra=rng.uniform(0.03, 0.25),
         diffuse=np.array([0.36, 0.16, 0.3, 0.36]) * rng.uniform(0.6, 1.35, 4),
         glint=np.array([4.0, 1.5, 2.0, 1.5]) * np.exp(rng.normal(0, 0.5, 4)),
-        shadow=np.array([0.08, 0.035, 0.11, 0.05]) * rng.uniform(0.4, 1.6, 4),
+        shadow=np.array([0.11, 0.04, 0.11, 0.07]) * np.exp(rng.uniform(-1, 1, 4)),
     )
 
 

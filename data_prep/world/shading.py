@@ -53,6 +53,7 @@ class Lighting(struct.PyTreeNode):
     sky: Float[Any, ""]
     horizon: Float[Any, ""]  # The sine of the elevation at which the backdrop fades into the sky.
     contact_shadow: Float[Any, ""]
+    penumbra: Float[Any, ""]  # How fast a shadow's edge widens with distance.
     diffuse: Float[Any, " lamps"]
     glint: Float[Any, " lamps"]
     shadow: Float[Any, " lamps"]
@@ -139,7 +140,7 @@ def draw_shadow(solid: Solid, lighting: Lighting, eye: Vector, rays: Vector) -> 
     for to_lamp, shadow in zip(solid.to_lamps, lighting.shadow, strict=True):
         along = jnp.maximum(offset @ Vector(*to_lamp), 0)
         miss = jnp.sqrt(jnp.maximum(squared - along * along, 0))
-        darkness += shadow * jnp.clip(0.5 + (radius - miss) / (0.03 + 0.2 * along), 0, 1)
+        darkness += shadow * jnp.clip(0.5 + (radius - miss) / (0.03 + lighting.penumbra * along), 0, 1)
     return (jnp.minimum(darkness, 1) * jnp.clip(3 - 3 * squared, 0, 1),)
 
 

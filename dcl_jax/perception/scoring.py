@@ -15,7 +15,7 @@ from dcl_jax.programs.scenes import facts_of
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
 
-MATCH_DISTANCE = 0.04  # Of the image's sides: about half an object.
+MATCH_DISTANCE = 0.06  # Of the image's sides: less than an object's width.
 COLLISION_TOLERANCE = 5  # Frames.
 TRACK_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -26,7 +26,7 @@ def match_objects(
     """Pairs labelled objects with tracks, by position alone. A track must follow half its object's time in view."""
     length = min(visible.shape[1], labels.visible.shape[1])
     seen = np.asarray(labels.visible)[:, :length]
-    distances = np.linalg.norm(np.asarray(labels.centers)[:, None, :length] - centers[:, :length], axis=-1)
+    distances = np.linalg.norm(np.clip(labels.centers, 0, 1)[:, None, :length] - centers[:, :length], axis=-1)
     together = seen[:, None] & visible[:, :length] & (distances < MATCH_DISTANCE)
     shares = together.sum(-1) / np.maximum(seen.sum(-1, keepdims=True), 1)
     pairs = zip(*linear_sum_assignment(shares, maximize=True), strict=True)

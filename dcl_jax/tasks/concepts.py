@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Key
+from scipy.ndimage import gaussian_filter1d
 
 from dcl_jax.answering import complete_programs
 from dcl_jax.formats.questions import VideoQuestions
@@ -16,6 +17,7 @@ from dcl_jax.losses import answer_losses, encode_answer
 from dcl_jax.model import ConceptLearner
 from dcl_jax.oracle import label_loss
 from dcl_jax.perception.augmentation import disturb
+from dcl_jax.perception.boxes import box_iou
 from dcl_jax.perception.observation import Observation, pad_observation
 from dcl_jax.programs.answers import NO_CODE
 from dcl_jax.programs.compiler import Program, compile_program, stack_programs
@@ -39,7 +41,7 @@ class Supervision:
     crops: int = 12  # Shared among the example's tracks.
     programs: int = 48
     conjunction: Conjunction = "product"  # "min" is the paper's.
-    box_noise: float = 0.3  # The largest deviation, in pixels, of the noise added to tracks.
+    box_noise: float = 1.0  # The scale, in pixels, of the errors added to tracks.
     consistency: float = 0.1  # The weight of each crop's agreement with its track. It needs no labels.
     programs_per_type: int = 1000  # The annotated programs that the parser learns from.
     oracle: bool = False  # Also learn from the annotations' attributes and collisions.
@@ -89,7 +91,7 @@ class ConceptTask:
         order = np.lexsort((rng.random(len(owners)), owners))
         turns = np.arange(len(owners)) - np.searchsorted(owners, owners)
         picks = order[np.argsort(turns + rng.random(len(owners)))[: self.supervision.crops]]
-        boxes = observation.boxes + rng.normal(0, rng.uniform(0, self.supervision.box_noise), observation.boxes.shape)
+        boxes = observation.boxes + self.supervision.box_noise * _box_errors(observation, rng)
         crops, doubtful, thumbnails = observation.crops[picks], observation.doubtful, observation.thumbnails
         if rng.random() < 0.5:
             swap, width = [2, 1, 0, 3], self.learner.camera.width
@@ -116,6 +118,14 @@ class ConceptTask:
             return {"loss": loss, "accuracy": correct.sum() / asked, "disagreement": disagreement}
 
         return jax.vmap(losses_of)(batch, keys)
+
+
+def _box_errors(observation: Any, rng: np.random.Generator) -> Float[np.ndarray, "N T 4"]:
+    """A detector's errors on unfamiliar video: a slight jitter, and slow drifts while boxes overlap."""
+    boxes = observation.boxes
+    crowding = (box_iou(boxes[:, None], boxes) * observation.visible).sum(1) - 1
+    drift = gaussian_filter1d(rng.normal(0, rng.uniform(0, 5), boxes.shape), sigma=2, axis=1)
+    return rng.normal(0, rng.uniform(0, 0.3), boxes.shape) + drift * np.clip(4 * crowding, 0, 1)[..., None]
 
 
 def _disagreement(

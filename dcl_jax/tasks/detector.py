@@ -16,7 +16,7 @@ from dcl_visa.task import Batch, Example, Params
 
 WINDOW = 128  # In the frame's pixels.
 SLACK = 16  # Windows are stored this much larger, and cut anew for each example.
-WINDOWS_PER_VIDEO = 48
+WINDOWS_PER_VIDEO = 64
 WINDOWS_PER_EXAMPLE = 2
 LABEL_SLOTS = 16
 MIN_SIDE = 4  # A thinner sliver of a box is no object.
@@ -26,11 +26,11 @@ BOX_WEIGHT = 0.2
 def cut_windows(
     frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np.ndarray, "T D 5"], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Picks windows round objects, above all those that overlap others, and some anywhere."""
+    """Picks windows round objects, above all the rare ones that overlap others or loom large, and some anywhere."""
     size, side = np.array(frames.shape[2:0:-1]), WINDOW + SLACK
     boxes, real = proposals[..., :4], proposals[..., 4] > 0
-    crowded = (box_iou(boxes[:, :, None], boxes[:, None]) > 0).sum(-1) > 1
-    weights = (real * (1 + 3.0 * crowded)).ravel() + 1e-9
+    crowding = np.maximum(box_iou(boxes[:, :, None], boxes[:, None]).sum(-1) - 1, 0)
+    weights = (real * (1 + 30 * crowding) * box_sizes(boxes).max(-1) ** 2).ravel() + 1e-9
     images, labels = [], np.zeros((WINDOWS_PER_VIDEO, max(LABEL_SLOTS, boxes.shape[1]), 5), np.float32)
     for window, pick in enumerate(rng.choice(len(weights), WINDOWS_PER_VIDEO, p=weights / weights.sum())):
         frame, slot = divmod(pick, boxes.shape[1])

@@ -1,0 +1,13 @@
+"""How the packaged weights are made: `dcl_small` with more videos and longer training."""
+
+from ml_collections import ConfigDict
+
+from .dcl_base import base_config, with_variants
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = base_config()
+    config.data.videos.update(train=700, validation=100)
+    for stage, steps in {"parser": 1500, "detector": 18_000, "concepts": 400, "refined_concepts": 2500}.items():
+        config.stages[stage].steps = steps
+    return with_variants(config, variant)
