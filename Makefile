@@ -22,7 +22,7 @@ install: $(INSTALLED) ## Make .venv, with the TPU, CUDA or CPU build of JAX; the
 train: install ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
 	exec $(BIN)/dcl-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
 
-weights: install ## Train the packaged weights anew, and put them in the package
+weights: install ## Train or resume runs/dcl_packaged, and make it the packaged weights
 	$(BIN)/dcl-jax train --config=dcl_packaged --workdir=runs/dcl_packaged
 	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_packaged").save("dcl_jax/weights")'
 

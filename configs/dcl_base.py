@@ -49,7 +49,7 @@ def _smoke(config: ConfigDict) -> None:
     """Every stage in a minute or two. It learns next to nothing."""
     config.data.update(root="data/world_smoke", videos={"train": 4, "validation": 0, "test": 2})
     config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
-    config.supervision.update(crops=6, programs=8)
+    config.supervision.update(crops_per_example=6, answers_per_example=8)
     for stage, steps in {"parser": 150, "detector": 200, "concepts": 10, "refined_concepts": 10}.items():
         config.stages[stage].update(steps=steps, batch_size=8, log_every=10)
 
@@ -65,4 +65,11 @@ def _paper(config: ConfigDict) -> None:
     config.supervision.conjunction = "min"
 
 
-_VARIANTS = {"smoke": _smoke, "oracle": _oracle, "paper": _paper}
+def _clevrer(config: ConfigDict) -> None:
+    """Reads the files under `data.root`, and generates none."""
+    config.data.update(builder="dcl_visa.data_prep.clevrer:Clevrer", root="data/clevrer")
+    config.data.videos.update(train=-1, validation=-1, test=0)
+    del config.data.options["seed"]
+
+
+_VARIANTS = {"clevrer": _clevrer, "smoke": _smoke, "oracle": _oracle, "paper": _paper}

@@ -23,7 +23,7 @@ class Clevrer(tfds.core.GeneratorBasedBuilder):
     """One record a video. A file that the data set lacks, such as a test video's annotation, gives empty bytes.
 
     `videos` is how many to take from the start of each split, or -1 for all. The prepared copy is named after the
-    files that went into it, so an edit gives a new one.
+    contents of its files, so an edit gives a new one.
     """
 
     VERSION = tfds.core.Version("1.0.0")
@@ -95,6 +95,7 @@ def _scenes(root: str, split: str, count: int, found: Mapping[str, Mapping[int, 
     return scenes
 
 
-def _stamp(path: Path) -> tuple[str, int, int]:
-    status = path.stat()
-    return path.name, status.st_size, status.st_mtime_ns
+def _stamp(path: Path) -> str:
+    """CLEVRER's videos fill 23 GB, so each is known by its size and its start."""
+    with files.reading(path) as file:
+        return files.fingerprint(path.stat().st_size, file.read(2**16 if path.suffix in VIDEO_SUFFIXES else -1))

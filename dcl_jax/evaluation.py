@@ -1,6 +1,8 @@
 """Answers a file of questions, and scores the answers and the concepts where labels exist."""
 
-from collections.abc import Mapping, Sequence
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,10 @@ from dcl_jax.perception.scoring import concept_accuracies
 from dcl_jax.predictor import Model
 from dcl_jax.scene import Scene
 from dcl_visa.errors import InputError
+from dcl_visa.export import MANIFEST
 from dcl_visa.files import PathLike
+
+_LOG = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -38,8 +43,6 @@ def evaluate(
         raise InputError("Give either a folder of videos or a folder of scenes.")
     if scenes is not None and (annotations or proposals):
         raise InputError("Given scenes have no pixels, so they take no annotations or proposals. Leave those out.")
-    if predictions is not None:
-        _check_target(Path(predictions), Path(questions))
     asked = read_questions(questions)
     if stored_programs and not any(question.program for video in asked for question in video.questions):
         raise InputError(f"{questions} stores no programs. Let the parser read its questions.")
@@ -52,9 +55,11 @@ def evaluate(
             boxes = _require(find_numbered(proposals, "proposal", JSON_SUFFIXES), asked, proposals, "proposal file")
     elif scenes is not None:
         inputs = _require(find_scene_files(scenes), asked, scenes, "scene file")
+    if predictions is not None:
+        _check_target(Path(predictions), [questions, *inputs.values(), *labels.values(), *boxes.values()])
     vocabulary = model.perceiver.vocabulary
     truths = {index: read_scene(labels[index], vocabulary) for index in inputs if index in labels}
-    progress = tqdm(inputs.items(), "reading scenes", mininterval=1)
+    progress = tqdm(inputs.items(), "encoding", mininterval=1)
     seen = {index: model.encode(path, proposals=boxes.get(index)).scene for index, path in progress}
     results, answers = score(model, asked, seen, truths, stored_programs)
     if predictions is not None:
@@ -85,12 +90,13 @@ def score(
     return results, predictions
 
 
-def _check_target(predictions: Path, questions: Path) -> None:
+def _check_target(target: Path, inputs: Iterable[PathLike]) -> None:
     """Before the long work, so that none of it is lost."""
-    if predictions.is_dir() or predictions.resolve() == questions.resolve():
-        raise InputError(f"Predictions cannot go to {predictions}, a folder or the questions. Name a new file.")
-    if not next(parent for parent in predictions.absolute().parents if parent.exists()).is_dir():
-        raise InputError(f"{predictions} lies below a file. Name a file in a folder.")
+    if target.is_dir() or target.name == MANIFEST or (target.exists() and any(map(target.samefile, inputs))):
+        raise InputError(f"Predictions cannot go to {target}, a folder or one of the inputs. Name a new file.")
+    place = next(parent for parent in target.absolute().parents if parent.exists())
+    if not place.is_dir() or not os.access(place, os.W_OK):
+        raise InputError(f"{target} cannot be written, since {place} is no writable folder. Choose another place.")
 
 
 def _find_videos(folder: PathLike, asked: Sequence[VideoQuestions]) -> dict[int, Path]:
@@ -112,9 +118,11 @@ def _find_videos(folder: PathLike, asked: Sequence[VideoQuestions]) -> dict[int,
 def _find_annotations(videos: PathLike) -> Mapping[int, Path]:
     """CLEVRER keeps `annotations` beside `videos`, which may be split further."""
     folder = Path(videos).absolute()
-    candidates = (place / "annotations" for place in (folder, *folder.parents[:2]))
-    found = next((place for place in candidates if place.is_dir()), folder)
-    return find_numbered(found, "annotation", JSON_SUFFIXES)
+    root = folder.parents[1] if folder.parent.name == "videos" else folder.parent
+    place = root / "annotations" if (root / "annotations").is_dir() else folder
+    if found := find_numbered(place, "annotation", JSON_SUFFIXES):
+        _LOG.info("Concepts are scored against the annotations in %s.", place)
+    return found
 
 
 def _require(found: Mapping[int, Any], asked: Sequence[VideoQuestions], folder: PathLike, what: str) -> dict[int, Any]:

@@ -13,7 +13,7 @@ from dcl_jax.camera import Camera
 from dcl_jax.facts import EventKind
 from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.observation import Observation
-from dcl_jax.perception.scoring import COLLISION_TOLERANCE, match_objects
+from dcl_jax.perception.scoring import COLLISION_TOLERANCE, aligned, match_objects
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import CERTAIN, Scene
 from dcl_jax.vocabulary import Vocabulary
@@ -21,9 +21,10 @@ from dcl_jax.vocabulary import Vocabulary
 _NEVER = -1000
 
 
-def track_labels(observation: Observation, annotation: Scene, camera: Camera, slots: int) -> dict[str, np.ndarray]:
+def track_labels(observation: Observation, annotation: Scene, camera: Camera) -> dict[str, np.ndarray]:
     """Each track's concepts, and the frame at which each pair collides. A track of no object has no concept."""
     centers = box_centers(np.asarray(observation.boxes)) / camera.size
+    annotation, slots = aligned(annotation, int(observation.length)), len(centers)
     match = match_objects(centers, np.asarray(observation.visible), annotation)
     concepts = np.zeros((slots, annotation.attributes.shape[1]), bool)
     concepts[list(match.values())] = np.asarray(annotation.attributes)[list(match)] > 0
@@ -32,6 +33,14 @@ def track_labels(observation: Observation, annotation: Scene, camera: Camera, sl
         if one in match and other in match:
             frames[match[one], match[other]] = frames[match[other], match[one]] = frame
     return {"concept_labels": concepts, "collision_labels": frames}
+
+
+def padded_labels(record: Mapping[str, Any], objects: int) -> dict[str, np.ndarray]:
+    spare = 0, objects - len(record["concept_labels"])
+    return {
+        "concept_labels": np.pad(record["concept_labels"], (spare, (0, 0))),
+        "collision_labels": np.pad(record["collision_labels"], spare, constant_values=_NEVER),
+    }
 
 
 def label_loss(scene: Scene, labels: Mapping[str, Any], vocabulary: Vocabulary) -> Float[Array, ""]:

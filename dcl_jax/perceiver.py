@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 from typing import Any, cast
 
 import jax
@@ -25,6 +26,7 @@ from dcl_visa.task import Params
 from dcl_visa.video import Video, read_video
 
 MAX_FRAMES = 2048
+_LOG = logging.getLogger(__name__)
 _MIN_SLOTS = 8
 _CROPS_AT_ONCE = 64
 
@@ -56,11 +58,15 @@ class Perceiver:
 
     def read(self, source: PathLike | bytes) -> Video:
         camera = self.config.camera
-        return read_video(source, fps=self.config.fps, size=(camera.width, camera.height), max_frames=MAX_FRAMES)
+        video = read_video(source, fps=self.config.fps, size=(camera.width, camera.height), max_frames=MAX_FRAMES)
+        width, height = video.source_size
+        if not 0.9 < width * camera.height / (height * camera.width) < 1.1:
+            _LOG.warning("A %dx%d video is stretched to %dx%d, so shapes may be misread.", width, height, *camera.size)
+        return video
 
     def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], video: Video, name: str) -> Float[np.ndarray, "T D 5"]:
         """Brings a file's proposals to the model's frames and pixels."""
-        if not proposals[..., 4].any() or len(proposals) <= video.source_frames[-1]:
+        if len(proposals) <= video.source_frames[-1]:
             raise InputError(f"{name} has no proposals for some or all of its frames. Add its proposal_*.json file.")
         return proposals[video.source_frames] * np.r_[self.config.camera.size, self.config.camera.size, 1]
 
@@ -83,24 +89,24 @@ class Perceiver:
         attributes = self.attributes(detections) if refined else None
         return link(detections, attributes, self.config.tracking, self.config.camera.size)
 
-    def observe(self, detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Observation:
+    def observe(self, detections: Detections, tracks: Int[np.ndarray, "N T"], name: str) -> Observation:
+        if (count := len(tracks)) > LIMITS.objects:
+            raise InputError(f"{name} shows {count} objects, over the limit of {LIMITS.objects}. Use a simpler video.")
         return observe(detections, tracks, self.config.camera.size, self.config.concepts.sampled_frames)
 
     def scene(self, detections: Detections, tracks: Int[np.ndarray, "N T"], name: str) -> Scene:
         """A padded scene of NumPy arrays. Sizes go in powers of two, which bounds the number of compilations."""
         count, length = tracks.shape
-        if count > LIMITS.objects:
-            raise InputError(f"{name} shows {count} objects, over the limit of {LIMITS.objects}. Use a simpler video.")
         objects, frames = (
             max(least, 1 << (size - 1).bit_length()) for size, least in ((count, _MIN_SLOTS), (length, CLIP_FRAMES))
         )
         crops = objects * self.config.concepts.sampled_frames
-        return self._scenes([pad_observation(self.observe(detections, tracks), objects, frames, crops)])[0]
+        return self._scenes([pad_observation(self.observe(detections, tracks, name), objects, frames, crops)])[0]
 
     def parameter_shapes(self) -> Params:
         frames = np.zeros((1, self.config.camera.height, self.config.camera.width, 3), np.uint8)
         detections = self.detect(frames, np.zeros((1, 1, 5)))
-        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int)), 2, CLIP_FRAMES, 1)
+        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int), ""), 2, CLIP_FRAMES, 1)
         inputs = {
             "detector": (self.detector, frames[:, :CROP_SIZE, :CROP_SIZE]),
             "concepts": (self.learner, observation),

@@ -2,12 +2,13 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from dcl_jax.answering import answer_programs
 from dcl_jax.facts import EventKind
@@ -39,7 +40,7 @@ class ModelConfig:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncodedVideo:
-    """What `Model.encode` saw in a video, or read in a scene file."""
+    """What `Model.encode` saw in a video, or read in a scene file. Its fields are internal."""
 
     name: str
     scene: Scene
@@ -48,7 +49,7 @@ class EncodedVideo:
 
 
 class Model:
-    """A trained DCL. `load` makes one."""
+    """A trained DCL, made by `load`. Its methods are public; its constructor and attributes are internal."""
 
     def __init__(
         self, config: ModelConfig, vocabulary: Vocabulary, words: Mapping[str, list[str]], params: Params
@@ -73,7 +74,7 @@ class Model:
             return EncodedVideo(name, scene, read_object_ids(path), np.arange(scene.visible.shape[1]))
         video, given = self.perceiver.read(path), None
         if proposals is not None:
-            given = self.perceiver.in_pixels(parse_proposals(files.read_json(proposals), str(proposals)), video, name)
+            given = self.perceiver.in_pixels(_read_proposals(proposals, name), video, name)
         detections = self.perceiver.detect(video.frames, given)
         tracks = self.perceiver.track(detections)
         return EncodedVideo(
@@ -118,6 +119,15 @@ class Model:
             for text, parse, answer in zip(choices, offered, answers, strict=True)
         ]
         return {"choices": verdicts, "program": list(asked.program)}
+
+
+def _read_proposals(path: files.PathLike, video: str) -> Float[np.ndarray, "T D 5"]:
+    document = files.read_json(path)
+    proposals = parse_proposals(document, str(path))
+    own, given = (re.search(r"video_(\d+)[^/]*$", str(name)) for name in (video, document.get("video_filename")))
+    if own and given and int(own[1]) != int(given[1]):
+        raise InputError(f"{path} holds the proposals of {given[0]}, not of {video}. Give that video's own.")
+    return proposals
 
 
 def load(folder: files.PathLike | None = None) -> Model:

@@ -20,8 +20,9 @@ _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0"
 _TYPE_NAMES = {bool: "True or False", int: "a whole number", float: "a number", str: "text"}
 
 
-def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
+def load_config(name: str | os.PathLike[str], overrides: Sequence[str] = ()) -> ConfigDict:
     """Returns the locked config NAME_OR_FILE[:VARIANT], changed by overrides such as "--config.a.b=1"."""
+    name, overrides = os.fspath(name), [overrides] if isinstance(overrides, str) else overrides
     base, colon, variant = name.rpartition(":")
     if not colon or name.endswith(".py"):
         base, variant = name, ""
@@ -45,7 +46,8 @@ def _from_file(path: str) -> Callable[..., Any]:
     if not os.path.isfile(path):
         raise InputError(f"{path}: no such config file. Check the path.")
     try:
-        names = runpy.run_path(path)
+        # A copy of one of our configs keeps its relative imports.
+        names = runpy.run_path(path, run_name=f"{_PACKAGE}.file")
     except Exception as error:
         raise InputError(f"{path} fails to run ({type(error).__name__}: {error}). Mend it.") from error
     if "get_config" not in names:

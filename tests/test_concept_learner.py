@@ -95,7 +95,7 @@ def test_padding_and_the_order_of_objects_change_nothing(config):
 
 @functools.cache
 def gradient_function():
-    task = ConceptTask(ConceptLearner(DEFAULT, VOCABULARY, Camera()), Supervision(objects=3, crops=4, programs=4))
+    task = ConceptTask(ConceptLearner(DEFAULT, VOCABULARY, Camera()), Supervision(answers_per_example=4), 3, 64)
     keys = jax.random.split(jax.random.key(0), 1)
     params = jax.jit(task.init)(keys[0], batch_of(task, IMPACT))
     return task, functools.partial(

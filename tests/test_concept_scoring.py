@@ -9,13 +9,13 @@ from dcl_jax.vocabulary import clevrer_vocabulary
 VOCABULARY = clevrer_vocabulary()
 
 
-def scene(objects, collisions):
+def scene(objects, collisions, length=50):
     """Resting objects, each a colour and a place."""
-    seen = np.ones((len(objects), 50), bool)
-    events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), 49)]
+    seen = np.ones((len(objects), length), bool)
+    events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), length - 1)]
     events += [Event(EventKind.COLLISION, pair, frame) for pair, frame in collisions]
     looks = [{"color": color, "material": "metal", "shape": "cube"} for color, _ in objects]
-    centers = np.array([np.full((50, 2), place) for _, place in objects])
+    centers = np.array([np.full((length, 2), place) for _, place in objects])
     return scene_of(Facts(looks, seen, {"moving": ~seen, "stationary": seen}, events), centers, VOCABULARY)
 
 
@@ -30,3 +30,9 @@ def test_table_2_by_hand():
     )
     assert table["collision_f1"] == 0.5
     assert (table["counts"]["objects_missed"], table["counts"]["objects_spurious"]) == (1, 1)
+
+
+def test_labels_at_another_frame_rate_are_resampled():
+    objects = [("red", 0.1), ("blue", 0.3)]
+    pair = scene(objects, [((0, 1), 40)]), scene(objects, [((0, 1), 80)], length=100)
+    assert concept_accuracies([pair], VOCABULARY)["collision_f1"] == 1

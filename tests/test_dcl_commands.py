@@ -12,6 +12,7 @@ from snapshots import snapshot
 
 import dcl_jax
 from dcl_jax import cli
+from dcl_visa.configs import dcl_small
 from dcl_visa.data_prep.world.generate import generate
 
 SEED = 5  # Another world than the one that the weights learned from.
@@ -132,12 +133,13 @@ BAD_INPUT = {
     "cut short": ["describe", "cut.mp4"],
     "is not a model": ["describe", "good.mp4", "--model", "."],
     "not understood": ["ask", "good.mp4", "Who won the match?"],
-    "is ambiguous": ["ask", "scene.json", "What color is the object to collide with the object?"],
+    "is ambiguous": ["ask", "sim_0.json", "What color is the object to collide with the object?"],
     "needs choices": ["ask", "good.mp4", "Which of the following is responsible for the cube's exit?"],
     "takes no choices": ["ask", "good.mp4", COUNT, "--choice", "the presence of the cube"],
     "no dynamics": ["ask", "good.mp4", "What will happen next?", "--choice", "The cube and the sphere collide"],
     "no video for video_15000": ["evaluate", "--questions", "test.json", "--videos", ".", "--predictions", "out.json"],
-    "or the questions": ["evaluate", "--questions", "test.json", "--videos", ".", "--predictions", "test.json"],
+    "one of the inputs": ["evaluate", "--questions", "one.json", "--scenes", ".", "--predictions", "sim_0.json"],
+    "multiples of 8": ["train", "--config=dcl_small", "--workdir=run", "--config.model.perception.camera.width=500"],
     "unrecognized arguments": ["describe", "good.mp4", "--config.seed=1"],
     "Did you mean --config.seed": ["train", "--config=dcl_small", "--workdir=run", "--config.sead=1"],
     "no variant": ["train", "--config=dcl_small:tiny", "--workdir=run"],
@@ -154,7 +156,8 @@ def test_bad_input_gets_one_message_and_changes_no_file(cause, run, world, video
     data = video.read_bytes()
     for name, content in {"good.mp4": data, "empty.mp4": b"", "cut.mp4": data[: len(data) // 2]}.items():
         (tmp_path / name).write_bytes(content)
-    shutil.copy(annotation, "scene.json")
+    shutil.copy(annotation, "sim_0.json")
+    (tmp_path / "one.json").write_text('[{"scene_index": 0, "video_filename": "good.mp4", "questions": []}]')
     shutil.copy(world / "questions" / "test.json", ".")
     before = snapshot(tmp_path)
     status, out, err = run(*BAD_INPUT[cause])
@@ -178,3 +181,14 @@ def test_help_needs_no_jax_and_a_predictor_no_tfds():
         "assert not {'tensorflow_datasets', 'tensorflow', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_another_videos_proposals_are_refused(model, video, world):
+    with pytest.raises(dcl_jax.InputError, match="holds the proposals of video_15001"):
+        model.encode(video, proposals=world / "derender_proposals" / "proposal_15001.json")
+
+
+def test_a_copy_of_a_config_loads_with_its_variants(tmp_path):
+    copy = shutil.copy(dcl_small.__file__, tmp_path / "mine.py")
+    assert dcl_jax.load_config(copy).to_dict() == dcl_jax.load_config("dcl_small").to_dict()
+    assert dcl_jax.load_config(f"{copy}:clevrer").data.options.to_dict() == {}

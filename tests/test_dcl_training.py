@@ -11,6 +11,7 @@ import pytest
 from snapshots import snapshot
 
 import dcl_jax
+from dcl_jax.perceiver import Perceiver
 from dcl_visa import export
 
 pytestmark = pytest.mark.slow
@@ -21,8 +22,12 @@ def overrides(folder):
     return [f"--config.data.root={folder}/world", f"--config.data.cache={folder}/cache"]
 
 
-def train(folder, variant="smoke", *more):
-    return dcl_jax.train(dcl_jax.load_config(f"dcl_small:{variant}", [*overrides(folder), *more]), folder / "run")
+def config_of(folder, variant="smoke", *more):
+    return dcl_jax.load_config(f"dcl_small:{variant}", [*overrides(folder), *more])
+
+
+def train(folder, *settings):
+    return dcl_jax.train(config_of(folder, *settings), folder / "run")
 
 
 def weights(folder, part):
@@ -64,31 +69,36 @@ def test_a_workdir_holds_the_run_and_a_finished_one_is_left_alone(trained):
     assert dcl_jax.load(trained / "run").describe(next(trained.rglob("video_15000.mp4")))["objects"]
 
 
-def test_no_label_reaches_the_weights(trained, tmp_path):
+def test_neither_labels_nor_an_interruption_change_the_weights(trained, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
     copy_with_scrambled_labels(trained, tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Perceiver, "attributes", interrupt)  # First used between the last two stages.
+        train(tmp_path)
+
+    moved = next(tmp_path.rglob("annotation_00000.json")).rename(tmp_path / "aside")
+    with pytest.raises(dcl_jax.InputError, match="have changed"):
+        train(tmp_path)
+    moved.rename(tmp_path / "world" / "annotation_00000.json")
+
     train(tmp_path)
     for part in ("parser", "detector", "concepts"):
         np.testing.assert_array_equal(weights(tmp_path, part), weights(trained, part))
 
 
 def test_labels_do_reach_the_oracle(trained, tmp_path):
-    """With the paper's features, given proposals and an unfinished workdir, so that those run too."""
+    """With the paper's features and given proposals, so that those run too."""
     shutil.copytree(trained / "world", tmp_path / "true" / "world")
     copy_with_scrambled_labels(trained, tmp_path / "false")
-    for name in ("true", "false"):
-        train(tmp_path / name, "smoke,paper,oracle", "--config.data.use_proposals=True")
+    settings = "smoke,paper,oracle", "--config.data.use_proposals=True"
+    for folder in (tmp_path / "true", tmp_path / "false"):
+        for stage in STAGES[:2]:  # These two do not depend on the settings.
+            shutil.copytree(trained / "run" / "checkpoints" / stage, folder / "run" / "checkpoints" / stage)
+        (folder / "run" / "config.json").write_text(config_of(folder, *settings).to_json())
+        train(folder, *settings)
     assert not np.allclose(weights(tmp_path / "true", "concepts"), weights(tmp_path / "false", "concepts"))
-
-
-def test_changed_data_is_refused_in_an_unfinished_workdir(trained, tmp_path):
-    shutil.copytree(trained / "world", tmp_path / "world")
-    (tmp_path / "run").mkdir()
-    config = dcl_jax.load_config("dcl_small:smoke", overrides(tmp_path))
-    (tmp_path / "run" / "config.json").write_text(config.to_json())
-    shutil.copy(trained / "run" / "data.json", tmp_path / "run")
-    next(tmp_path.rglob("annotation_00000.json")).unlink()
-    with pytest.raises(dcl_jax.InputError, match="have changed"):
-        train(tmp_path)
 
 
 def test_the_command_runs_on_eight_devices(trained, tmp_path):

@@ -82,3 +82,16 @@ def test_table_10_by_hand():
     table = track_accuracies([(found, true)])  # An exact track, its duplicate, and one with IoU 0.75.
     assert table["0.7"] == pytest.approx({"precision": 200 / 3, "recall": 100})
     assert table["0.8"] == pytest.approx({"precision": 100 / 3, "recall": 50})
+
+
+def test_a_brief_visitor_counts_and_a_fast_one_leaves():
+    visit = path((0, 200), (20, 200), range(10, 14)) | path((20, 200), (0, 200), range(14, 18))
+    assert owners_by_track([visit], 60) == [[0]]
+    detections, _ = detections_of([path((218, 100), (442, 100), range(15))], 45)
+    assert observe(detections, link(detections, None, TrackingConfig(), SIZE), SIZE, 4).visible.sum() == 15
+
+
+def test_an_object_that_reappears_out_of_reach_joins_its_track():
+    paths = [path((100, 100), (100, 100), range(20)) | path((300, 100), (300, 100), range(22, 40))]
+    assert owners_by_track(paths, 40) == [[0], [0]]
+    assert owners_by_track(paths, 40, refined=True) == [[0]]

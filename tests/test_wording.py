@@ -2,18 +2,16 @@
 
 import numpy as np
 import pytest
-from parser_training import entries, generated_videos, trained_parser
+from question_samples import entries, generated_videos
 
 from dcl_jax.parser import CHOICE, QUESTION
-
-pytestmark = pytest.mark.slow
 
 PARTNER = "What is the color of the object to collide with the gray sphere?"
 
 
 @pytest.fixture(scope="module")
-def parser():
-    return trained_parser()
+def parser(model):
+    return model.parser
 
 
 @pytest.mark.parametrize(
@@ -35,6 +33,10 @@ def parser():
             "What shape is the first object that exits the scene?",
         ),
         (QUESTION, "How many collisions are there?", "How many collisions happen?"),
+        (QUESTION, "How many balls are there in the video?", "How many spheres are there?"),
+        (QUESTION, "Is there a red block?", "Are there any red cubes?"),
+        (QUESTION, "what's the colour of the box", "What color is the cube?"),
+        (QUESTION, "How many shiny red blocks are moving", "How many red metal cubes are moving?"),
         (QUESTION, "Are there any collisions?", "Are there collisions?"),
         (QUESTION, "What happens next", "What will happen next?"),
         (
@@ -73,8 +75,6 @@ def test_not_negates(parser):
         ("How many red blue cubes are moving?", "more than one color"),
         ("What color is the scene?", "scene"),
         ("Is the cube red?", "starts with 'is the'"),
-        ("How many cubes are there?", "not understood"),
-        ("What color is the cube?", "not understood"),
         ("Which of the cube the the?", "the cube the"),
         ("How many cubes are not moving?", "cube is not"),
         ("What will not happen next?", "not happen next"),

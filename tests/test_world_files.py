@@ -1,6 +1,7 @@
 """The generated world as files, and the builder that reads CLEVRER's layout."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -114,6 +115,13 @@ def test_the_builder_reads_real_files(real_data, tmp_path):
     assert not record["proposals"].any()
 
 
+def test_no_attribute_of_a_proposal_enters_a_record(world, tmp_path):
+    root = shutil.copytree(world, tmp_path / "world")
+    path = root / "derender_proposals" / "proposal_00000.json"
+    path.write_text(re.sub(r'"(color|material|shape)": "\w+"', r'"\1": "other"', path.read_text()))
+    np.testing.assert_equal(records(root, tmp_path / "one")[0], records(world, tmp_path / "other")[0])
+
+
 def proposals_of(*masks):
     return {"frames": [{"frame_index": 0, "objects": [{"mask": mask, "score": 0.95} for mask in masks]}]}
 
@@ -129,5 +137,5 @@ def test_a_mask_gives_its_box():
     "mask", [{"size": [20], "counts": "1"}, {"size": [0, 4], "counts": "1"}, {"size": [2, 2], "counts": "999"}, {}]
 )
 def test_a_damaged_mask_is_named(mask):
-    with pytest.raises(InputError, match="proposals.json, frame 0"):
-        parse_proposals(proposals_of(mask), "proposals.json")
+    with pytest.raises(InputError, match="proposals, frame 0"):
+        parse_proposals(proposals_of(mask), "proposals")

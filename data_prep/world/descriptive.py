@@ -52,17 +52,18 @@ def ask_descriptive(witness: Witness, count: int) -> list[dict[str, Any]]:
         odds = [COUNT_WEIGHTS.get(answer, 0.02) for answer in answers] if subtype == "count" else None
         candidates = pools[subtype][pick(witness.rng, answers, odds)]
         drawn = pick(witness.rng, range(len(candidates)), [candidate.weight for candidate in candidates])
-        text, program = candidates.pop(drawn).word()
-        questions.append(
-            {
-                "question": text,
-                "question_type": "descriptive",
-                "question_subtype": subtype,
-                "program": program.split(),
-                "answer": witness.run(program).answer,
-            }
-        )
+        questions.append(descriptive_question(witness, subtype, candidates.pop(drawn).word()))
     return questions
+
+
+def descriptive_question(witness: Witness, subtype: str, phrase: Phrase) -> dict[str, Any]:
+    return {
+        "question": phrase.text,
+        "question_type": "descriptive",
+        "question_subtype": subtype,
+        "program": phrase.program.split(),
+        "answer": witness.run(phrase.program).answer,
+    }
 
 
 def _pools(witness: Witness) -> dict[str, dict[Any, list[Candidate]]]:

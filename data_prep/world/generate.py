@@ -30,7 +30,7 @@ FRAME_RATE = 25
 MIN_MASK_PIXELS = 20
 MAX_WORKERS = 32
 # Questions cost little next to pixels, so a training video gets many. The other splits have CLEVRER's counts.
-TRAINING_QUESTIONS = QuestionCounts(descriptive=100, explanatory=15, predictive=2, counterfactual=6)
+TRAINING_QUESTIONS = QuestionCounts(descriptive=100, explanatory=15, predictive=2, counterfactual=6, plain=6)
 
 
 def generate(root: Path, videos: Mapping[str, int], seed: int) -> None:
@@ -64,7 +64,7 @@ def _claim(root: Path, settings: dict[str, int]) -> None:
     if marker.exists():
         if (stored := files.read_json(marker)) != settings:
             raise InputError(f"{root} holds another world ({stored}) than {settings}. Choose another folder.")
-    elif root.is_file() or (root.is_dir() and any(root.iterdir())):
+    elif root.is_file() or (root.is_dir() and any(path.suffix != files.PARTIAL_SUFFIX for path in root.iterdir())):
         raise InputError(f"{root} is not empty, and holds no generated world. Choose another folder.")
     else:
         files.write_json(marker, settings)

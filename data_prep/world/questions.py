@@ -10,6 +10,7 @@ import numpy as np
 from .descriptive import ask_descriptive
 from .multiple_choice import ask_counterfactual, ask_explanatory, ask_predictive
 from .physics import World
+from .plain import ask_plain
 from .witness import Witness
 
 
@@ -21,6 +22,7 @@ class QuestionCounts:
     explanatory: int = 2
     predictive: int = 1
     counterfactual: int = 2
+    plain: int = 0
 
 
 def ask_about(world: World, rng: np.random.Generator, counts: QuestionCounts) -> list[dict[str, Any]]:
@@ -31,6 +33,7 @@ def ask_about(world: World, rng: np.random.Generator, counts: QuestionCounts) ->
         itertools.islice(_distinct(ask_explanatory(witness)), counts.explanatory),
         itertools.islice(_distinct(ask_predictive(witness)), counts.predictive),
         itertools.islice(_distinct(ask_counterfactual(witness)), counts.counterfactual),
+        _distinct(ask_plain(witness, counts.plain)),
     )
     return [{"question_id": question_id} | question for question_id, question in enumerate(questions)]
 

@@ -90,6 +90,14 @@ def about_partner(rng: np.random.Generator, subtype: str, order: str | None, thi
     return _query(rng, subtype, f"{noun.text} to collide with {thing.text}", program)
 
 
+def about_looks(rng: np.random.Generator, subtype: str, subject: Phrase) -> Phrase:
+    """Not one of CLEVRER's. A query's subject is one object, and the others' is a noun."""
+    if subtype.startswith("query_"):
+        return _query(rng, subtype, subject.text.removeprefix("the "), subject.program)
+    text = f"How many {subject.text}s are there" if subtype == "count" else f"Are there any {subject.text}s"
+    return Phrase(f"{text}{pick(rng, ('', '', ' in the scene', ' in the video'))}?", f"{subject.program} {subtype}")
+
+
 def _ordered_object(order: str | None) -> Phrase:
     return Phrase(f"{order} object", f"{order} filter_order") if order else Phrase("object", "unique")
 

@@ -17,7 +17,7 @@ def find_numbered(folder: str | os.PathLike[str], prefix: str, suffixes: Collect
     """Finds files such as `video_00012.mp4` at any depth, since people unpack the archives in different ways."""
     found: dict[int, Path] = {}
     for path in walk(folder):
-        match = re.fullmatch(rf"{prefix}_(\d+)(\..+)", path.name.lower())
+        match = re.fullmatch(rf"(?:{prefix})_(\d+)(\..+)", path.name.lower())
         if match and match[2] in suffixes and found.setdefault(int(match[1]), path) != path:
             raise InputError(f"{found[int(match[1])]} and {path} are for the same video. Keep one of them.")
     return found
@@ -27,5 +27,11 @@ def walk(folder: str | os.PathLike[str]) -> list[Path]:
     """Lists the files and folders below a folder, through links."""
     if not os.path.isdir(folder):
         raise InputError(f"{folder} is not a folder. Check the path.")
-    levels = os.walk(folder, followlinks=True)
-    return sorted(Path(parent, name) for parent, folders, names in levels for name in folders + names)
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (place := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(place)
+        found += [Path(parent, name) for name in folders + names]
+    return sorted(found)

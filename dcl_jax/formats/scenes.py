@@ -4,12 +4,11 @@ Object slots follow the order of the file's list of objects.
 """
 
 import math
-import re
 from collections.abc import Hashable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from etils import epath
 from jaxtyping import Bool, Float
 
 from dcl_jax.camera import Camera
@@ -26,6 +25,7 @@ from dcl_jax.formats.fields import (
     text_field,
     vector_field,
 )
+from dcl_jax.formats.layout import JSON_SUFFIXES, find_numbered
 from dcl_jax.programs.scenes import LIMITS, observed_counterfactual, scene_of
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
@@ -38,7 +38,6 @@ SIM_GRID = (150, 100)  # Columns and rows.
 SIM_OBSERVED_FRAMES = 128  # What a file says of later frames is its own model's prediction, and is not read.
 SIM_LAST_FRAME = 185
 _FACTUAL = -1
-_FILE_NAME = re.compile(r"(?:sim|annotation)_([0-9]+)\.json(?:\.gz)?", re.IGNORECASE)
 
 Description = Mapping[str, str]
 
@@ -50,20 +49,11 @@ class _Tracks(NamedTuple):
     collisions: list[Event]
 
 
-def find_scene_files(folder: PathLike) -> dict[int, epath.Path]:
+def find_scene_files(folder: PathLike) -> dict[int, Path]:
     """The scene files anywhere under a folder, by scene index."""
-    root = epath.Path(folder)
-    if not root.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the folder that holds the scene files.")
-    files: dict[int, epath.Path] = {}
-    for parent, _, names in root.walk():
-        for match in filter(None, map(_FILE_NAME.fullmatch, sorted(names))):
-            index, path = int(match[1]), parent / match[0]
-            if files.setdefault(index, path) != path:
-                raise InputError(f"{files[index]} and {path} are both scene {index}. Give a folder with just one.")
-    if not files:
+    if not (found := find_numbered(folder, "sim|annotation", JSON_SUFFIXES)):
         raise InputError(f"{folder} holds no sim_*.json or annotation_*.json. Give the folder that does.")
-    return dict(sorted(files.items()))
+    return dict(sorted(found.items()))
 
 
 def read_scene(path: PathLike, vocabulary: Vocabulary) -> Scene:

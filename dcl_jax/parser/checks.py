@@ -32,7 +32,7 @@ _COLLISION_CUES = ("collide", "colliding", "collision")  # One such word filters
 
 def example_remedy(role: str) -> str:
     if role == QUESTION:
-        return "Word it like 'How many cubes are moving?' or 'What will happen if the sphere is removed?'."
+        return "Word it like 'How many cubes are moving?' or 'What color is the object to collide with the sphere?'."
     return "Word it like 'The cube collides with the sphere' or 'the presence of the cube'."
 
 

@@ -27,7 +27,7 @@ def box_iou(first: Boxes, second: Boxes) -> Boxes:
 
 
 def at_border(
-    boxes: Float[np.ndarray, "... 4"], size: Float[np.ndarray, " 2"], margin: float = 3
+    boxes: Float[np.ndarray, "... 4"], size: Float[np.ndarray, " 2"], margin: float | np.ndarray = 3
 ) -> Bool[np.ndarray, "... 4"]:
     """Which edges lie within `margin` pixels of the image's own."""
     return np.concatenate([boxes[..., :2], size - boxes[..., 2:]], -1) < margin

@@ -37,7 +37,8 @@ def observe(
 ) -> Observation:
     detected, boxes = tracks != NO_DETECTION, bridged_boxes(detections, tracks)
     # A track that begins or ends away from the border was hidden before or after, and not absent.
-    hidden = ~np.any(at_border(boxes, size, margin=12), axis=-1)
+    step = abs(np.diff(boxes, axis=1)).max((1, 2), initial=0)[:, None, None]
+    hidden = ~np.any(at_border(boxes, size, margin=12 + np.minimum(step, 20)), axis=-1)
     begun = np.logical_or.accumulate(detected, 1) | hidden[:, :1]
     unfinished = np.logical_or.accumulate(detected[:, ::-1], 1)[:, ::-1] | hidden[:, -1:]
     visible = begun & unfinished

@@ -14,7 +14,7 @@ _TOUCHING = 2.0  # Pixels.
 
 
 def clarity(detections: Detections, size: Float[np.ndarray, " 2"]) -> Float[np.ndarray, " D"]:
-    """How far each detection's looks can be trusted: 1 in full view, and little if nearer boxes or the border cut it."""
+    """How far to trust each detection's looks: 1 in full view, and little if nearer boxes or the border cut it."""
     boxes, sides = detections.boxes, box_sizes(detections.boxes)
     hidden = np.zeros(len(boxes))
     for rows in np.split(np.arange(len(boxes)), np.flatnonzero(np.diff(detections.frames)) + 1):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.optimize import linear_sum_assignment
 
 from dcl_jax.facts import EventKind, Facts
@@ -18,6 +18,20 @@ from dcl_jax.vocabulary import Vocabulary
 MATCH_DISTANCE = 0.06  # Of the image's sides: less than an object's width.
 COLLISION_TOLERANCE = 5  # Frames.
 TRACK_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+def label_frames(labelled: int, length: int) -> Int[np.ndarray, " T"]:
+    """The labels' frame for each of the model's. Labels of about the same length are at the same frame rate."""
+    rate = 1 if abs(labelled - length) <= COLLISION_TOLERANCE else labelled / length
+    return np.minimum(np.round(np.arange(length) * rate).astype(int), labelled - 1)
+
+
+def aligned(labels: Scene, length: int) -> Scene:
+    """Brings an unpadded scene to the frames of a video that was resampled to `length`."""
+    frames = label_frames(labels.visible.shape[1], length)
+    tracks = {name: getattr(labels, name)[:, frames] for name in ("centers", "visible", "motion")}
+    times = np.minimum(np.searchsorted(frames, labels.events.frames), length - 1)
+    return labels.replace(**tracks, events=labels.events.replace(frames=times))
 
 
 def match_objects(
@@ -36,8 +50,9 @@ def match_objects(
 def concept_accuracies(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary) -> dict[str, Any]:
     """Table 2 from pairs of a perceived and a labelled scene. All that concerns a missed object counts as wrong."""
     right: Counter[str] = Counter()
-    counts: Counter[str] = Counter()
+    counts = Counter(pairs=0, collisions_matched=0)
     for scene, labels in scenes:
+        labels = aligned(labels, 1 + int(scene.events.frames[np.argmax(scene.events.kinds == EventKind.END)]))
         found, truth = facts_of(scene, vocabulary), facts_of(labels, vocabulary)
         present = np.asarray(scene.present)
         match = match_objects(np.asarray(scene.centers)[present], found.visible, labels)
@@ -48,6 +63,7 @@ def concept_accuracies(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabu
         true_hits, found_hits = _collisions(truth), _collisions(found)
         for pair in itertools.combinations(range(len(truth.objects)), 2):
             counts["pairs"] += 1
+            right["collision"] += 0
             if all(label in match for label in pair):
                 frames, guesses = (
                     true_hits.get(frozenset(pair), []),

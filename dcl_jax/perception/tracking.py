@@ -13,6 +13,8 @@ from dcl_jax.perception.occlusion import clarity
 
 NO_DETECTION = -1
 _PATIENCE = 4  # Frames that a track may go unseen if it is young, or was last seen at the border.
+_BRIEF_VISIT = 4  # Detections that suffice where the border or the video's ends explain a short track.
+_BIRTH_SCORE = 0.4  # A weaker detection can continue a track, but not start one.
 _REACH, _REACH_PER_FRAME = 0.5, 0.2  # How far an object may have moved, in its own size.
 _DISTANCE_WEIGHT = 0.2  # Ranks the candidates that do not overlap at all.
 _SAME_LOOKS = 0.72  # More than two attributes in three.
@@ -26,8 +28,7 @@ class TrackingConfig:
     iou_weight: float = 1.0  # Lambda 1.
     appearance_weight: float = 1.8  # Lambda 2.
     birth_cost: float = 0.8  # A link's IoU and appearance terms must beat this, or the detection starts a new track.
-    birth_score: float = 0.4  # A weaker detection can continue a track, but not start one.
-    min_detections: int = 10  # Except at the video's ends, where an object may be seen only briefly.
+    min_detections: int = 10
 
 
 class _Kalman:
@@ -87,14 +88,15 @@ def link(
             track.members.append(index)
             track.votes = track.votes + trust[index] * looks[index]
         for index in np.delete(new, [column for _, column in pairs]):
-            if detections.scores[index] >= config.birth_score:
+            if detections.scores[index] >= _BIRTH_SCORE:
                 tracks.append(_Track([index], trust[index] * looks[index], _Kalman(boxes[index])))
                 alive.append(tracks[-1])
 
     def is_object(members: list[int]) -> bool:
-        interrupted = frames[members[0]] == 0 or frames[members[-1]] == length - 1
-        needed = min(3, length) if interrupted and leaving[members].any() else min(config.min_detections, length)
-        return int(np.sum(detections.scores[members] >= config.birth_score)) >= needed
+        first, last = members[0], members[-1]
+        comes_and_goes = (leaving[first] or frames[first] == 0) and (leaving[last] or frames[last] == length - 1)
+        needed = min(_BRIEF_VISIT if comes_and_goes else config.min_detections, length)
+        return int(np.sum(detections.scores[members] >= _BIRTH_SCORE)) >= needed
 
     if attributes is not None:
         tracks = _join_fragments(tracks, detections, leaving)
@@ -106,7 +108,7 @@ def link(
 
 
 def _join_fragments(tracks: list[_Track], detections: Detections, leaving: Bool[np.ndarray, " D"]) -> list[_Track]:
-    """Joins a track that starts in mid-image to an earlier one that looks the same, and is not seen elsewhere meanwhile."""
+    """Joins a track born in mid-image to an earlier one that looks the same, and is not seen elsewhere meanwhile."""
     frames, boxes = detections.frames, detections.boxes
 
     def likeness(one: _Track, other: _Track) -> float:

@@ -15,7 +15,7 @@ from dcl_jax.formats.questions import VideoQuestions
 from dcl_jax.formats.submissions import Key as QuestionKey
 from dcl_jax.losses import answer_losses, encode_answer
 from dcl_jax.model import ConceptLearner
-from dcl_jax.oracle import label_loss
+from dcl_jax.oracle import label_loss, padded_labels
 from dcl_jax.perception.augmentation import disturb
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.perception.observation import Observation, pad_observation
@@ -26,7 +26,7 @@ from dcl_jax.programs.operators import Conjunction
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import NO_OBJECT, Scene
 from dcl_jax.vocabulary import Vocabulary
-from dcl_visa.task import Batch, Example, Params
+from dcl_visa.task import Batch, Example, Params, Source
 
 OBSERVED_KINDS = ("descriptive", "explanatory")  # The questions that need no dynamics.
 _FILLER = ("objects", "count")
@@ -34,16 +34,13 @@ _FILLER = ("objects", "count")
 
 @dataclasses.dataclass(frozen=True)
 class Supervision:
-    """What one training example holds, and what teaches it."""
+    """What the model learns from."""
 
-    objects: int = 8
-    frames: int = 128
-    crops: int = 12  # Shared among the example's tracks.
-    programs: int = 48
-    conjunction: Conjunction = "product"  # "min" is the paper's.
-    box_noise: float = 1.0  # The scale, in pixels, of the errors added to tracks.
-    consistency: float = 0.1  # The weight of each crop's agreement with its track. It needs no labels.
     programs_per_type: int = 1000  # The annotated programs that the parser learns from.
+    answers_per_example: int = 48
+    crops_per_example: int = 12  # Shared among the video's tracks.
+    conjunction: Conjunction = "product"  # "min" is the paper's.
+    consistency: float = 0.1  # The weight of each crop's agreement with its track. It needs no labels.
     oracle: bool = False  # Also learn from the annotations' attributes and collisions.
 
 
@@ -72,26 +69,32 @@ class ConceptTask:
 
     learner: ConceptLearner
     supervision: Supervision
+    objects: int  # Examples are padded to these sizes.
+    frames: int
+
+    @classmethod
+    def fitting(cls, learner: ConceptLearner, supervision: Supervision, observations: Source) -> "ConceptTask":
+        """A task whose examples have room for every one of the observations."""
+        sizes = [observations[index]["visible"].shape for index in range(len(observations))]
+        return cls(learner, supervision, *np.max([*sizes, (2, 1)], 0).tolist())
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
-        sizes = self.supervision
-        observation = pad_observation(
-            self._vary(_pick(Observation, record), rng), sizes.objects, sizes.frames, sizes.crops
-        )
-        rows = np.zeros(sizes.programs, int)
-        chosen = 1 + rng.permutation(len(record["answers"]) - 1)[: sizes.programs]
+        crops, answers = self.supervision.crops_per_example, self.supervision.answers_per_example
+        observation = pad_observation(self._vary(_pick(Observation, record), rng), self.objects, self.frames, crops)
+        rows = np.zeros(answers, int)
+        chosen = 1 + rng.permutation(len(record["answers"]) - 1)[:answers]
         rows[: len(chosen)] = chosen
         programs = jax.tree.map(lambda array: array[rows], _pick(Program, record))
         example = {"observation": observation, "programs": programs, "answers": record["answers"][rows]}
-        return example | {name: record[name] for name in record if name.endswith("_labels")}
+        return example | (padded_labels(record, self.objects) if self.supervision.oracle else {})
 
     def _vary(self, observation: Any, rng: np.random.Generator) -> Observation:
         """Deals the crops out among the tracks, shakes the boxes, and mirrors half the videos."""
         owners = observation.owners
         order = np.lexsort((rng.random(len(owners)), owners))
         turns = np.arange(len(owners)) - np.searchsorted(owners, owners)
-        picks = order[np.argsort(turns + rng.random(len(owners)))[: self.supervision.crops]]
-        boxes = observation.boxes + self.supervision.box_noise * _box_errors(observation, rng)
+        picks = order[np.argsort(turns + rng.random(len(owners)))[: self.supervision.crops_per_example]]
+        boxes = observation.boxes + _box_errors(observation, rng)
         crops, doubtful, thumbnails = observation.crops[picks], observation.doubtful, observation.thumbnails
         if rng.random() < 0.5:
             swap, width = [2, 1, 0, 3], self.learner.camera.width

@@ -18,7 +18,7 @@ WINDOW = 128  # In the frame's pixels.
 SLACK = 16  # Windows are stored this much larger, and cut anew for each example.
 WINDOWS_PER_VIDEO = 64
 WINDOWS_PER_EXAMPLE = 2
-LABEL_SLOTS = 16
+LABEL_SLOTS = 16  # More objects than fit in a window.
 MIN_SIDE = 4  # A thinner sliver of a box is no object.
 BOX_WEIGHT = 0.2
 

@@ -15,7 +15,7 @@ from dcl_jax.formats.questions import VideoQuestions
 from dcl_jax.metrics import question_accuracies, question_only_baseline
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
-from dcl_jax.perception.scoring import track_accuracies
+from dcl_jax.perception.scoring import label_frames, track_accuracies
 from dcl_jax.perception.tracking import NO_DETECTION, link
 from dcl_jax.predictor import Model
 from dcl_jax.training.split import Split
@@ -44,6 +44,7 @@ def split_results(model: Model, split: Split, training: Sequence[VideoQuestions]
             labels[video.scene_index] = annotation
         if truth := split.records[index]["truth"]:
             true_boxes = np.array(json.loads(truth)["boxes"]) * np.tile(size, 2)
+            true_boxes = true_boxes[:, label_frames(true_boxes.shape[1], int(detections.length))]
             for name, (refined, settings) in TRACKERS.items():
                 tracks = link(
                     detections, attributes if refined else None, dataclasses.replace(tracking, **settings), size

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import json
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,9 +14,8 @@ from dcl_jax.oracle import track_labels
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.detections import Detections
-from dcl_jax.perception.tracking import NO_DETECTION
 from dcl_jax.scene import Scene
-from dcl_jax.tasks.concepts import Supervision, lessons
+from dcl_jax.tasks.concepts import lessons
 from dcl_jax.tasks.detector import cut_windows
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.cache import materialize
@@ -26,7 +24,6 @@ from dcl_visa.task import Source
 from dcl_visa.video import Video
 
 CACHE_VERSION = 1  # Raise it when the code comes to derive other arrays from the same inputs.
-_LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,34 +73,20 @@ class Split:
 
         return self._derive("detections", compute, self._detection_key(perceiver))
 
-    def observations(self, perceiver: Perceiver, supervision: Supervision, refined: bool) -> Source:
+    def observations(self, perceiver: Perceiver, *, refined: bool, oracle: bool) -> Source:
         """Tracks by eq. 1, or if `refined` by eq. 2, with the oracle's labels where it is asked for."""
         stored = self.detections(perceiver)
 
         def compute(index: int) -> Mapping[str, Any]:
             detections = Detections(**stored[index])
-            if detections.length > supervision.frames:
-                raise InputError(
-                    f"{self._name(index)} has {detections.length} frames. Raise config.supervision.frames to hold them."
-                )
-            tracks = perceiver.track(detections, refined)
-            if len(tracks) > supervision.objects:
-                _LOG.warning(
-                    "%s has %d tracks, and only its %d longest are trained on. Raise config.supervision.objects.",
-                    *(self._name(index), len(tracks), supervision.objects),
-                )
-                tracks = tracks[np.argsort((tracks == NO_DETECTION).sum(1))[: supervision.objects]]
-            observation = perceiver.observe(detections, tracks)
-            if not supervision.oracle:
+            observation = perceiver.observe(detections, perceiver.track(detections, refined), self._name(index))
+            if not oracle:
                 return vars(observation)
             if (annotation := self.annotation(index, perceiver.vocabulary)) is None:
                 raise InputError(f"DCL-Oracle needs an annotation for {self._name(index)}. Add it, or drop the oracle.")
-            return vars(observation) | track_labels(
-                observation, annotation, perceiver.config.camera, supervision.objects
-            )
+            return vars(observation) | track_labels(observation, annotation, perceiver.config.camera)
 
-        sizes = supervision.objects, supervision.frames, supervision.oracle
-        key = self._detection_key(perceiver), perceiver.config, sizes, refined and perceiver.params["concepts"]
+        key = self._detection_key(perceiver), perceiver.config, oracle, refined and perceiver.params["concepts"]
         return self._derive("refined tracks" if refined else "tracks", compute, key)
 
     def lessons(self, parser: Parser) -> Source:

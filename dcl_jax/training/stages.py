@@ -8,9 +8,10 @@ from ml_collections import ConfigDict
 
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perceiver import Perceiver
+from dcl_jax.perception.detector import STRIDE
 from dcl_jax.predictor import Model, ModelConfig
 from dcl_jax.tasks.concepts import ConceptTask, Supervision
-from dcl_jax.tasks.detector import DetectorTask
+from dcl_jax.tasks.detector import SLACK, WINDOW, DetectorTask
 from dcl_jax.tasks.parser import ParserTask, parser_examples, parser_words
 from dcl_jax.training.results import split_results
 from dcl_jax.training.split import Merged, Split
@@ -36,6 +37,8 @@ class _Plan:
 
     @classmethod
     def of(cls, config: ConfigDict) -> "_Plan":
+        if not isinstance(config, ConfigDict):
+            raise InputError(f"The config must be a ConfigDict, not {config!r:.40}. Get one from dcl_jax.load_config.")
         values = config.to_dict()
         schedules = {name: Schedule(**fields) for name, fields in values["stages"].items()}
         for name, schedule in schedules.items():
@@ -43,8 +46,25 @@ class _Plan:
         if values["seed"] < 0 or values["data"]["videos"]["train"] == 0:
             raise InputError("config.seed must be at least 0, and config.data.videos.train must not be 0. Change it.")
         model = build_settings(ModelConfig, values["model"], "config.model")
+        _check_ranges(model)
         supervision = build_settings(Supervision, values["supervision"], "config.supervision")
         return cls(model, supervision, schedules, values["seed"])
+
+
+def _check_ranges(model: ModelConfig) -> None:
+    camera, least = model.perception.camera, WINDOW + SLACK
+    sides_fit = all(side % STRIDE == 0 and side >= least for side in (camera.width, camera.height))
+    rules = {
+        f"perception.camera's width and height must be multiples of {STRIDE}, and at least {least}": sides_fit,
+        "perception.camera's distance and focal_length must be above 0": camera.distance * camera.focal_length > 0,
+        "perception.camera.elevation_degrees must be above 0, and at most 90": 0 < camera.elevation_degrees <= 90,
+        "perception.fps must be above 0": model.perception.fps > 0,
+        "parser.min_confidence must be at most 1": model.parser.min_confidence <= 1,
+        "parser.paraphrase_rate must be at most 1": model.parser.paraphrase_rate <= 1,
+    }
+    for rule, holds in rules.items():
+        if not holds:
+            raise InputError(f"config.model.{rule}. Change the setting.")
 
 
 def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, Any]:
@@ -95,8 +115,8 @@ def _fit_model(plan: _Plan, split: Split, folder: epath.Path) -> Model:
     params["detector"] = run("detector", DetectorTask(perceiver().detector), split.windows(perceiver(), plan.seed))
 
     # Stage 1 learns the concepts on tracks linked by overlap. Stage 2 links them again with what it has learned.
-    task = ConceptTask(perceiver().learner, plan.supervision)
     for stage, refined in (("concepts", False), ("refined_concepts", True)):
-        observations = split.observations(perceiver(), plan.supervision, refined)
+        observations = split.observations(perceiver(), refined=refined, oracle=plan.supervision.oracle)
+        task = ConceptTask.fitting(perceiver().learner, plan.supervision, observations)
         params["concepts"] = run(stage, task, Merged((observations, lessons)), params.get("concepts"))
     return Model(config, vocabulary, words, params)

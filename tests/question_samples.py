@@ -1,19 +1,13 @@
-"""Generated questions, and a parser trained on them, for the slow tests."""
+"""Generated questions, for the parser's tests."""
 
 import functools
-import tempfile
 
 import numpy as np
 
 from dcl_jax.formats.questions import parse_video_questions
-from dcl_jax.parser import CHOICE, QUESTION, Parser, ParserConfig
-from dcl_jax.tasks.parser import ParserTask, parser_examples, parser_words
-from dcl_jax.vocabulary import clevrer_vocabulary
+from dcl_jax.parser import CHOICE, QUESTION
 from dcl_visa.data_prep.world.physics import sample_world
 from dcl_visa.data_prep.world.questions import QuestionCounts, ask_about
-from dcl_visa.trainer import Schedule, fit
-
-SCHEDULE = Schedule(steps=1000, batch_size=32, learning_rate=1e-2, weight_decay=0.1)
 
 
 @functools.cache
@@ -25,16 +19,6 @@ def generated_videos(seed, count):
         entry = {"scene_index": index, "video_filename": f"video_{index:05}.mp4", "questions": questions}
         videos.append(parse_video_questions(entry, "generated"))
     return videos
-
-
-@functools.cache
-def trained_parser():
-    config, vocabulary = ParserConfig(), clevrer_vocabulary()
-    examples = parser_examples(generated_videos(seed=0, count=200), vocabulary, per_type=1000, seed=0)
-    words = parser_words(examples, vocabulary)
-    with tempfile.TemporaryDirectory() as workdir:
-        params = fit(ParserTask(config, vocabulary, words), examples, SCHEDULE, workdir=workdir, stage="parser", seed=0)
-    return Parser(config, vocabulary, words, params)
 
 
 def entries(videos):

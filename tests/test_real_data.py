@@ -1,0 +1,74 @@
+"""The packaged weights on real CLEVRER files. Run with -s to see the figures."""
+
+import collections
+
+import pytest
+
+import dcl_jax
+from dcl_jax.formats.scenes import read_scene
+from dcl_jax.perception.scoring import COLLISION_TOLERANCE, concept_accuracies
+
+LABELS = {
+    0: "annotations/annotation_00000.json",
+    1000: "annotations/annotation_01000.json",
+    10000: "annotations/annotation_10000.json",
+    12000: "scenes/sim_12000.json",
+    15000: "scenes/sim_15000.json",
+}
+# Video 1's labels give no positions, so its objects are matched by their attributes.
+VIDEO_1_OBJECTS = ["red rubber cube", "purple metal sphere", "blue rubber cylinder", "gray rubber sphere"]
+VIDEO_1_COLLISIONS = [((0, 1), 17), ((1, 3), 37)]
+
+
+def video(real_data, index):
+    return real_data / "clevrer" / "videos" / f"video_{index:05d}.mp4"
+
+
+def counts_in_video_1(description):
+    names = {item["id"]: "{color} {material} {shape}".format(**item) for item in description["objects"]}
+    right = len(set(names.values()) & set(VIDEO_1_OBJECTS))
+    matched = sum(
+        any(
+            {names[id_] for id_ in hit["object_ids"]} == {VIDEO_1_OBJECTS[index] for index in pair}
+            and abs(hit["frame_id"] - frame) <= COLLISION_TOLERANCE
+            for hit in description["collisions"]
+        )
+        for pair, frame in VIDEO_1_COLLISIONS
+    )
+    return {
+        "objects": len(VIDEO_1_OBJECTS),
+        "objects_right": right,
+        "objects_spurious": len(names) - right,
+        "collisions": len(VIDEO_1_COLLISIONS),
+        "collisions_found": len(description["collisions"]),
+        "collisions_matched": matched,
+    }
+
+
+def test_the_six_labelled_videos(model, real_data):
+    vocabulary = model.perceiver.vocabulary
+    scenes = [
+        (model.encode(video(real_data, index)).scene, read_scene(real_data / "clevrer" / name, vocabulary))
+        for index, name in LABELS.items()
+    ]
+    counts = collections.Counter(concept_accuracies(scenes, vocabulary)["counts"])
+    counts.update(counts_in_video_1(model.describe(video(real_data, 1))))
+    print(dict(counts))
+    assert counts["objects_right"] >= 0.95 * counts["objects"]
+    assert counts["objects_spurious"] <= 1
+    assert 2 * counts["collisions_matched"] >= 0.9 * (counts["collisions"] + counts["collisions_found"])
+
+
+def test_the_first_question_of_clevrer(model, real_data):
+    question = "What is the shape of the object to collide with the purple object?"
+    assert model.ask(video(real_data, 0), question)["answer"] == "sphere"
+
+
+@pytest.mark.slow
+def test_real_questions_on_given_scenes(model, real_data):
+    folder = real_data / "clevrer"
+    results = dcl_jax.evaluate(model, folder / "questions" / "validation_250.json", scenes=folder / "scenes")
+    print(results)
+    assert results["unparsed"] == 0
+    assert results["questions"]["descriptive"]["per_question"] >= 96
+    assert results["questions"]["explanatory"]["per_question"] >= 98
