@@ -203,7 +203,7 @@ def test_scene_files_are_found_at_any_depth_and_only_once(tmp_path):
     saved(tmp_path / "._sim_00001.json", {})
     assert {index: str(path) for index, path in find_scene_files(tmp_path).items()} == jax.tree.map(str, paths)
     saved(tmp_path / "c/annotation_00012.json", ANNOTATION)
-    with pytest.raises(InputError, match="are both scene 12"):
+    with pytest.raises(InputError, match="are for the same video"):
         find_scene_files(tmp_path)
 
 
