@@ -28,7 +28,9 @@ def load_builder(name: str, **kwargs: Any) -> Any:
     try:
         inspect.signature(make).bind(**kwargs)
     except (TypeError, ValueError) as error:
-        raise InputError(f'"{name}" is not a TFDS builder that takes these settings ({error}). Check both.') from None
+        raise InputError(
+            f'"{name}" is not a TFDS builder that takes these settings ({error}). Name one as "module:Class".'
+        ) from None
     # TFDS has no public switch that stops a new builder from looking itself up in Google's bucket.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     if not isinstance(builder := make(**kwargs), tfds.core.DatasetBuilder):
