@@ -7,6 +7,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from dcl_jax.answering import answer_questions
+from dcl_jax.dynamics.routes import UNSEEN_KINDS
 from dcl_jax.formats.layout import JSON_SUFFIXES, find_numbered, walk
 from dcl_jax.formats.questions import VideoQuestions, read_questions
 from dcl_jax.formats.scenes import find_scene_files, read_scene
@@ -72,13 +73,19 @@ def score(
     """Gives tables 1 and 2, and the predictions."""
     vocabulary = model.perceiver.vocabulary
     parsed = asked if stored_programs else model.parser.parse_questions(asked)
-    predictions, problems = answer_questions(parsed, scenes, vocabulary)
+    unseen = [video for video in parsed if any(q.program and q.kind in UNSEEN_KINDS for q in video.questions)]
+    predicted = {
+        video.scene_index: model.dynamics(scenes[video.scene_index], video.video_filename)
+        for video in tqdm(unseen, "predicting", mininterval=1, disable=not unseen)
+    }
+    predictions, problems = answer_questions(parsed, {**scenes, **predicted}, vocabulary)
     wanted = sum(len(q.choices) + (q.kind == "descriptive") for video in asked for q in video.questions)
     results = {
         "videos": len(asked),
         "questions": question_accuracies(asked, predictions),
         "unparsed": wanted - len(predictions),
         "unclear_referents": len(problems),
+        "dynamics": model.dynamics.config.route,
     }
     if labels:
         results["concepts"] = concept_accuracies(((scenes[index], labels[index]) for index in labels), vocabulary)

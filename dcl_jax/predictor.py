@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import weakref
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 from jaxtyping import Int
 
 from dcl_jax.answering import answer_programs
+from dcl_jax.dynamics.outlook import choice_probability, outlook
+from dcl_jax.dynamics.routes import UNSEEN_KINDS, Dynamics, DynamicsConfig
 from dcl_jax.facts import EventKind
 from dcl_jax.formats.layout import JSON_SUFFIXES
 from dcl_jax.formats.proposals import parse_proposals
@@ -17,7 +20,7 @@ from dcl_jax.formats.questions import CORRECT, WRONG
 from dcl_jax.formats.scenes import read_object_ids, read_scene
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.parser import Parser, parameter_shapes
+from dcl_jax.parser.parser import Parse, Parser, parameter_shapes
 from dcl_jax.perceiver import Perceiver, PerceptionConfig
 from dcl_jax.programs.scenes import facts_of
 from dcl_jax.scene import Scene
@@ -28,6 +31,7 @@ from dcl_visa.settings import build_settings
 from dcl_visa.task import Params
 
 MODEL_KIND = "dcl"
+LISTED_PROBABILITY = 0.1  # Without choices, less likely events are left out.
 _EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}
 
 
@@ -35,6 +39,7 @@ _EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", Even
 class ModelConfig:
     perception: PerceptionConfig = dataclasses.field(default_factory=PerceptionConfig)
     parser: ParserConfig = dataclasses.field(default_factory=ParserConfig)
+    dynamics: DynamicsConfig = dataclasses.field(default_factory=DynamicsConfig)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,6 +61,8 @@ class Model:
         self._config, self._vocabulary, self._words, self._params = config, vocabulary, words, params
         self.perceiver = Perceiver(config.perception, vocabulary, params)
         self.parser = Parser(config.parser, vocabulary, words, params["parser"])
+        self.dynamics = Dynamics(config.dynamics, config.perception.camera, vocabulary)
+        self._predicted: weakref.WeakKeyDictionary[EncodedVideo, Scene] = weakref.WeakKeyDictionary()
 
     def save(self, folder: files.PathLike) -> None:
         """Writes a portable model folder."""
@@ -94,19 +101,20 @@ class Model:
         return description
 
     def ask(self, video: EncodedVideo | files.PathLike, question: str, choices: Sequence[str] = ()) -> dict[str, Any]:
-        """Gives `answer`, or a verdict on each of the `choices`, and the `program`. Raises rather than guesses."""
+        """Gives `answer`, or a verdict on each of the `choices`, and the `program`. Raises rather than guesses.
+
+        A question about the future or a removal gives each choice's `probability`, or without choices the `events`.
+        """
         choices = [choices] if isinstance(choices, str) else list(choices)
         asked, *offered = self.parser.parse([question, *choices], [QUESTION, *[CHOICE] * len(choices)])
         if problem := next((parse.problem for parse in (asked, *offered) if parse.problem), None):
             raise InputError(problem)
-        if asked.kind in ("predictive", "counterfactual"):
-            raise InputError(
-                f"{question!r} is a {asked.kind} question, and this model has no dynamics. Ask what is seen."
-            )
-        if asked.needs_choices != bool(choices):
+        if asked.kind not in UNSEEN_KINDS and asked.needs_choices != bool(choices):
             remedy = "needs choices. Give each with --choice" if asked.needs_choices else "takes no choices. Omit them"
             raise InputError(f"The question {question!r} {remedy}.")
         video = video if isinstance(video, EncodedVideo) else self.encode(video)
+        if asked.kind in UNSEEN_KINDS:
+            return self._foresee(video, asked, choices, offered) | {"program": list(asked.program)}
         programs = [choice.program + asked.program for choice in offered] or [asked.program]
         answers = answer_programs(video.scene, programs, self._vocabulary)
         if problem := next((answer.problem for answer in answers if answer.problem), None):
@@ -118,6 +126,32 @@ class Model:
             for text, parse, answer in zip(choices, offered, answers, strict=True)
         ]
         return {"choices": verdicts, "program": list(asked.program)}
+
+    def _foresee(self, video: EncodedVideo, asked: Parse, choices: list[str], offered: list[Parse]) -> dict[str, Any]:
+        if video not in self._predicted:
+            self._predicted[video] = self.dynamics(video.scene, video.name)
+        view = outlook(self._predicted[video], asked.program, self._vocabulary, video.name)
+        if choices:
+            chances = [
+                choice_probability(view, text, parse.program, self._vocabulary, video.name)
+                for text, parse in zip(choices, offered, strict=True)
+            ]
+            verdicts = [
+                {"choice": text, "answer": CORRECT if p > 0.5 else WRONG, "probability": p, "program": [*parse.program]}
+                for text, parse, p in zip(choices, offered, chances, strict=True)
+            ]
+            return {"choices": verdicts}
+        names = [" ".join(looks.values()) for looks in view.facts.objects]
+        events = [
+            {
+                "event": "The {} and the {} collide".format(*(names[index] for index in pair)),
+                "object_ids": sorted(video.object_ids[index] for index in pair),
+                "probability": probability,
+            }
+            for pair, probability in sorted(view.probabilities.items(), key=lambda item: -item[1])
+            if probability >= LISTED_PROBABILITY and view.removed not in pair
+        ]
+        return {"events": events}
 
 
 def load(folder: files.PathLike | None = None) -> Model:

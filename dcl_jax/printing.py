@@ -19,7 +19,7 @@ def format_results(results: Mapping[str, Any]) -> str:
             rows = [[*row, baseline[row[0]]["per_question"]] for row in rows]
             fields.append("question_only")
         parts.append(_table("Table 1: answers, % right", rows, ["type", *(f.replace("_", " ") for f in fields)]))
-        if {"predictive", "counterfactual"} & set(accuracies):
+        if {"predictive", "counterfactual"} & set(accuracies) and results.get("dynamics", "observed") == "observed":
             parts[-1] += "\nThe model has no dynamics: it answers about the unseen from observed collisions alone."
     parts.append(
         f"{results['videos']} videos. Of their questions and choices, {results['unparsed']} had no program, and "
@@ -61,4 +61,10 @@ def format_description(description: Mapping[str, list[dict[str, Any]]]) -> str:
 
 
 def format_reply(reply: Mapping[str, Any]) -> str:
-    return reply.get("answer") or "\n".join(f"{choice['answer']}: {choice['choice']}" for choice in reply["choices"])
+    def chance(item: Mapping[str, Any]) -> str:
+        return f" (probability {item['probability']:.2f})" if "probability" in item else ""
+
+    if "events" in reply:
+        return "\n".join(event["event"] + chance(event) for event in reply["events"]) or "no likely event"
+    lines = (f"{choice['answer']}: {choice['choice']}{chance(choice)}" for choice in reply.get("choices", ()))
+    return reply.get("answer") or "\n".join(lines)

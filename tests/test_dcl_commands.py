@@ -70,6 +70,7 @@ def test_an_empty_floor_has_no_objects(model, tmp_path):
     video = model.encode(tmp_path)
     assert model.describe(video) == {"objects": [], "collisions": [], "entries": [], "exits": []}
     assert model.ask(video, "How many collisions happen?")["answer"] == "0"
+    assert model.ask(video, "What will happen next?")["events"] == []
 
 
 def test_ask_gives_the_generated_answers(run, world, video):
@@ -83,6 +84,45 @@ def test_ask_gives_the_generated_answers(run, world, video):
     assert [(c["choice"], c["answer"]) for c in reply["choices"]] == [
         (c["choice"], c["answer"]) for c in why["choices"]
     ]
+
+
+def test_ask_foresees_as_evaluate_does_and_predicts_once(model, world, annotation, tmp_path, monkeypatch):
+    questions = world / "questions" / "test.json"
+    dcl_jax.evaluate(model, questions, scenes=world / "annotations", predictions=tmp_path / "out.json")
+    submitted = json.loads((tmp_path / "out.json").read_text())[0]["questions"]
+    dynamics, calls = model.dynamics, []
+    monkeypatch.setattr(model, "dynamics", lambda *arguments: calls.append(1) or dynamics(*arguments))
+    video = model.encode(annotation)
+    description = model.describe(video)
+    model.ask(video, COUNT)
+    assert not calls
+    for question, expected in zip(json.loads(questions.read_text())[0]["questions"], submitted, strict=True):
+        if question["question_type"] in ("predictive", "counterfactual"):
+            texts = [choice["choice"] for choice in question["choices"]]
+            verdicts = model.ask(video, question["question"], texts)["choices"]
+            assert [c["answer"] for c in verdicts] == [c["answer"] for c in expected["choices"]]
+            assert all((c["probability"] > 0.5) == (c["answer"] == "correct") for c in verdicts)
+            assert model.ask(video, question["question"], texts[0])["choices"] == verdicts[:1]
+    assert len(calls) == 1 and model.describe(video) == description
+
+
+def test_without_choices_the_events_are_listed(run, model, annotation):
+    video, listed = model.encode(annotation), 0
+    objects = model.describe(video)["objects"]
+    for item in objects:
+        question = "What will happen if the {color} {material} {shape} is removed?".format(**item)
+        for event in model.ask(video, question)["events"]:
+            listed += 1
+            assert item["id"] not in event["object_ids"]
+            assert model.ask(video, question, event["event"])["choices"][0]["probability"] == event["probability"]
+            line = f"{event['event']} (probability {event['probability']:.2f})"
+            assert listed > 1 or line in run("ask", annotation, question)[1]
+    assert listed and run("ask", annotation, "What will happen next?")[0] == 0
+    with pytest.raises(dcl_jax.InputError, match="Only collisions"):
+        model.ask(video, "What will happen next?", "the presence of the {color} {material} {shape}".format(**item))
+    colors = {"gray", "red", "blue", "green", "brown", "cyan", "purple", "yellow"} - {o["color"] for o in objects}
+    with pytest.raises(dcl_jax.InputError, match="is absent"):
+        model.ask(video, f"What will happen if the {min(colors)} object is removed?")
 
 
 def test_predictions_need_the_videos_and_no_labels(run, world, tmp_path):
@@ -135,7 +175,7 @@ BAD_INPUT = {
     "is ambiguous": ["ask", "scene.json", "What color is the object to collide with the object?"],
     "needs choices": ["ask", "good.mp4", "Which of the following is responsible for the cube's exit?"],
     "takes no choices": ["ask", "good.mp4", COUNT, "--choice", "the presence of the cube"],
-    "no dynamics": ["ask", "good.mp4", "What will happen next?", "--choice", "The cube and the sphere collide"],
+    '"the object" is ambiguous': ["ask", "scene.json", "What will happen if the object is removed?"],
     "no video for video_15000": ["evaluate", "--questions", "test.json", "--videos", ".", "--predictions", "out.json"],
     "or the questions": ["evaluate", "--questions", "test.json", "--videos", ".", "--predictions", "test.json"],
     "unrecognized arguments": ["describe", "good.mp4", "--config.seed=1"],
