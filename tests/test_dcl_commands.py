@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import statistics
 import subprocess
 import sys
 
@@ -123,6 +124,9 @@ def test_without_choices_the_events_are_listed(run, model, annotation):
     colors = {"gray", "red", "blue", "green", "brown", "cyan", "purple", "yellow"} - {o["color"] for o in objects}
     with pytest.raises(dcl_jax.InputError, match="is absent"):
         model.ask(video, f"What will happen if the {min(colors)} object is removed?")
+    shared = statistics.mode(item["material"] for item in objects)
+    with pytest.raises(dcl_jax.InputError, match="is ambiguous"):
+        model.ask(video, f"What will happen if the {shared} object is removed?")
 
 
 def test_predictions_need_the_videos_and_no_labels(run, world, tmp_path):
@@ -175,7 +179,6 @@ BAD_INPUT = {
     "is ambiguous": ["ask", "scene.json", "What color is the object to collide with the object?"],
     "needs choices": ["ask", "good.mp4", "Which of the following is responsible for the cube's exit?"],
     "takes no choices": ["ask", "good.mp4", COUNT, "--choice", "the presence of the cube"],
-    '"the object" is ambiguous': ["ask", "scene.json", "What will happen if the object is removed?"],
     "no video for video_15000": ["evaluate", "--questions", "test.json", "--videos", ".", "--predictions", "out.json"],
     "or the questions": ["evaluate", "--questions", "test.json", "--videos", ".", "--predictions", "test.json"],
     "unrecognized arguments": ["describe", "good.mp4", "--config.seed=1"],

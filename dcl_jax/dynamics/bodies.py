@@ -30,7 +30,7 @@ class Physics:
     drag_spread: float = 0.1  # Of logarithms, as is that of mass.
     mass_spread: float = 0.2
     restitution_spread: float = 0.08
-    twist_spread: float = 0.3  # Radians.
+    twist_spread: float = 0.25  # Radians.
 
 
 class Bodies(NamedTuple):

@@ -29,7 +29,7 @@ class Noise:
     offset_pixels: float = 1.0  # Shared by all frames of a track.
     acceleration: float = 5e-5  # What the laws of free motion leave unexplained.
     bend: float = 2e-4  # The scale of heavy tails on that.
-    slip: float = 1e-3  # The same for steps in position alone, as when a tracker corrects itself.
+    slip: float = 4e-3  # The same for steps in position alone, as when a tracker corrects itself.
     impact: float = 0.03  # Of the change of velocity in a collision.
     impact_frames: float = 1.2  # Of a collision's frame.
     jump: float = 0.003  # Of a collision's measured change of velocity.

@@ -26,8 +26,8 @@ SAME_COLLISION = 15  # A pair's contacts within this many frames are one event.
 class Calibration:
     """Platt scaling of the share of an ensemble in which a pair collides."""
 
-    slope: float = 1.0
-    even_share: float = 0.5  # The share that means a probability of one half.
+    slope: float = 1.25
+    even_share: float = 0.46  # The share that means a probability of one half.
 
     def logits(self, happens: Bool[np.ndarray, "members ..."]) -> Float[np.ndarray, "..."]:
         members, prior = len(happens), 0.5
@@ -45,8 +45,7 @@ class DynamicsConfig:
     splice: bool = True
     future_frames: int = 60
     repeat_penalty: float = 3.0  # Taken from the logit of a future collision of a pair that has collided.
-    future: Calibration = dataclasses.field(default_factory=Calibration)
-    counterfactual: Calibration = dataclasses.field(default_factory=Calibration)
+    calibration: Calibration = dataclasses.field(default_factory=Calibration)
     rigid: RigidConfig = dataclasses.field(default_factory=RigidConfig)
 
 
@@ -79,7 +78,7 @@ class Dynamics:
         kept, contacts = map(np.asarray, simulator(scene, slots, end, last, config.splice))
         runs = np.full(len(counterfactual), -1)  # Removing an object that has no track gives the factual run.
         runs[slots] = np.arange(len(slots))
-        logits = config.counterfactual.logits(kept | (contacts < NEVER))[runs]
+        logits = config.calibration.logits(kept | (contacts < NEVER))[runs]
         pairs = np.sort(slots[pair_slots(len(slots))])
         possible = (pairs != np.arange(len(runs))[:, None, None]).all(-1) & np.asarray(scene.present)[:, None]
         for one, other in (pairs.T, pairs.T[::-1]):
@@ -99,7 +98,7 @@ class Dynamics:
             "kinds": np.full(len(pairs), EventKind.COLLISION),
             "objects": pairs,
             "frames": np.maximum(typical, end + 1).astype(int),
-            "logits": self.config.future.logits(happens) - self.config.repeat_penalty * theirs.any(-1),
+            "logits": self.config.calibration.logits(happens) - self.config.repeat_penalty * theirs.any(-1),
         }
         return Events(**fields)
 
