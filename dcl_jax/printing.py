@@ -19,7 +19,7 @@ def format_results(results: Mapping[str, Any]) -> str:
             rows = [[*row, baseline[row[0]]["per_question"]] for row in rows]
             fields.append("question_only")
         parts.append(_table("Table 1: answers, % right", rows, ["type", *(f.replace("_", " ") for f in fields)]))
-        if {"predictive", "counterfactual"} & set(accuracies) and results.get("dynamics", "observed") == "observed":
+        if {"predictive", "counterfactual"} & set(accuracies) and results["dynamics"] == "observed":
             parts[-1] += "\nThe model has no dynamics: it answers about the unseen from observed collisions alone."
     parts.append(
         f"{results['videos']} videos. Of their questions and choices, {results['unparsed']} had no program, and "

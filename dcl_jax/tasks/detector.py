@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -55,7 +55,8 @@ class DetectorTask:
 
     def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
         def losses_of(example: Example, key: Key[Array, ""]) -> dict[str, Float[Array, ""]]:
-            logits, boxes = self.detector.apply({"params": params}, disturb(key, example["images"]))
+            images = disturb(key, example["images"])
+            logits, boxes = cast(tuple[Array, Array], self.detector.apply({"params": params}, images))
             heat, box = (loss.mean() for loss in jax.vmap(detection_losses)(logits, boxes, example["labels"]))
             return {"loss": heat + BOX_WEIGHT * box, "heat_loss": heat, "box_loss": box}
 
