@@ -73,7 +73,7 @@ def test_the_sharpest_jolt_is_at_the_impact():
     assert kinematics.jolts(measured, np.array([[0, 1]])).argmax() == 30
 
 
-@pytest.mark.parametrize("config", [DEFAULT, PAPER], ids=["default", "paper"])
+@pytest.mark.parametrize("config", [DEFAULT, pytest.param(PAPER, marks=pytest.mark.slow)], ids=["default", "paper"])
 def test_padding_and_the_order_of_objects_change_nothing(config):
     learner = ConceptLearner(config, VOCABULARY, Camera())
     plain = observation_of(IMPACT, thumbnails=2 * config.frame_features)
@@ -116,12 +116,14 @@ def batch_of(task, paths):
     return stack([task.example(record, np.random.default_rng(0))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paths", [[], IMPACT[:1], [IMPACT[0], path((400, 40), (400, 40), range(60))]])
 def test_gradients_are_finite_with_no_object_one_object_and_no_collision(paths):
     task, gradient = gradient_function()
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient(batch_of(task, paths))))
 
 
+@pytest.mark.slow
 def test_answers_reach_every_concept_and_the_pixels():
     task, gradient = gradient_function()
     gradients = gradient(batch_of(task, IMPACT))
