@@ -13,7 +13,9 @@ from scipy.special import expit
 
 from dcl_jax.camera import Camera
 from dcl_jax.dynamics import bodies, fitting
+from dcl_jax.dynamics.forecast import Forecast
 from dcl_jax.dynamics.splice import Outcome, Record, roll_out_all
+from dcl_jax.dynamics.votes import Calibration, count_votes
 from dcl_jax.programs.scenes import LIMITS
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import EventKind, Scene
@@ -33,6 +35,7 @@ class RigidConfig:
     angular: tuple[str, ...] = ("cube",)  # And of those with a square footprint.
     physics: bodies.Physics = dataclasses.field(default_factory=bodies.Physics)
     noise: fitting.Noise = dataclasses.field(default_factory=fitting.Noise)
+    calibration: Calibration = dataclasses.field(default_factory=Calibration)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +44,7 @@ class RigidBodies:
     camera: Camera
     vocabulary: Vocabulary
 
-    def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Outcome:
+    def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
         count = next(size for size in _SLOTS if size >= len(slots))
         length = max(_MIN_FRAMES, 1 << end.bit_length()) + 64 * -(-(last - end) // 64)
         evidence = self._evidence(scene, slots, end, count, length)
@@ -51,7 +54,8 @@ class RigidBodies:
         draws, config = _draws(self.config.members, length, count), self.config
         outcome = _simulate(evidence, exists, entries, draws, config.physics, config.noise, splice)
         runs, used = np.r_[: len(slots), count], pair_slots(count)[:, 1] < len(slots)
-        return Outcome(*(part[:, runs][..., used] for part in jax.device_get(outcome)))
+        outcome = Outcome(*(part[:, runs][..., used] for part in jax.device_get(outcome)))
+        return count_votes(outcome, scene.events, slots[pair_slots(len(slots))], last, config.calibration)
 
     def _evidence(
         self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, count: int, length: int
@@ -130,7 +134,7 @@ def _simulate(
     def member(own: fitting.Draws, doubt: Float[Array, ""]) -> Outcome:
         states = fitting.sample_states(problem, evidence, noise, own)
         step = functools.partial(bodies.step, physics, fitting.sample_bodies(states, evidence, physics, noise, own))
-        return roll_out_all(step, Record(states, exists, chances > doubt, entries, evidence.end), splice)
+        return roll_out_all(step, Record(states, exists, chances > doubt, entries, evidence.end), splice)[0]
 
     # An observed collision is believed by a share of the members that equals its probability.
     members = len(draws.bodies)

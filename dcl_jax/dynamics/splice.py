@@ -1,6 +1,7 @@
 """Rollouts with the causal splice: an object keeps to its observed track until a removal can reach it.
 
-It serves any model whose state has a column for each object. The axis P is in the order of `pair_slots`.
+It serves any model whose state is a tree of arrays with the objects on their last axis. A frame here is one of the
+model's steps. The axis P is in the order of `pair_slots`.
 """
 
 from collections.abc import Callable
@@ -9,12 +10,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from dcl_jax.programs.tables import pair_slots
 
 # From a state and the pairs that may touch, to the next frame's state and the pairs that collide.
-Step = Callable[[Float[Array, "F N"], Bool[Array, " P"]], tuple[Float[Array, "F N"], Bool[Array, " P"]]]
+Step = Callable[[PyTree, Bool[Array, " P"]], tuple[PyTree, Bool[Array, " P"]]]
 
 LEAD = 4  # A track bends this many frames before and after its collision, since neither is exactly known.
 NEVER = 1 << 30
@@ -23,7 +24,7 @@ NEVER = 1 << 30
 class Record(NamedTuple):
     """What was observed. The axis T runs on past the video, and its frames there are never followed."""
 
-    states: Float[Array, "T F N"]
+    states: PyTree[Float[Array, "T ... N"]]
     exists: Bool[Array, "T N"]  # In view or not. False for padding, and after the last frame to predict.
     collides: Bool[Array, "T P"]
     entries: Int[Array, " N"]  # Each object's first frame in view.
@@ -35,13 +36,20 @@ class Outcome(NamedTuple):
     first_contact: Int[Array, "*runs P"]  # The frame of the pair's first predicted collision, or NEVER.
 
 
+class Trace(NamedTuple):
+    states: PyTree[Float[Array, "..."]]  # What the model made of each frame's next one.
+    free: Bool[Array, "*runs T N"]  # That next state is used, and not the observed one.
+
+
 def incidence(count: int) -> Float[np.ndarray, "N P"]:
     """Each pair's column is -1 at its first object and 1 at its second."""
     first, second = np.eye(count, dtype=np.float32)[pair_slots(count).T]
     return (second - first).T
 
 
-def roll_out(step: Step, record: Record, removed: Bool[Array, " N"], splice: bool | Bool[Array, ""]) -> Outcome:
+def roll_out(
+    step: Step, record: Record, removed: Bool[Array, " N"], splice: bool | Bool[Array, ""], lead: int
+) -> tuple[Outcome, Trace]:
     """Without the splice, a removal has every object predicted from just after its entry."""
     frames, belongs = jnp.arange(len(record.exists)), abs(incidence(len(removed)))
 
@@ -51,32 +59,37 @@ def roll_out(step: Step, record: Record, removed: Bool[Array, " N"], splice: boo
     def objects_in(pairs: Bool[Array, "... P"]) -> Bool[Array, "... N"]:
         return pairs.astype(float) @ belongs.T > 0
 
-    coming = jnp.pad(record.collides, ((LEAD, LEAD), (0, 0)))
-    starting = coming[2 * LEAD :] | (frames == 0)[:, None] & record.collides[:LEAD].any(0)
-    bending = jnp.stack([coming[shift : shift + len(frames)] for shift in range(LEAD, 2 * LEAD + 1)]).any(0)
+    coming = jnp.pad(record.collides, ((lead, lead), (0, 0)))
+    starting = coming[2 * lead :] | (frames == 0)[:, None] & record.collides[:lead].any(0)
+    bending = jnp.stack([coming[shift : shift + len(frames)] for shift in range(lead, 2 * lead + 1)]).any(0)
     # The video may end before it shows how a collision turns out.
-    unfinished = objects_in(starting) & (frames + 2 * LEAD > record.end)[:, None]
-    deadlines = jnp.where(splice | ~removed.any(), record.end, jnp.minimum(record.entries + LEAD, record.end))
+    unfinished = objects_in(starting) & (frames + 2 * lead > record.end)[:, None]
+    deadlines = jnp.where(splice | ~removed.any(), record.end, jnp.minimum(record.entries + lead, record.end))
     released = unfinished | (frames[:, None] >= deadlines)
     others = ~pairs_with(removed)
 
-    def advance(carry: tuple[Array, Array, Outcome], now: tuple[Array, ...]) -> tuple[tuple, None]:
+    def advance(carry: tuple[Array, Array, Outcome], now: tuple[Array, ...]) -> tuple[tuple, Trace]:
         state, free, outcome = carry
         frame, observed, exists, starts, bends, release = now
-        state = jnp.where(free, state, observed)
+        state = jax.tree.map(lambda own, seen: jnp.where(free, own, seen), state, observed)
         disturbed = pairs_with(free)
         kept = outcome.kept | starts & ~disturbed
         free |= release | objects_in(bends & disturbed)  # Its partner will not be where it was seen.
         state, hits = step(state, others & exists & pairs_with(free))
         first_contact = jnp.minimum(outcome.first_contact, jnp.where(hits, frame + 1, NEVER))
-        return (state, free | objects_in(hits), Outcome(kept, first_contact)), None
+        free |= objects_in(hits)
+        return (state, free, Outcome(kept, first_contact)), Trace(state, free)
 
-    start = record.states[0], removed, Outcome(jnp.zeros_like(others), jnp.full(others.shape, NEVER))
+    first = jax.tree.map(lambda states: states[0], record.states)
+    start = first, removed, Outcome(jnp.zeros_like(others), jnp.full(others.shape, NEVER))
     inputs = frames, record.states, ~pairs_with(~record.exists), starting, bending, released
-    return jax.lax.scan(advance, start, inputs)[0][2]
+    (_, _, outcome), trace = jax.lax.scan(advance, start, inputs)
+    return outcome, trace
 
 
-def roll_out_all(step: Step, record: Record, splice: bool | Bool[Array, ""]) -> Outcome:
+def roll_out_all(step: Step, record: Record, splice: bool | Bool[Array, ""], lead: int = LEAD) -> tuple[Outcome, Trace]:
     """The run without each object in turn, and then the factual run."""
     count = len(record.entries)
-    return jax.vmap(lambda removed: roll_out(step, record, removed, splice))(jnp.eye(count + 1, count, dtype=bool))
+    return jax.vmap(lambda removed: roll_out(step, record, removed, splice, lead))(
+        jnp.eye(count + 1, count, dtype=bool)
+    )
