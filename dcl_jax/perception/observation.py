@@ -11,6 +11,7 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.occlusion import clarity, covered_edges, whole_boxes
 from dcl_jax.perception.tracking import NO_DETECTION
 from dcl_jax.scene import NO_OBJECT
+from dcl_visa.padding import pad_to
 
 
 class Observation(struct.PyTreeNode):
@@ -63,15 +64,10 @@ def _quantiles(weights: Float[np.ndarray, " T"], count: int) -> Int[np.ndarray, 
 
 
 def pad_observation(observation: Observation, objects: int, frames: int, crops: int) -> Observation:
-    def pad(array: Any, *sizes: int, value: float = 0) -> Any:
-        padded = np.full(sizes + array.shape[len(sizes) :], value, array.dtype)
-        padded[tuple(map(slice, array.shape))] = array
-        return padded
-
     return observation.replace(
-        boxes=pad(observation.boxes, objects, frames),
-        visible=pad(observation.visible, objects, frames),
-        doubtful=pad(observation.doubtful, objects, frames),
-        crops=pad(observation.crops, crops),
-        owners=pad(observation.owners, crops, value=NO_OBJECT),
+        boxes=pad_to(observation.boxes, objects, frames),
+        visible=pad_to(observation.visible, objects, frames),
+        doubtful=pad_to(observation.doubtful, objects, frames),
+        crops=pad_to(observation.crops, crops),
+        owners=pad_to(observation.owners, crops, value=NO_OBJECT),
     )

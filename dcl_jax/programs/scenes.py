@@ -12,6 +12,7 @@ from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
+from dcl_visa.padding import pad_to
 
 
 class Sizes(NamedTuple):
@@ -102,26 +103,20 @@ def pad_scene(scene: Scene, sizes: Sizes) -> Scene:
             raise InputError(f"The scene has {size} {name}, over the limit of {limit}. Use a shorter or simpler video.")
     n, t, e = sizes
 
-    def pad(array: Any, leading: tuple[int, ...], value: float) -> Any:
-        array = np.asarray(array)
-        padded = np.full(leading + array.shape[len(leading) :], value, array.dtype)
-        padded[tuple(map(slice, array.shape))] = array
-        return padded
-
     events = scene.events
     return Scene(
-        present=pad(scene.present, (n,), False),
-        attributes=pad(scene.attributes, (n,), -CERTAIN),
-        centers=pad(scene.centers, (n, t), 0),
-        visible=pad(scene.visible, (n, t), False),
-        motion=pad(scene.motion, (n, t), -CERTAIN),
+        present=pad_to(scene.present, n),
+        attributes=pad_to(scene.attributes, n, value=-CERTAIN),
+        centers=pad_to(scene.centers, n, t),
+        visible=pad_to(scene.visible, n, t),
+        motion=pad_to(scene.motion, n, t, value=-CERTAIN),
         events=Events(
-            kinds=pad(events.kinds, (e,), EventKind.COLLISION),
-            objects=pad(events.objects, (e,), NO_OBJECT),
-            frames=pad(events.frames, (e,), 0),
-            logits=pad(events.logits, (e,), -CERTAIN),
+            kinds=pad_to(events.kinds, e, value=EventKind.COLLISION),
+            objects=pad_to(events.objects, e, value=NO_OBJECT),
+            frames=pad_to(events.frames, e),
+            logits=pad_to(events.logits, e, value=-CERTAIN),
         ),
-        counterfactual=pad(scene.counterfactual, (n, n, n), -CERTAIN),
+        counterfactual=pad_to(scene.counterfactual, n, n, n, value=-CERTAIN),
     )
 
 

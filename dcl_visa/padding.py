@@ -1,0 +1,13 @@
+"""Pads arrays on the host, so that compiled code sees few shapes."""
+
+from typing import Any
+
+import numpy as np
+
+
+def pad_to(array: Any, *sizes: int, value: float = 0) -> Any:
+    """Grows the leading axes to `sizes`."""
+    array = np.asarray(array)
+    padded = np.full(sizes + array.shape[len(sizes) :], value, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
