@@ -1,6 +1,5 @@
 """The rigid bodies, the splice, and the scenes that they predict."""
 
-import dataclasses
 import functools
 
 import jax
@@ -10,7 +9,10 @@ import pytest
 
 from dcl_jax.camera import Camera
 from dcl_jax.dynamics import bodies
+from dcl_jax.dynamics.rigid import RigidConfig
 from dcl_jax.dynamics.routes import MAX_FRAMES, Dynamics, DynamicsConfig
+from dcl_jax.dynamics.splice import NEVER
+from dcl_jax.dynamics.votes import Votes, count_votes
 from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.programs.scenes import Sizes, facts_of, pad_scene, scene_of
 from dcl_jax.programs.tables import pair_slots
@@ -47,11 +49,11 @@ def truth():
     return states, {tuple(pair_slots(6)[p].tolist()): t + 1 for t, p in np.argwhere(hits)[::-1].tolist()}
 
 
-def observe(truth, length=128):
+def observe(truth, length=128, noise=0.7):
     states, collisions = truth
     points = np.pad(states[:length, :2].transpose(2, 0, 1), ((0, 0), (0, 0), (0, 1)), constant_values=0.2)
     visible = CAMERA.sees(points, 0.2)
-    pixels = CAMERA.project(points) + np.random.default_rng(0).normal(0, 0.7, (6, length, 2))
+    pixels = CAMERA.project(points) + np.random.default_rng(0).normal(0, noise, (6, length, 2))
     events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), length - 1)]
     events += [Event(EventKind.COLLISION, pair, frame) for pair, frame in collisions.items() if frame < length]
     objects = [{"color": "red", "material": "metal", "shape": "sphere"}] * 6
@@ -133,6 +135,59 @@ def test_order_and_padding_change_nothing(truth):
     assert {tuple(sorted(order[list(pair)])): row for pair, row in future(result).items()} == future(expected)
 
 
+def test_a_modelled_track_that_corrects_itself_is_mended_back_to_its_start():
+    # The striker heads for the target, but its given track veers off, and steps back only at frame 40.
+    start = np.array([[0, -2.3, 0, 0.045], [0.3, 0.4, 0, 0], [0, 1.1, 0, 0], *[[-k, 0, 0, 0] for k in (2, 3, 4)]]).T
+    states, hits = map(np.array, simulate(bodies.Physics(), np.ones(6), start.astype(np.float32), 128))
+    states[:40, 0, STRIKER] += 0.012 * np.arange(40)
+    scene = observe((states, {(STRIKER, BLOCKER): int(hits[:, 0].argmax()) + 1}), noise=0)
+    # Without the splice, the run starts on the stretch that veers.
+    assert (STRIKER, TARGET) in removals(predict(scene, splice=False))[BLOCKER]
+
+
+def test_an_object_seen_once_is_not_taken_to_rest(truth):
+    scene = observe(truth)
+    visible = np.array(scene.visible)
+    visible[LATE, :-1] = False
+    frame, _ = future(predict(scene.replace(visible=visible)))[LATE, WAITING]
+    assert frame < 185  # The last frame stands in where no member has the pair collide.
+
+
+def ballot(hits, gap=0.5):
+    """Three objects, whose first pair collides in `hits` of 32 members and else misses by `gap`, in every run."""
+    contacts, gaps = np.full((32, 4, 3), NEVER), np.full((32, 4, 3), 9.0)
+    contacts[:hits, :, 0], gaps[hits:, :, 0] = 150, gap
+    return Votes(np.zeros((32, 4, 3), bool), contacts, gaps)
+
+
+def test_staging_favours_a_launched_object_unless_a_removal_reaches_it():
+    votes, launched, never = ballot(12), np.array([True, False, False]), np.full(3, -NEVER)
+    votes.gaps[:, 2, 0] += 0.01
+    staged, plain = (count_votes(votes, never, launched, 185, flag) for flag in (True, False))
+    assert plain.future[0] < 0 < staged.future[0] == staged.ever[-1, 0] and staged.frames[0] == 150
+    assert staged.ever[2, 0] == plain.ever[2, 0]
+    assert count_votes(ballot(12, gap=5.0), never, launched, 185, False).future[0] < plain.future[0]
+
+
+def test_a_pair_collides_again_only_where_scenes_are_not_staged():
+    def again(frame, staged):
+        return count_votes(ballot(32), np.array([frame, -NEVER, -NEVER]), np.ones(3, bool), 185, staged).future[0] > 0
+
+    assert again(60, staged=False) and not again(60, staged=True) and not again(140, staged=False)
+
+
+@pytest.mark.parametrize("length", [1, 2, 9])
+def test_a_video_of_a_few_frames_gets_finite_logits(truth, length):
+    scene = predict(observe(truth, length))
+    assert np.isfinite(scene.counterfactual).all() and np.isfinite(scene.events.logits).all()
+
+
+@pytest.mark.parametrize("settings", [{"tracking_noise": 0.0}, {"physics": bodies.Physics(radius=0.0)}])
+def test_a_setting_that_is_divided_by_cannot_be_zero(settings):
+    with pytest.raises(InputError, match="above 0"):
+        RigidConfig(**settings)
+
+
 def test_the_observed_route_predicts_nothing(truth):
     scene = predict(observe(truth), route="observed")
     seen = {pair for pair, frame in truth[1].items() if frame < 128}
@@ -145,4 +200,4 @@ def test_a_long_scene_and_an_unknown_concept_are_refused(truth):
     with pytest.raises(InputError, match="over the dynamics' limit"):
         predict(scene.replace(events=scene.events.replace(frames=frames)))
     with pytest.raises(InputError, match="'ball'"):
-        predict(scene, rigid=dataclasses.replace(DynamicsConfig().rigid, rolling=("ball",)))
+        predict(scene, rigid=RigidConfig(rolling=("ball",)))

@@ -17,7 +17,7 @@ MAX_DRAG_SPEED = 0.2  # Keeps quadratic drag finite when a track is extended bac
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Physics:
-    """CLEVRER's constants. A spread is the standard deviation among bodies, before any impact is seen."""
+    """The defaults are CLEVRER's."""
 
     radius: float = 0.2
     linear_drag: float = 0.00111
@@ -26,11 +26,7 @@ class Physics:
     restitution: float = 0.5  # It grows from 0 to this as the closing speed goes from `dead_speed` to `lively_speed`.
     dead_speed: float = 0.02
     lively_speed: float = 0.065
-    radius_spread: float = 0.01
-    drag_spread: float = 0.1  # Of logarithms, as is that of mass.
-    mass_spread: float = 0.2
-    restitution_spread: float = 0.08
-    twist_spread: float = 0.25  # Radians.
+    mass_spread: float = 0.2  # The standard deviation of the logarithm among bodies, before any impact is seen.
 
 
 class Bodies(NamedTuple):

@@ -14,8 +14,8 @@ from scipy.special import expit
 from dcl_jax.camera import Camera
 from dcl_jax.dynamics import bodies, fitting
 from dcl_jax.dynamics.forecast import Forecast
-from dcl_jax.dynamics.splice import Outcome, Record, roll_out_all
-from dcl_jax.dynamics.votes import Calibration, count_votes
+from dcl_jax.dynamics.splice import NEVER, Record, incidence, roll_out_all
+from dcl_jax.dynamics.votes import Votes, count_votes
 from dcl_jax.programs.scenes import LIMITS
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import EventKind, Scene
@@ -26,6 +26,11 @@ from dcl_visa.errors import InputError
 _SLOTS, _MIN_FRAMES = (6, 10, 16, LIMITS.objects), 128
 _LOOK_BACK = 60  # An object takes part from this many frames before it comes into view.
 _COVERED = 2.4  # Centres nearer than this many radii in the image belong to boxes that overlap.
+_COVERED_NOISE = 3.5  # Such a centre, or one at the border, is this many times noisier.
+_IMPACT_FRAMES = 1.2  # The standard deviation of a collision's frame.
+_MODELLED_JITTER = 0.1  # Tracks that jitter by fewer pixels come from a simulator and not from a detector.
+_MODELLED_NOISE = 0.3  # Their noise in pixels, covered or not.
+_FAR = 10.0  # The distance of a pair that is never predicted.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +39,13 @@ class RigidConfig:
     rolling: tuple[str, ...] = ("sphere",)  # The concepts of bodies that feel no ground friction.
     angular: tuple[str, ...] = ("cube",)  # And of those with a square footprint.
     physics: bodies.Physics = dataclasses.field(default_factory=bodies.Physics)
-    noise: fitting.Noise = dataclasses.field(default_factory=fitting.Noise)
-    calibration: Calibration = dataclasses.field(default_factory=Calibration)
+    tracking_noise: float = 0.7  # The standard deviation, in pixels, of a detected centre in full view.
+    staged: bool = True  # As in CLEVRER, what is launched is aimed at something, and no pair collides twice.
+
+    def __post_init__(self) -> None:
+        for name, value in (("tracking_noise", self.tracking_noise), ("physics.radius", self.physics.radius)):
+            if value <= 0:
+                raise InputError(f"The dynamics' rigid.{name} cannot be {value}. Make it a number above 0.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,19 +58,22 @@ class RigidBodies:
         count = next(size for size in _SLOTS if size >= len(slots))
         length = max(_MIN_FRAMES, 1 << end.bit_length()) + 64 * -(-(last - end) // 64)
         evidence = self._evidence(scene, slots, end, count, length)
-        seen = np.asarray(evidence.variances[0]) < fitting.UNSEEN
-        frames, entries = np.arange(length)[:, None], seen.argmax(0)
-        exists = seen.any(0) & (frames >= entries - _LOOK_BACK) & (frames < last)
-        draws, config = _draws(self.config.members, length, count), self.config
-        outcome = _simulate(evidence, exists, entries, draws, config.physics, config.noise, splice)
+        frames = np.arange(length)[:, None]
+        exists = (
+            (np.arange(count) < len(slots)) & (frames >= np.asarray(evidence.entries) - _LOOK_BACK) & (frames < last)
+        )
+        votes = _simulate(evidence, exists, _draws(self.config.members, length, count), self.config.physics, splice)
         runs, used = np.r_[: len(slots), count], pair_slots(count)[:, 1] < len(slots)
-        outcome = Outcome(*(part[:, runs][..., used] for part in jax.device_get(outcome)))
-        return count_votes(outcome, scene.events, slots[pair_slots(len(slots))], last, config.calibration)
+        votes = Votes(*(part[:, runs][..., used] for part in jax.device_get(votes)))
+        first, second = pair_slots(len(slots)).T
+        latest = np.where(np.asarray(evidence.collisions)[:, first, second] > 0.5, frames, -NEVER).max(0)
+        launched = _launched(evidence, self.config.physics.radius)[: len(slots)]
+        return count_votes(votes, latest, launched, last, self.config.staged)
 
     def _evidence(
         self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, count: int, length: int
     ) -> fitting.Evidence:
-        camera, radius, noise = self.camera, self.config.physics.radius, self.config.noise
+        camera, radius = self.camera, self.config.physics.radius
         pixels = np.asarray(scene.centers)[slots, : end + 1] * camera.size
         visible = np.asarray(scene.visible)[slots, : end + 1]
         points = camera.lift(pixels, radius)
@@ -70,7 +83,9 @@ class RigidBodies:
         radii = radius * camera.focal_length / camera.depth(points)
         near = np.linalg.norm(pixels[:, None] - pixels, axis=-1) < _COVERED * (radii[:, None] + radii) / 2
         covered = ((near & visible).sum(1) > 1) | (np.minimum(pixels, camera.size - pixels).min(-1) < radii)
-        deviations = pixel * np.where(covered, noise.covered_pixels, noise.pixels)[..., None]
+        modelled = _jitter(pixels, visible) < _MODELLED_JITTER
+        noise = _MODELLED_NOISE if modelled else self.config.tracking_noise
+        deviations = pixel * noise * np.where(covered & ~modelled, _COVERED_NOISE, 1)[..., None]
 
         collisions = np.zeros((length, count, count), np.float32)
         events, rank = scene.events, {slot: index for index, slot in enumerate(slots.tolist())}
@@ -79,7 +94,7 @@ class RigidBodies:
                 one, other = (rank[slot] for slot in pair.tolist())
                 chance = max(collisions[frame, one, other], expit(logit))
                 collisions[frame, one, other] = collisions[frame, other, one] = chance
-        impacts = gaussian_filter1d(collisions.max(-1), max(noise.impact_frames, 0.1), axis=0, mode="constant")
+        impacts = gaussian_filter1d(collisions.max(-1), _IMPACT_FRAMES, axis=0, mode="constant")
 
         def pad(values: Any, *shape: int, fill: float = 0) -> Any:
             padded = np.full(shape, fill, bool if values.dtype == bool else np.float32)
@@ -97,7 +112,10 @@ class RigidBodies:
             collisions=pad(collisions, length, count, count),
             rolls=pad(self._has(scene, self.config.rolling)[slots], count),
             angular=pad(self._has(scene, self.config.angular)[slots], count),
+            entries=jnp.asarray(np.pad(visible.argmax(1), (0, count - len(slots)))),
             end=jax.device_put(end),
+            noise=jax.device_put(np.float32(noise)),
+            drifts=jax.device_put(modelled),
         )
 
     def _has(self, scene: Scene, concepts: tuple[str, ...]) -> Bool[np.ndarray, " N"]:
@@ -108,11 +126,24 @@ class RigidBodies:
         return np.isin(names, concepts)[best].any(-1)
 
 
+def _jitter(pixels: Float[np.ndarray, "N T 2"], visible: Bool[np.ndarray, "N T"]) -> np.floating:
+    """The median second difference of the centres that move, and infinite if none does."""
+    moves = np.linalg.norm(pixels[:, 2:] - pixels[:, :-2], axis=-1) > 1
+    bends = np.diff(pixels, 2, axis=1)[moves & visible[:, 2:] & visible[:, 1:-1] & visible[:, :-2]]
+    return np.median(np.linalg.norm(bends, axis=-1)) if len(bends) else np.float64(np.inf)
+
+
+def _launched(evidence: fitting.Evidence, radius: float) -> Bool[np.ndarray, " N"]:
+    """The objects that came into view, or that went further than their own width."""
+    spans = np.ma.array(evidence.positions, mask=evidence.variances >= fitting.UNSEEN).ptp(1).filled(0)
+    return (np.asarray(evidence.entries) > 0) | (spans.max(0) > 2 * radius)
+
+
 @functools.lru_cache(maxsize=2)
 def _draws(members: int, length: int, count: int) -> fitting.Draws:
     """The same for every video, so that an answer never changes. Each object has a stream of its own."""
     streams = [np.random.default_rng(index) for index in range(count)]
-    shapes = (2, length), (2, length), (2,), (5,)
+    shapes = (2, length), (2, length), (2,), (2,), (5,)
     parts = (np.stack([s.standard_normal((members, *shape), np.float32) for s in streams], -1) for shape in shapes)
     return fitting.Draws(*map(jax.device_put, parts))
 
@@ -121,20 +152,24 @@ def _draws(members: int, length: int, count: int) -> fitting.Draws:
 def _simulate(
     evidence: fitting.Evidence,
     exists: Bool[Array, "T N"],
-    entries: Int[Array, " N"],
     draws: fitting.Draws,
     physics: bodies.Physics,
-    noise: fitting.Noise,
     splice: Bool[Array, ""],
-) -> Outcome:
-    problem = fitting.linearize(evidence, physics, noise)
-    first, second = pair_slots(len(entries)).T
-    chances = evidence.collisions[:, first, second]
+) -> Votes:
+    problem = fitting.linearize(evidence, physics)
+    drift = fitting.drift(problem, evidence)
+    first, second = pair_slots(len(evidence.entries)).T
+    chances, differences = evidence.collisions[:, first, second], incidence(len(evidence.entries))
 
-    def member(own: fitting.Draws, doubt: Float[Array, ""]) -> Outcome:
-        states = fitting.sample_states(problem, evidence, noise, own)
-        step = functools.partial(bodies.step, physics, fitting.sample_bodies(states, evidence, physics, noise, own))
-        return roll_out_all(step, Record(states, exists, chances > doubt, entries, evidence.end), splice)[0]
+    def member(own: fitting.Draws, doubt: Float[Array, ""]) -> Votes:
+        states = fitting.sample_states(problem, evidence, own) + drift
+        discs = fitting.sample_bodies(states, evidence, physics, own)
+        record = Record(states, exists, chances > doubt, evidence.entries, evidence.end)
+        outcome, trace = roll_out_all(functools.partial(bodies.step, physics, discs), record, splice)
+        x, y = (jnp.matmul(trace.states[:, :, axis], differences, precision="highest") for axis in range(2))
+        predicted = (trace.free.astype(float) @ abs(differences) > 0) & exists[:, first] & exists[:, second]
+        nearest = jnp.sqrt(jnp.where(predicted, x**2 + y**2, _FAR**2).min(1))
+        return Votes(*outcome, (nearest - discs.radii[first] - discs.radii[second]) / physics.radius)
 
     # An observed collision is believed by a share of the members that equals its probability.
     members = len(draws.bodies)

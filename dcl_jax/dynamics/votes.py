@@ -1,45 +1,57 @@
-"""Turns the outcomes of an ensemble's members into probabilities."""
+"""Turns the outcomes of an ensemble's members into probabilities, by logistic regression on four features."""
 
-import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from dcl_jax.dynamics.forecast import Forecast
-from dcl_jax.dynamics.splice import NEVER, Outcome
-from dcl_jax.scene import Events
+from dcl_jax.dynamics.splice import NEVER, incidence
 
 SAME_COLLISION = 15  # A pair's contacts within this many frames are one event.
+_SAME_GAP = 5e-4  # A removal that changes a pair's gap by less has not reached the pair.
+
+# Fitted to CLEVRER's scenes with their later frames hidden, and to generated futures and removals.
+_BIAS, _VOTES, _GAP, _AIMED, _AIMLESS = -0.2, 1.2, -0.25, 0.4, 1.6
+_REPEAT = -9.0
 
 
-@dataclasses.dataclass(frozen=True)
-class Calibration:
-    """Platt scaling of the share of an ensemble in which a pair collides."""
+class Votes(NamedTuple):
+    """The runs are those without each object in turn, and then the factual one."""
 
-    slope: float = 1.25
-    even_share: float = 0.46  # The share that means a probability of one half.
-    repeat_penalty: float = 3.0  # Taken from the logit of a future collision of a pair that has collided.
-
-    def logits(self, happens: Bool[np.ndarray, "members ..."]) -> Float[np.ndarray, "..."]:
-        members, prior = len(happens), 0.5
-
-        def log_odds(votes: Any) -> Any:
-            return np.log((votes + prior) / (members - votes + prior))
-
-        return self.slope * (log_odds(happens.sum(0)) - log_odds(min(self.even_share, 1) * members))
+    kept: Bool[Any, "*members runs P"]
+    first_contact: Int[Any, "*members runs P"]
+    gaps: Float[Any, "*members runs P"]  # Between the two surfaces at their closest predicted approach, in radii.
 
 
 def count_votes(
-    outcome: Outcome, seen: Events, pairs: Int[np.ndarray, "P 2"], last: int, calibration: Calibration
+    votes: Votes, latest: Int[np.ndarray, " P"], launched: Bool[np.ndarray, " N"], last: int, staged: bool
 ) -> Forecast:
-    kept, contacts = map(np.asarray, outcome)
-    frames = contacts[:, -1]
-    theirs = (np.sort(seen.objects) == np.sort(pairs)[:, None]).all(-1) & (np.asarray(seen.logits) > 0)
-    happens = (frames < NEVER) & (frames > np.where(theirs, seen.frames, -NEVER).max(-1) + SAME_COLLISION)
+    """`latest` is the frame of each pair's last observed collision, or -NEVER."""
+    frames, belongs, collided = votes.first_contact[:, -1], incidence(len(launched)) != 0, latest > -NEVER
+    # In a staged scene, what was launched and has hit nothing yet is on its way to a target.
+    aimed = belongs & (staged & launched & ~(belongs & collided).any(1))[:, None]
+    # That says nothing of a pair that the removal has reached.
+    unchanged = (abs(votes.gaps - votes.gaps[:, -1:]) < _SAME_GAP).mean(0)
+    happens = (frames < NEVER) & (frames > latest + SAME_COLLISION)
     fields: dict[str, Any] = {
-        "ever": calibration.logits(kept | (contacts < NEVER)),
-        "future": calibration.logits(happens) - calibration.repeat_penalty * theirs.any(-1),
+        "ever": _logits(votes.kept | (votes.first_contact < NEVER), votes.gaps, aimed, belongs, unchanged),
+        "future": _logits(happens, votes.gaps[:, -1], aimed, belongs, unchanged[-1]) + _REPEAT * (staged & collided),
         "frames": np.ma.median(np.ma.array(frames, mask=~happens), axis=0).filled(last).astype(int),
     }
     return Forecast(**fields)
+
+
+def _logits(
+    happens: Bool[np.ndarray, "members *runs P"],
+    gaps: Float[np.ndarray, "members *runs P"],
+    aimed: Bool[np.ndarray, "N P"],
+    belongs: Bool[np.ndarray, "N P"],
+    unchanged: Float[np.ndarray, "*runs P"],
+) -> Float[np.ndarray, "*runs P"]:
+    log_odds = np.log((happens.sum(0) + 0.5) / ((~happens).sum(0) + 0.5))
+    gap = np.where(happens, 0, gaps).clip(0).mean(0)
+    # The more members have an aimed object hit nothing at all, the likelier it is that its near misses are hits.
+    aimless = ((~(happens @ belongs.T)).mean(0)[..., None] * aimed).max(-2)
+    staging = unchanged * (_AIMED * aimed.any(0) + _AIMLESS * aimless)
+    return _BIAS + _VOTES * log_odds + _GAP * np.log(gap + 0.25) + staging
