@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from scipy.special import expit
 from tabulate import tabulate
@@ -54,9 +53,10 @@ def generated_videos(model: Model, world: Path, split: str, files: slice) -> Ite
     """An event of an object that perception missed has the probability 0."""
     annotations, truths = find_scene_files(world / "annotations"), find_numbered(world, "truth", JSON_SUFFIXES)
     for index, path in sorted(find_numbered(world / "videos" / split, "video", VIDEO_SUFFIXES).items())[files]:
-        scene, labels = jax.device_get(model.encode(path).scene), model.encode(annotations[index]).scene
+        video, labels = model.encode(path), model.encode(annotations[index]).scene
+        scene = video.scene
         slots = match_objects(np.asarray(scene.centers), np.asarray(scene.visible & scene.present[:, None]), labels)
-        predicted, truth = model.dynamics(scene), read_json(truths[index])
+        predicted, truth = model.dynamics(scene, video.name, video.footage), read_json(truths[index])
         future = collisions_after(predicted, labels.visible.shape[1] - 1)
         for pair in itertools.combinations(range(len(labels.present)), 2):
             found = [slots[label] for label in pair if label in slots]

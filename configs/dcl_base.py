@@ -6,6 +6,7 @@ from ml_collections import ConfigDict
 
 from dcl_jax.predictor import ModelConfig
 from dcl_jax.tasks.concepts import Supervision
+from dcl_jax.tasks.dynamics import Rehearsal
 from dcl_visa.errors import InputError
 from dcl_visa.trainer import Schedule
 
@@ -16,6 +17,9 @@ def base_config() -> ConfigDict:
         "detector": Schedule(4000, 8, 6e-3, weight_decay=0.02, clip_norm=10.0, optimizer="muon"),
         "concepts": Schedule(300, 16, 4e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=150),
         "refined_concepts": Schedule(500, 16, 4e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=250),
+        "box_dynamics": Schedule(500, 16, 5e-3, weight_decay=0.02, optimizer="muon"),
+        "patch_dynamics": Schedule(100, 8, 3e-3, weight_decay=0.02, optimizer="muon", checkpoint_every=100),
+        "all_questions": Schedule(100, 16, 1e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=50),
     }
     data = {
         "builder": "dcl_visa.data_prep.clevrer:generated_clevrer",
@@ -31,6 +35,7 @@ def base_config() -> ConfigDict:
             "data": data,
             "model": dataclasses.asdict(ModelConfig()),
             "supervision": dataclasses.asdict(Supervision()),
+            "rehearsal": dataclasses.asdict(Rehearsal()),
             "stages": {name: dataclasses.asdict(schedule) for name, schedule in stages.items()},
         }
     )
@@ -50,8 +55,9 @@ def _smoke(config: ConfigDict) -> None:
     config.data.update(root="data/world_smoke", videos={"train": 4, "validation": 0, "test": 2})
     config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
     config.supervision.update(crops_per_example=6, answers_per_example=8)
-    for stage, steps in {"parser": 150, "detector": 200, "concepts": 10, "refined_concepts": 10}.items():
-        config.stages[stage].update(steps=steps, batch_size=8, log_every=10)
+    config.rehearsal.steps = 2
+    for stage, schedule in config.stages.items():
+        schedule.update(steps={"parser": 150, "detector": 200}.get(stage, 10), batch_size=8, log_every=10)
 
 
 def _oracle(config: ConfigDict) -> None:
@@ -60,9 +66,11 @@ def _oracle(config: ConfigDict) -> None:
 
 
 def _paper(config: ConfigDict) -> None:
-    """The paper's features, linear concept maps and conjunction."""
+    """The paper's features, linear concept maps, conjunction and dynamics."""
     config.model.perception.concepts.update(motion_features="boxes", frame_features=True, hidden=())
     config.supervision.conjunction = "min"
+    config.model.dynamics.update(route="paper", propnet={"coordinates": "image", "reach": 100.0})
+    config.rehearsal.update(steps=1, objects=6, box_loss="squared")
 
 
 def _clevrer(config: ConfigDict) -> None:

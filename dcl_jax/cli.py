@@ -36,6 +36,16 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--predictions", metavar="FILE", help="write CLEVRER's submission format here")
     evaluate.add_argument("--stored-programs", action="store_true", help="run the file's programs, and parse nothing")
 
+    evaluate.add_argument(
+        "--one-right-choice", action="store_true", help="mark only a predictive question's likeliest choice correct"
+    )
+    for command in (ask, evaluate):
+        command.add_argument("--route", help="the dynamics: rigid, propnet, paper or observed (default: the model's)")
+        command.add_argument(
+            "--splice", action=argparse.BooleanOptionalAction, help="keep observed tracks until a removal reaches them"
+        )
+    describe.set_defaults(route=None, splice=None)
+
     for command in (describe, ask, evaluate):
         command.add_argument(
             "--model", metavar="DIR", help="a workdir or an exported model (default: packaged weights)"
@@ -55,13 +65,15 @@ def _run(argv: Sequence[str] | None) -> None:
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     elif args.command == "evaluate":
-        options = ("videos", "scenes", "annotations", "proposals", "predictions", "stored_programs")
+        options = ("videos", "scenes", "annotations", "proposals", "predictions", "stored_programs", "one_right_choice")
         result = dcl_jax.evaluate(
-            dcl_jax.load(args.model), args.questions, **{name: vars(args)[name] for name in options}
+            dcl_jax.load(args.model, route=args.route, splice=args.splice),
+            args.questions,
+            **{name: vars(args)[name] for name in options},
         )
         text = printing.format_results(result)
     else:
-        model = dcl_jax.load(args.model)
+        model = dcl_jax.load(args.model, route=args.route, splice=args.splice)
         # Given a path, `ask` checks the question before it spends time on the video.
         video = model.encode(args.input, proposals=args.proposals) if args.proposals else args.input
         if args.command == "describe":

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -12,7 +13,7 @@ from dcl_jax.camera import Camera
 from dcl_jax.perception import features, kinematics
 from dcl_jax.perception.backbones import Backbone
 from dcl_jax.perception.boxes import box_centers
-from dcl_jax.perception.concepts import Concepts
+from dcl_jax.perception.concepts import Allowance, Concepts
 from dcl_jax.perception.events import event_slots, find_peaks_in_time
 from dcl_jax.perception.observation import Observation
 from dcl_jax.programs.scenes import observed_counterfactual
@@ -53,6 +54,7 @@ class ConceptLearner(nn.Module):
         self.motion = Concepts((0,) * len(self.vocabulary.motions), config.concept_width, config.hidden)
         self.crossing = Concepts((0, 1), config.concept_width, config.hidden)
         self.collision = Concepts((0,), config.concept_width, config.hidden)
+        self.allowance = Allowance(config.concept_width)
 
     def __call__(self, observation: Observation) -> tuple[Scene, Float[Array, "R C"]]:
         """Gives the scene, and the static concepts' scores on each crop alone."""
@@ -83,6 +85,15 @@ class ConceptLearner(nn.Module):
         )
         return scene, self.static(visual)
 
+    def foresee(
+        self, observation: Observation, ages: Int[Array, "N T"]
+    ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
+        """Finds the collisions of a predicted scene, which has one crop for each object: their logits and frames."""
+        maps = self._frame_maps(observation.thumbnails)
+        # Pasted pixels are too coarse to teach what the attributes look like.
+        looks = jax.lax.stop_gradient(jnp.tanh(self.static(self._visual(observation.crops, maps)) / 2))
+        return self._collisions(observation, kinematics.measure(observation, self.camera), maps, (looks, ages))
+
     def classify(self, crops: Float[Array, "R H W 3"], thumbnails: Float[Array, "K h w 3"]) -> Float[Array, "R C"]:
         """Scores the static concepts on single detections, for eq. 3."""
         return self.static(self._visual(crops, self._frame_maps(thumbnails)))
@@ -109,7 +120,11 @@ class ConceptLearner(nn.Module):
         return jnp.where(observation.visible.any(1), logits, -CERTAIN), frames
 
     def _collisions(
-        self, observation: Observation, measured: kinematics.Kinematics, maps: Float[Array, "K h w F"] | None
+        self,
+        observation: Observation,
+        measured: kinematics.Kinematics,
+        maps: Float[Array, "K h w F"] | None,
+        predicted: tuple[Float[Array, "N C"], Int[Array, "N T"]] | None = None,
     ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
         count, length = observation.visible.shape
         pairs, clips = pair_slots(count), -(-length // CLIP_FRAMES)
@@ -127,6 +142,12 @@ class ConceptLearner(nn.Module):
         if maps is not None:
             union = features.union_features(maps, observation, self.camera.size, pairs, frames)
             cues = [jnp.concatenate([union, own], -1) for own in cues]
+        if predicted is not None:
+            looks, ages = predicted
+            cues = [
+                self.allowance(own, looks[order], ages[order[:, None], frames[..., None]])
+                for own, order in zip(cues, orders, strict=True)
+            ]
         scores = jnp.where(possible, self.collision(jnp.stack(cues))[..., 0].mean(0), -CERTAIN)
         logits, frames = find_peaks_in_time(scores, frames, COLLISIONS * clips, COLLISION_RADIUS)
         return jnp.maximum(logits.at[:, 1:].add(-self.config.repeat_penalty), -CERTAIN), frames

@@ -94,24 +94,29 @@ class Perceiver:
             raise InputError(f"{name} shows {count} objects, over the limit of {LIMITS.objects}. Use a simpler video.")
         return observe(detections, tracks, self.config.camera.size, self.config.concepts.sampled_frames)
 
-    def scene(self, detections: Detections, tracks: Int[np.ndarray, "N T"], name: str) -> Scene:
+    def scene(self, observation: Observation) -> Scene:
         """A padded scene of NumPy arrays. Sizes go in powers of two, which bounds the number of compilations."""
-        count, length = tracks.shape
+        count, length = observation.visible.shape
         objects, frames = (
             max(least, 1 << (size - 1).bit_length()) for size, least in ((count, _MIN_SLOTS), (length, CLIP_FRAMES))
         )
         crops = objects * self.config.concepts.sampled_frames
-        return self._scenes([pad_observation(self.observe(detections, tracks, name), objects, frames, crops)])[0]
+        return self._scenes([pad_observation(observation, objects, frames, crops)])[0]
 
     def parameter_shapes(self) -> Params:
         frames = np.zeros((1, self.config.camera.height, self.config.camera.width, 3), np.uint8)
         detections = self.detect(frames, np.zeros((1, 1, 5)))
-        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int), ""), 2, CLIP_FRAMES, 1)
-        inputs = {
-            "detector": (self.detector, frames[:, :CROP_SIZE, :CROP_SIZE]),
-            "concepts": (self.learner, observation),
-        }
-        return {name: jax.eval_shape(net.init, jax.random.key(0), x)["params"] for name, (net, x) in inputs.items()}
+        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int), ""), 2, CLIP_FRAMES, 2)
+        observation = jax.device_put(observation)
+
+        def read_both(learner: ConceptLearner) -> Any:
+            return learner(observation), learner.foresee(observation, observation.visible.astype(int))
+
+        def draw(key: Array) -> Params:
+            detector = self.detector.init(key, frames[:, :CROP_SIZE, :CROP_SIZE])
+            return {"detector": detector["params"], "concepts": self.learner.init(key, method=read_both)["params"]}
+
+        return jax.eval_shape(draw, jax.random.key(0))
 
     @functools.cached_property
     def _proposer(self) -> Proposer:

@@ -1,6 +1,7 @@
 """A trained model: encode a video once, then describe it or ask about it."""
 
 import dataclasses
+import functools
 import os
 import re
 import weakref
@@ -8,11 +9,14 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
 from dcl_jax.answering import answer_programs
+from dcl_jax.dynamics.footage import Footage, footage_of
 from dcl_jax.dynamics.outlook import choice_probability, outlook
+from dcl_jax.dynamics.propnet import draw_weights
 from dcl_jax.dynamics.routes import UNSEEN_KINDS, Dynamics, DynamicsConfig
 from dcl_jax.facts import EventKind
 from dcl_jax.formats.layout import JSON_SUFFIXES
@@ -23,6 +27,7 @@ from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.model import ParserConfig
 from dcl_jax.parser.parser import Parse, Parser, parameter_shapes
 from dcl_jax.perceiver import Perceiver, PerceptionConfig
+from dcl_jax.perception.detections import Detections
 from dcl_jax.programs.scenes import facts_of
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
@@ -51,6 +56,7 @@ class EncodedVideo:
     scene: Scene
     object_ids: Sequence[int]  # For each of the scene's objects.
     source_frames: Int[np.ndarray, " T"]  # The input's own number for each of the scene's frames.
+    footage: Footage | None = None  # A scene file has none.
 
 
 class Model:
@@ -62,7 +68,7 @@ class Model:
         self._config, self._vocabulary, self._words, self._params = config, vocabulary, words, params
         self.perceiver = Perceiver(config.perception, vocabulary, params)
         self.parser = Parser(config.parser, vocabulary, words, params["parser"])
-        self.dynamics = Dynamics(config.dynamics, config.perception.camera, vocabulary)
+        self.dynamics = Dynamics(config.dynamics, self.perceiver.learner, params)
         self._predicted: weakref.WeakKeyDictionary[EncodedVideo, Scene] = weakref.WeakKeyDictionary()
 
     def save(self, folder: files.PathLike) -> None:
@@ -83,10 +89,7 @@ class Model:
         if proposals is not None:
             given = self.perceiver.in_pixels(_read_proposals(proposals, name), video, name)
         detections = self.perceiver.detect(video.frames, given)
-        tracks = self.perceiver.track(detections)
-        return EncodedVideo(
-            name, self.perceiver.scene(detections, tracks, name), range(len(tracks)), video.source_frames
-        )
+        return perceived(self.perceiver, detections, self.perceiver.track(detections), name, video.source_frames)
 
     def describe(self, video: EncodedVideo | files.PathLike) -> dict[str, list[dict[str, Any]]]:
         """Lists the objects, and the collisions, entries and exits in time order."""
@@ -130,22 +133,30 @@ class Model:
 
     def _foresee(self, video: EncodedVideo, asked: Parse, choices: list[str], offered: list[Parse]) -> dict[str, Any]:
         if video not in self._predicted:
-            self._predicted[video] = self.dynamics(video.scene, video.name)
+            self._predicted[video] = self.dynamics(video.scene, video.name, video.footage)
         view = outlook(self._predicted[video], asked.program, self._vocabulary, video.name)
         if choices:
+            threshold = self.dynamics.config.threshold(removal=view.removed is not None)
+            threshold = 1 - threshold if view.negated else threshold
             chances = [
                 choice_probability(view, text, parse.program, self._vocabulary, video.name)
                 for text, parse in zip(choices, offered, strict=True)
             ]
             verdicts = [
-                {"choice": text, "answer": CORRECT if p > 0.5 else WRONG, "probability": p, "program": [*parse.program]}
+                {
+                    "choice": text,
+                    "answer": CORRECT if p > threshold else WRONG,
+                    "probability": p,
+                    "program": [*parse.program],
+                }
                 for text, parse, p in zip(choices, offered, chances, strict=True)
             ]
-            return {"choices": verdicts}
+            return {"choices": verdicts, "threshold": threshold}
         names = [" ".join(looks.values()) for looks in view.facts.objects]
+        verb = "do not collide" if view.negated else "collide"
         events = [
             {
-                "event": "The {} and the {} collide".format(*(names[index] for index in pair)),
+                "event": f"The {names[pair[0]]} and the {names[pair[1]]} {verb}",
                 "object_ids": sorted(video.object_ids[index] for index in pair),
                 "probability": probability,
             }
@@ -153,6 +164,18 @@ class Model:
             if probability >= LISTED_PROBABILITY and view.removed not in pair
         ]
         return {"events": events}
+
+
+def perceived(
+    perceiver: Perceiver,
+    detections: Detections,
+    tracks: Int[np.ndarray, "N T"],
+    name: str,
+    frames: Int[np.ndarray, " T"],
+) -> EncodedVideo:
+    observation = perceiver.observe(detections, tracks, name)
+    footage = footage_of(detections, tracks, observation)
+    return EncodedVideo(name, perceiver.scene(observation), range(len(tracks)), frames, footage)
 
 
 def _read_proposals(path: files.PathLike, video: str) -> Float[np.ndarray, "T D 5"]:
@@ -164,16 +187,27 @@ def _read_proposals(path: files.PathLike, video: str) -> Float[np.ndarray, "T D 
     return proposals
 
 
-def load(folder: files.PathLike | None = None) -> Model:
-    """Loads a workdir's or an exported model, or by default the packaged one."""
+def load(folder: files.PathLike | None = None, *, route: str | None = None, splice: bool | None = None) -> Model:
+    """Loads a workdir's or an exported model, or by default the packaged one.
+
+    `route` and `splice` replace the model's own choice of dynamics.
+    """
     folder = str(resources.files("dcl_jax") / "weights") if folder is None else folder
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
+    chosen: dict[str, Any] = {
+        name: value for name, value in (("route", route), ("splice", splice)) if value is not None
+    }
+    build_settings(DynamicsConfig, chosen, "dynamics")
+    config = dataclasses.replace(config, dynamics=dataclasses.replace(config.dynamics, **chosen))
+    if splice and not config.dynamics.splices:
+        raise InputError(f"The route {config.dynamics.route} never splices. Choose the route rigid or propnet.")
     try:
         vocabulary, words = Vocabulary.from_json(stored.vocabulary["concepts"]), stored.vocabulary["words"]
         expected = {"parser": parameter_shapes(config.parser, vocabulary, words)}
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder} has a damaged vocabulary ({error!r}). Copy the model again.") from None
+    expected["propnet"] = jax.eval_shape(functools.partial(draw_weights, config.dynamics.propnet), jax.random.key(0))
     export.check_shapes(
         stored.params, expected | Perceiver(config.perception, vocabulary, {}).parameter_shapes(), folder
     )

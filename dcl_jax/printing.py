@@ -21,6 +21,11 @@ def format_results(results: Mapping[str, Any]) -> str:
         parts.append(_table("Table 1: answers, % right", rows, ["type", *(f.replace("_", " ") for f in fields)]))
         if {"predictive", "counterfactual"} & set(accuracies) and results["dynamics"] == "observed":
             parts[-1] += "\nThe model has no dynamics: it answers about the unseen from observed collisions alone."
+        if forced := results.get("one_right_choice"):
+            parts[-1] += (
+                "\nWith exactly one right choice assumed, predictive questions score "
+                "{per_option:.1f} per option and {per_question:.1f} per question.".format(**forced)
+            )
     parts.append(
         f"{results['videos']} videos. Of their questions and choices, {results['unparsed']} had no program, and "
         f"{results['unclear_referents']} named something absent or ambiguous."
@@ -41,6 +46,11 @@ def format_results(results: Mapping[str, Any]) -> str:
         ]
         parts.append(
             _table("Table 10: tracks, precision / recall", rows, ["IoU above", *next(iter(tracking.values()))])
+        )
+    if rollouts := results.get("rollouts"):
+        rows = [[steps, *row.values()] for steps, row in rollouts.items()]
+        parts.append(
+            _table("Rollouts: mean error in pixels", rows, ["steps", "tracks", "PropNet", "constant velocity"])
         )
     return "\n\n".join(parts)
 
@@ -66,5 +76,9 @@ def format_reply(reply: Mapping[str, Any]) -> str:
 
     if "events" in reply:
         return "\n".join(event["event"] + chance(event) for event in reply["events"]) or "no likely event"
-    lines = (f"{choice['answer']}: {choice['choice']}{chance(choice)}" for choice in reply.get("choices", ()))
+    lines = [f"{choice['answer']}: {choice['choice']}{chance(choice)}" for choice in reply.get("choices", ())]
+    # Said only where a verdict would else look like a mistake.
+    low, high = sorted((0.5, reply.get("threshold", 0.5)))
+    if any(low < choice.get("probability", 0) <= high for choice in reply.get("choices", ())):
+        lines.append(f"A choice is correct above a probability of {reply['threshold']:.2f}.")
     return reply.get("answer") or "\n".join(lines)

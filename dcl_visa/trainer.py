@@ -103,7 +103,7 @@ def fit(
     seed: int,
     params: Params | None = None,
 ) -> Params:
-    """Trains from `params`, or from `task.init`, and returns the weights in NumPy.
+    """Trains from `params`, and returns the weights in NumPy. `task.init` draws the modules that `params` lacks.
 
     The same call resumes from the stage's latest checkpoint. For a finished stage it changes no file.
     """
@@ -159,7 +159,7 @@ def _initial_state(
     task: Task, schedule: Schedule, seed: UInt32[Array, ""], batch: Batch, params: Params | None
 ) -> TrainState:
     init_key, train_key = jax.random.split(jax.random.key(seed))
-    params = task.init(init_key, batch) if params is None else params
+    params = {**task.init(init_key, batch), **(params or {})}
     return TrainState(jnp.int32(0), jax.random.key_data(train_key), params, schedule.transformation().init(params))
 
 

@@ -1,5 +1,6 @@
 """The commands and the Python API, with the packaged weights."""
 
+import itertools
 import json
 import shutil
 import statistics
@@ -13,6 +14,8 @@ from snapshots import snapshot
 
 import dcl_jax
 from dcl_jax import cli
+from dcl_jax.dynamics.drift import mean_errors, rollout_errors
+from dcl_jax.printing import format_reply
 from dcl_visa.configs import dcl_small
 from dcl_visa.data_prep.world.generate import generate
 
@@ -40,7 +43,11 @@ def annotation(world):
 def run(capsys, monkeypatch, model):
     """Runs a command, and gives its status, output and log. The packaged model is shared, so it compiles once."""
     load = dcl_jax.load
-    monkeypatch.setattr(dcl_jax, "load", lambda folder: model if folder is None else load(folder), raising=False)
+
+    def shared(folder, **dynamics):
+        return model if (folder, *dynamics.values()) == (None, None, None) else load(folder, **dynamics)
+
+    monkeypatch.setattr(dcl_jax, "load", shared, raising=False)
     return lambda *arguments: (cli.main(list(map(str, arguments))), *capsys.readouterr())
 
 
@@ -103,9 +110,10 @@ def test_ask_foresees_as_evaluate_does_and_predicts_once(model, world, annotatio
     for question, expected in zip(json.loads(questions.read_text())[0]["questions"], submitted, strict=True):
         if question["question_type"] in ("predictive", "counterfactual"):
             texts = [choice["choice"] for choice in question["choices"]]
-            verdicts = model.ask(video, question["question"], texts)["choices"]
+            reply = model.ask(video, question["question"], texts)
+            verdicts = reply["choices"]
             assert [c["answer"] for c in verdicts] == [c["answer"] for c in expected["choices"]]
-            assert all((c["probability"] > 0.5) == (c["answer"] == "correct") for c in verdicts)
+            assert all((c["probability"] > reply["threshold"]) == (c["answer"] == "correct") for c in verdicts)
             assert model.ask(video, question["question"], texts[0])["choices"] == verdicts[:1]
     assert len(calls) == 1 and model.describe(video) == description
 
@@ -130,6 +138,57 @@ def test_without_choices_the_events_are_listed(run, model, annotation):
     shared = statistics.mode(item["material"] for item in objects)
     with pytest.raises(dcl_jax.InputError, match="is ambiguous"):
         model.ask(video, f"What will happen if the {shared} object is removed?")
+    for named, count in (("the object is", "none"), ("the red cube and the blue sphere are", "2")):
+        with pytest.raises(dcl_jax.InputError, match=f"must name exactly one object, and this names {count}"):
+            model.ask(video, f"What will happen if {named} removed?")
+    with pytest.raises(dcl_jax.InputError, match="Only collisions"):
+        model.ask(video, "What will happen next?", f"the {min(colors)} object's exit")
+    unlikely = model.ask(video, question.replace("will", "will not"))["events"]
+    assert unlikely and all(event["event"].endswith("do not collide") for event in unlikely)
+
+
+def test_one_right_choice_is_an_option_and_both_figures_are_reported(model, world, annotation, tmp_path):
+    objects = ["{color} {material} {shape}".format(**item) for item in model.describe(annotation)["objects"]]
+    texts = [f"The {one} and the {other} collide" for one, other in itertools.combinations(objects, 2)]
+    reply = model.ask(annotation, "What will happen next?", texts)["choices"]
+    unlikely = sorted((c for c in reply if c["answer"] == "wrong"), key=lambda c: -c["probability"])
+    choices = [
+        {"choice_id": index, "choice": unlikely[index - 1]["choice"], "answer": answer}
+        for index, answer in enumerate(["wrong", "correct"])
+    ]
+    question = {"question_id": 0, "question": "What will happen next?", "question_type": "predictive"}
+    entry = {"scene_index": 15000, "video_filename": "video_15000.mp4", "questions": [question | {"choices": choices}]}
+    (tmp_path / "questions.json").write_text(json.dumps([entry]))
+    arguments = {"scenes": world / "annotations", "predictions": tmp_path / "out.json", "one_right_choice": True}
+    results = dcl_jax.evaluate(model, tmp_path / "questions.json", **arguments)
+    assert results["questions"]["predictive"]["per_question"] == 0
+    assert results["one_right_choice"]["per_question"] == 100
+    written = json.loads((tmp_path / "out.json").read_text())[0]["questions"][0]["choices"]
+    assert [choice["answer"] for choice in written] == ["wrong", "correct"]
+
+
+def test_a_verdict_below_one_half_is_explained():
+    choice = {"choice": "The cube and the sphere collide", "answer": "correct", "probability": 0.3}
+    assert format_reply({"choices": [choice], "threshold": 0.1}).endswith("correct above a probability of 0.10.")
+    assert format_reply({"choices": [choice | {"probability": 0.8}], "threshold": 0.1}).endswith("(probability 0.80)")
+
+
+def test_the_route_is_one_flag_away(run, annotation):
+    status, _, log = run("ask", annotation, "What will happen next?", "--route", "paper")
+    assert status == 2 and "PropNet needs pixels" in log
+    status, _, log = run("ask", annotation, "What will happen next?", "--route", "magic")
+    assert status == 2 and "one of rigid, propnet, paper, observed" in log
+    status, _, log = run("ask", annotation, "What will happen next?", "--route", "paper", "--splice")
+    assert status == 2 and "never splices" in log
+    assert not dcl_jax.load(splice=False).dynamics.config.splices
+
+
+@pytest.mark.slow
+def test_propnet_beats_constant_velocity_on_videos_of_another_world(model, world):
+    videos = map(model.encode, sorted(world.rglob("*.mp4")))
+    errors = mean_errors([row for video in videos for row in rollout_errors(model.dynamics, video.footage)])
+    assert list(errors) == ["5", "10", "20"]
+    assert all(row["propnet"] < row["constant_velocity"] for row in errors.values())
 
 
 def test_predictions_need_the_videos_and_no_labels(run, world, tmp_path):

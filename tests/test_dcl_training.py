@@ -12,10 +12,11 @@ from snapshots import snapshot
 
 import dcl_jax
 from dcl_jax.perceiver import Perceiver
+from dcl_jax.training.split import Split
 from dcl_visa import export
 
 pytestmark = pytest.mark.slow
-STAGES = ["parser", "detector", "concepts", "refined_concepts"]
+STAGES = ["parser", "detector", "concepts", "refined_concepts", "box_dynamics", "patch_dynamics", "all_questions"]
 
 
 def overrides(folder):
@@ -75,7 +76,7 @@ def test_neither_labels_nor_an_interruption_change_the_weights(trained, tmp_path
 
     copy_with_scrambled_labels(trained, tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Perceiver, "attributes", interrupt)  # First used between the last two stages.
+        patch.setattr(Perceiver, "attributes", interrupt)  # First used between the stages 1 and 2.
         train(tmp_path)
 
     moved = next(tmp_path.rglob("annotation_00000.json")).rename(tmp_path / "aside")
@@ -83,8 +84,11 @@ def test_neither_labels_nor_an_interruption_change_the_weights(trained, tmp_path
         train(tmp_path)
     moved.rename(tmp_path / "world" / "annotation_00000.json")
 
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Split, "rollouts", interrupt)  # Between the stages 3 and 4.
+        train(tmp_path)
     train(tmp_path)
-    for part in ("parser", "detector", "concepts"):
+    for part in ("parser", "detector", "concepts", "propnet"):
         np.testing.assert_array_equal(weights(tmp_path, part), weights(trained, part))
 
 

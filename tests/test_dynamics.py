@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import special
 
 from dcl_jax.camera import Camera
 from dcl_jax.dynamics import bodies
@@ -14,6 +15,7 @@ from dcl_jax.dynamics.routes import MAX_FRAMES, Dynamics, DynamicsConfig
 from dcl_jax.dynamics.splice import NEVER
 from dcl_jax.dynamics.votes import Votes, count_votes
 from dcl_jax.facts import Event, EventKind, Facts
+from dcl_jax.model import ConceptConfig, ConceptLearner
 from dcl_jax.programs.scenes import Sizes, facts_of, pad_scene, scene_of
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import CERTAIN, NO_OBJECT
@@ -62,7 +64,7 @@ def observe(truth, length=128, noise=0.7):
 
 
 def predict(scene, **settings):
-    return Dynamics(DynamicsConfig(**settings), CAMERA, VOCABULARY)(scene)
+    return Dynamics(DynamicsConfig(**settings), ConceptLearner(ConceptConfig(), VOCABULARY, CAMERA), {})(scene)
 
 
 def future(scene, end=127):
@@ -201,3 +203,14 @@ def test_a_long_scene_and_an_unknown_concept_are_refused(truth):
         predict(scene.replace(events=scene.events.replace(frames=frames)))
     with pytest.raises(InputError, match="'ball'"):
         predict(scene, rigid=RigidConfig(rolling=("ball",)))
+
+
+def test_the_executor_decides_at_the_thresholds(truth):
+    dynamics = Dynamics(DynamicsConfig(), ConceptLearner(ConceptConfig(), VOCABULARY, CAMERA), {})
+    scene = predict(observe(truth))
+    later = scene.events.frames > 127
+    for future_chance, removal_chance, holds in ((0.11, 0.26, True), (0.09, 0.24, False)):
+        events = scene.events.replace(logits=np.where(later, special.logit(future_chance), scene.events.logits))
+        decided = dynamics.for_verdicts(scene.replace(events=events, counterfactual=special.logit([removal_chance])))
+        assert ((decided.events.logits[later] > 0) == holds).all() and (decided.counterfactual > 0) == holds
+        np.testing.assert_array_equal(decided.events.logits[~later], scene.events.logits[~later])

@@ -32,17 +32,14 @@ class Footage(NamedTuple):
 
 def footage_of(detections: Detections, tracks: Int[np.ndarray, "N T"], observation: Any) -> Footage:
     """A patch comes from the track's detection that is nearest in time."""
-    frames = step_frames(tracks.shape[1] - 1)
+    frames = np.arange((tracks.shape[1] - 1) % STRIDE, tracks.shape[1], STRIDE)
     patches = np.zeros((len(tracks), len(frames), PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
     for track, own in zip(tracks, patches, strict=True):
         members = track[track != NO_DETECTION]
         nearest = members[abs(detections.frames[members] - frames[:, None]).argmin(1)]
-        own[:] = [Image.fromarray(crop).resize((PATCH_SIZE, PATCH_SIZE)) for crop in detections.crops[nearest]]
+        for step, crop in enumerate(detections.crops[nearest]):
+            own[step] = np.asarray(Image.fromarray(crop).resize((PATCH_SIZE, PATCH_SIZE)))
     return Footage(observation.boxes, observation.visible, observation.doubtful, patches)
-
-
-def step_frames(end: int) -> Int[np.ndarray, " K"]:
-    return np.arange(end % STRIDE, end + 1, STRIDE)
 
 
 @dataclasses.dataclass(frozen=True)

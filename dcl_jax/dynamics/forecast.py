@@ -1,11 +1,15 @@
-"""What every route gives, and what it is asked."""
+"""What every route gives, and how that joins a scene."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from dcl_jax.scene import Scene
+from dcl_jax.model import COLLISION_RADIUS
+from dcl_jax.programs.tables import pair_slots
+from dcl_jax.scene import CERTAIN, EventKind, Events, Scene
 
 
 class Forecast(NamedTuple):
@@ -19,3 +23,24 @@ class Forecast(NamedTuple):
 class Route(Protocol):
     def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
         """Rolls the objects in `slots` out from the video's frame `end` to frame `last`."""
+
+
+def with_forecast(scene: Scene, forecast: Forecast, slots: Int[np.ndarray, " N"], end: Any) -> Scene:
+    """Adds a future collision for each pair of `slots`, however unlikely, and replaces `counterfactual`."""
+    xp: Any = np if isinstance(forecast.ever, np.ndarray) else jnp  # The host must not compile for each scene's size.
+    count, pairs = len(scene.present), np.sort(slots[pair_slots(len(slots))])
+    runs = np.full(count, -1)  # Removing an object that has no track gives the factual run.
+    runs[slots] = np.arange(len(slots))
+    columns = np.full((count, count), -1)
+    columns[*pairs.T] = columns[*pairs.T[::-1]] = np.arange(len(pairs))
+    others = ~np.eye(count, dtype=bool)
+    possible = (columns >= 0) & others[:, None] & others[:, :, None] & scene.present[:, None, None]
+    seen = scene.events
+    same_pair = (xp.sort(seen.objects) == pairs[:, None]).all(-1) & (seen.logits > 0)
+    already_seen = (same_pair & (abs(forecast.frames[:, None] - seen.frames) <= COLLISION_RADIUS)).any(-1)
+    logits = xp.where(already_seen, -CERTAIN, forecast.future)
+    future: Any = np.full(len(pairs), EventKind.COLLISION), pairs, xp.maximum(forecast.frames, end + 1), logits
+    return scene.replace(
+        events=jax.tree.map(lambda *parts: xp.concatenate(parts, dtype=parts[0].dtype), seen, Events(*future)),
+        counterfactual=xp.where(possible, forecast.ever[runs][:, columns], -CERTAIN).astype(np.float32),
+    )

@@ -21,6 +21,7 @@ class Outlook(NamedTuple):
     facts: Facts
     probabilities: dict[tuple[int, ...], float]  # By sorted indices into `facts.objects`.
     removed: int | None
+    negated: bool
 
 
 def outlook(scene: Scene, question: Sequence[str], vocabulary: Vocabulary, name: str) -> Outlook:
@@ -39,13 +40,12 @@ def outlook(scene: Scene, question: Sequence[str], vocabulary: Vocabulary, name:
         case _:
             raise InputError("The question is not understood. Ask what will happen next, or without one object.")
     chances = expit((-1.0 if negated else 1.0) * logits[np.ix_(slots, slots)].astype(float))
-    return Outlook(
-        facts, {pair: float(chances[pair]) for pair in itertools.combinations(range(len(slots)), 2)}, removed
-    )
+    pairs = itertools.combinations(range(len(slots)), 2)
+    return Outlook(facts, {pair: float(chances[pair]) for pair in pairs}, removed, negated)
 
 
 def choice_probability(view: Outlook, text: str, program: Sequence[str], vocabulary: Vocabulary, name: str) -> float:
-    event = _value(program, view.facts, vocabulary, name)
+    event = _value(program, view.facts, vocabulary, name) if "filter_collision" in program else None
     if not isinstance(event, Event) or event.kind != EventKind.COLLISION:
         raise InputError(f'Only collisions are predicted, and {text!r} is none. Write "The X and the Y collide".')
     return view.probabilities[tuple(sorted(event.objects))]

@@ -45,7 +45,8 @@ class Layers(nn.Module):
         features = jnp.concatenate([part.reshape(len(part), -1) for part in parts], -1)
         for width in self.widths[:-1]:
             features = nn.relu(nn.Dense(width, kernel_init=nn.initializers.he_normal())(features))
-        return nn.Dense(self.widths[-1], **({"kernel_init": nn.initializers.zeros} if self.silent else {}))(features)
+        start = nn.initializers.zeros if self.silent else nn.initializers.lecun_normal()
+        return nn.Dense(self.widths[-1], kernel_init=start)(features)
 
 
 class PatchEncoder(nn.Module):
@@ -131,7 +132,7 @@ class PropNet(nn.Module):
         turn, growth = jnp.split(0.1 * self.box_predictor(objects, influences), 2, -1)
         move = moves[:, -1] + 0.3 * push + jnp.einsum("na,nxa->nx", turn, headings)
         boxes = _shifted(boxes, boxes[:, -1] + jnp.concatenate([move, growth], -1))
-        if history.looks is None:
+        if history.looks is None or history.patch is None:
             return History(boxes)
         patch = self.patch_predictor(jnp.concatenate([objects, influences], -1), history.patch)
         return History(boxes, _shifted(history.looks, self.encode(patch)), patch)

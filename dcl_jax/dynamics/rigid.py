@@ -21,6 +21,7 @@ from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import EventKind, Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
+from dcl_visa.padding import pad_to
 
 # Objects are padded to one of these, and frames to a power of two, which bounds the number of compilations.
 _SLOTS, _MIN_FRAMES = (6, 10, 16, LIMITS.objects), 128
@@ -41,11 +42,17 @@ class RigidConfig:
     physics: bodies.Physics = dataclasses.field(default_factory=bodies.Physics)
     tracking_noise: float = 0.7  # The standard deviation, in pixels, of a detected centre in full view.
     staged: bool = True  # As in CLEVRER, what is launched is aimed at something, and no pair collides twice.
+    # A choice is correct above these probabilities: about those of any pair, since half of all choices are correct.
+    future_threshold: float = 0.1
+    removal_threshold: float = 0.25
 
     def __post_init__(self) -> None:
         for name, value in (("tracking_noise", self.tracking_noise), ("physics.radius", self.physics.radius)):
             if value <= 0:
                 raise InputError(f"The dynamics' rigid.{name} cannot be {value}. Make it a number above 0.")
+        for name in ("future_threshold", "removal_threshold"):
+            if not 0 < (value := getattr(self, name)) < 1:
+                raise InputError(f"The dynamics' rigid.{name} cannot be {value}. Make it above 0 and below 1.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,9 +104,7 @@ class RigidBodies:
         impacts = gaussian_filter1d(collisions.max(-1), _IMPACT_FRAMES, axis=0, mode="constant")
 
         def pad(values: Any, *shape: int, fill: float = 0) -> Any:
-            padded = np.full(shape, fill, bool if values.dtype == bool else np.float32)
-            padded[tuple(map(slice, values.shape))] = values
-            return padded
+            return pad_to(values if values.dtype == bool else values.astype(np.float32), *shape, value=fill)
 
         seen = visible[..., None]
         return fitting.Evidence(

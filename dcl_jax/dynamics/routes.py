@@ -1,68 +1,107 @@
 """The dynamics interface: from an observed `Scene` to one that also holds its future and its counterfactuals."""
 
 import dataclasses
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import numpy as np
 from jaxtyping import Int
+from scipy.special import logit
 
-from dcl_jax.camera import Camera
-from dcl_jax.dynamics.forecast import Route
+from dcl_jax.dynamics import learned
+from dcl_jax.dynamics.footage import STRIDE, Footage
+from dcl_jax.dynamics.forecast import Route, with_forecast
+from dcl_jax.dynamics.imagining import Imagination
+from dcl_jax.dynamics.propnet import PropNetConfig
 from dcl_jax.dynamics.rigid import RigidBodies, RigidConfig
+from dcl_jax.model import ConceptLearner
 from dcl_jax.programs.scenes import observed_counterfactual
-from dcl_jax.programs.tables import pair_slots
-from dcl_jax.scene import CERTAIN, EventKind, Events, Scene
-from dcl_jax.vocabulary import Vocabulary
+from dcl_jax.scene import CERTAIN, EventKind, Scene
 from dcl_visa.errors import InputError
+from dcl_visa.task import Params
 
 UNSEEN_KINDS = ("predictive", "counterfactual")  # The questions that need dynamics.
-MAX_FRAMES = 2048
-STRIDE = 5  # The paper predicts every fifth frame, so the future is counted from the last multiple of five.
+MAX_FRAMES, MAX_FUTURE = 2048, 500
 
 
 @dataclasses.dataclass(frozen=True)
 class DynamicsConfig:
+    # "paper" is "propnet" that never splices.
     # "observed" predicts nothing: a removal cancels the object's own collisions and leaves the rest.
-    route: Literal["rigid", "observed"] = "rigid"
+    route: Literal["rigid", "propnet", "paper", "observed"] = "rigid"
     splice: bool = True
     future_frames: int = 60
     rigid: RigidConfig = dataclasses.field(default_factory=RigidConfig)
+    propnet: PropNetConfig = dataclasses.field(default_factory=PropNetConfig)
+
+    def __post_init__(self) -> None:
+        if self.future_frames > MAX_FUTURE:
+            raise InputError(f"The dynamics' future_frames is {self.future_frames}. Make it at most {MAX_FUTURE}.")
+
+    @property
+    def splices(self) -> bool:
+        return self.splice and self.route in ("rigid", "propnet")
+
+    @property
+    def needs_pixels(self) -> bool:
+        return self.route in ("propnet", "paper")
+
+    def threshold(self, removal: bool) -> float:
+        """The probability above which an offered collision is taken to happen. PropNet's concept learns its own."""
+        if self.route != "rigid":
+            return 0.5
+        return self.rigid.removal_threshold if removal else self.rigid.future_threshold
+
+    def last_frame(self, end: int) -> int:
+        """The future is counted from the last multiple of the paper's step."""
+        return max(end - end % STRIDE + self.future_frames, end + 1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Dynamics:
+    """`params` has the keys "propnet" and "concepts". Only the routes that need pixels read it."""
+
     config: DynamicsConfig
-    camera: Camera
-    vocabulary: Vocabulary
+    learner: ConceptLearner
+    params: Params
 
-    def __call__(self, scene: Scene, name: str = "The scene") -> Scene:
-        """Adds a future collision for each pair, however unlikely, and replaces `counterfactual`."""
+    @property
+    def imagination(self) -> Imagination:
+        concepts = self.learner.config
+        return Imagination(self.config.propnet, self.learner.camera, concepts.sampled_frames * concepts.frame_features)
+
+    def __call__(self, scene: Scene, name: str = "The scene", footage: Footage | None = None) -> Scene:
         scene, config = jax.device_get(scene), self.config
-        events = scene.events
-        end = int(events.frames[(events.kinds == EventKind.END) & (events.logits > 0)][0])
+        events, end = scene.events, _end(scene)
         events = jax.tree.map(lambda part: part[(events.logits > -CERTAIN) & (events.frames <= end)], events)
-        counterfactual = np.array(observed_counterfactual(events, len(scene.present)), np.float32)
+        scene = scene.replace(events=events, counterfactual=observed_counterfactual(events, len(scene.present)))
         slots = _seen_slots(scene, end)
-        if config.route == "observed" or len(slots) < 2:
-            return scene.replace(events=events, counterfactual=counterfactual)
-        if end >= MAX_FRAMES:
-            raise InputError(f"{name} has {end + 1} frames, over the dynamics' limit of {MAX_FRAMES}. Shorten it.")
+        route = self._route(name, footage, len(slots), end + 1)
+        if route is None or len(slots) < 2:
+            return scene
+        return with_forecast(scene, route(scene, slots, end, config.last_frame(end), config.splices), slots, end)
 
-        last = max(end - end % STRIDE + config.future_frames, end + 1)
-        route: Route = RigidBodies(config.rigid, self.camera, self.vocabulary)
-        forecast = route(scene.replace(events=events), slots, end, last, config.splice)
-        runs = np.full(len(counterfactual), -1)  # Removing an object that has no track gives the factual run.
-        runs[slots] = np.arange(len(slots))
-        pairs = np.sort(slots[pair_slots(len(slots))])
-        possible = (pairs != np.arange(len(runs))[:, None, None]).all(-1) & np.asarray(scene.present)[:, None]
-        for one, other in (pairs.T, pairs.T[::-1]):
-            counterfactual[:, one, other] = np.where(possible, forecast.ever[runs], -CERTAIN)
-        future: Any = np.full(len(pairs), EventKind.COLLISION), pairs, np.maximum(forecast.frames, end + 1)
-        events = jax.tree.map(
-            lambda *parts: np.concatenate(parts, dtype=parts[0].dtype), events, Events(*future, forecast.future)
-        )
-        return scene.replace(events=events, counterfactual=counterfactual)
+    def for_verdicts(self, scene: Scene) -> Scene:
+        """Moves the thresholds to a logit of zero, where the executor decides."""
+        future, removal = (np.float32(logit(self.config.threshold(removal))) for removal in (False, True))
+        logits = scene.events.logits - future * (scene.events.frames > _end(scene))
+        return scene.replace(events=scene.events.replace(logits=logits), counterfactual=scene.counterfactual - removal)
+
+    def _route(self, name: str, footage: Footage | None, objects: int, frames: int) -> Route | None:
+        if self.config.route == "observed":
+            return None
+        if self.config.route == "rigid":
+            if frames > MAX_FRAMES:
+                raise InputError(f"{name} has {frames} frames, over the dynamics' limit of {MAX_FRAMES}. Shorten it.")
+            return RigidBodies(self.config.rigid, self.learner.camera, self.learner.vocabulary)
+        if footage is None:
+            raise InputError(f"{name} is a scene file, and PropNet needs pixels. Give the video, or the route rigid.")
+        learned.check_limits(name, objects, frames)
+        return learned.LearnedDynamics(self.imagination, self.learner, self.params, footage)
+
+
+def _end(scene: Scene) -> int:
+    return int(scene.events.frames[(scene.events.kinds == EventKind.END) & (scene.events.logits > 0)][0])
 
 
 def _seen_slots(scene: Scene, end: int) -> Int[np.ndarray, " N"]:

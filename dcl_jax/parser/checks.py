@@ -61,6 +61,19 @@ def contradiction(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
     return None
 
 
+def unclear_removal(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
+    if set(_CUES["get_counterfact"]).isdisjoint(sentence):
+        return None
+    values = {value for _, values in vocabulary.attributes for value in values}
+    named = sum(not values.isdisjoint(chunk) for chunk in chunks(sentence, vocabulary))
+    if named == 1:
+        return None
+    return (
+        f"a removal must name exactly one object, and this names {named or 'none'}. "
+        "Word it like 'What will happen if the red cube is removed?', and give any event as a choice."
+    )
+
+
 def unfamiliar_phrase(sentence: Sentence, role: str, known: Collection[str], vocabulary: Vocabulary) -> str | None:
     """The network's confidence says little about word orders that it never saw."""
     pieces = [" ".join(chunk) for chunk in chunks(sentence, vocabulary)]

@@ -103,6 +103,7 @@ class Parser:
         order = (*self.vocabulary.concepts, "object")
         pieces = [sorted(c, key=order.index) if len(c) > 1 else c for c in chunks(sentence, self.vocabulary)]
         cause = checks.unknown_word(sentence, self._lexicon.word_ids, self.vocabulary)
+        cause = cause or checks.unclear_removal(sentence, self.vocabulary)
         cause = cause or checks.contradiction(sentence, self.vocabulary)
         return tuple(word for piece in pieces for word in piece), cause
 

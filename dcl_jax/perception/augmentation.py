@@ -1,8 +1,13 @@
 """Changes of camera and codec that leave every concept as it was."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Key, UInt8
+
+from dcl_jax.perception.observation import Observation
 
 
 def disturb(key: Key[Array, ""], images: UInt8[Array, "B H W 3"]) -> Float[Array, "B H W 3"]:
@@ -19,3 +24,14 @@ def disturb(key: Key[Array, ""], images: UInt8[Array, "B H W 3"]) -> Float[Array
     # One field of grain serves all the images, since random bits are slow on a CPU.
     grain = jax.random.normal(grain_key, (*images.shape[1:3], 1))
     return pixels + jax.random.uniform(level_key, each, minval=-3, maxval=3) * grain
+
+
+def mirrored(observation: Any, width: int) -> Observation:
+    """Swaps left and right, on the host. The observation may have leading axes."""
+    swap = [2, 1, 0, 3]
+    return observation.replace(
+        boxes=(observation.boxes[..., swap] * [-1, 1, -1, 1] + [width, 0, width, 0]).astype(np.float32),
+        doubtful=observation.doubtful[..., swap],
+        crops=observation.crops[..., ::-1, :],
+        thumbnails=observation.thumbnails[..., ::-1, :],
+    )

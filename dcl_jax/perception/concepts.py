@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 SHIFT, SCALE = 0.15, 0.2  # Delta and lambda.
 
@@ -29,3 +29,22 @@ class Concepts(nn.Module):
         membership = self.param("membership", lambda _: 8 * jax.nn.one_hot(jnp.array(self.spaces), count, axis=0))
         cosines = _unit(mapped) @ _unit(embeddings).T
         return jnp.sum(jax.nn.softmax(membership, 0) * (cosines - SHIFT) / SCALE, -2)
+
+
+class Allowance(nn.Module):
+    """Corrects a pair's features for what prediction blurs, by the partners' looks and how long each was predicted.
+
+    It starts at zero, and leaves observed frames as they are.
+    """
+
+    width: int
+
+    @nn.compact
+    def __call__(
+        self, features: Float[Array, "P K F"], looks: Float[Array, "P 2 C"], ages: Int[Array, "P K 2"]
+    ) -> Float[Array, "P K F"]:
+        # Two numbers for each object are too few to learn the training videos by heart.
+        traits = nn.Dense(2)(looks).reshape(len(looks), 1, -1).repeat(features.shape[1], 1)
+        hidden = nn.relu(nn.Dense(self.width)(jnp.concatenate([features, traits, jnp.log1p(ages / 10)], -1)))
+        correction = nn.Dense(features.shape[-1], kernel_init=nn.initializers.zeros)(hidden)
+        return features + (ages > 0).any(-1, keepdims=True) * correction

@@ -11,12 +11,13 @@ from jaxtyping import Array, Float, Int, Key
 from scipy.ndimage import gaussian_filter1d
 
 from dcl_jax.answering import complete_programs
+from dcl_jax.dynamics.routes import UNSEEN_KINDS
 from dcl_jax.formats.questions import VideoQuestions
 from dcl_jax.formats.submissions import Key as QuestionKey
 from dcl_jax.losses import answer_losses, encode_answer
 from dcl_jax.model import ConceptLearner
 from dcl_jax.oracle import label_loss, padded_labels
-from dcl_jax.perception.augmentation import disturb
+from dcl_jax.perception.augmentation import disturb, mirrored
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.perception.observation import Observation, pad_observation
 from dcl_jax.programs.answers import NO_CODE
@@ -28,7 +29,6 @@ from dcl_jax.scene import NO_OBJECT, Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.task import Batch, Example, Params, Source
 
-OBSERVED_KINDS = ("descriptive", "explanatory")  # The questions that need no dynamics.
 _FILLER = ("objects", "count")
 
 
@@ -41,25 +41,30 @@ class Supervision:
     crops_per_example: int = 12  # Shared among the video's tracks.
     conjunction: Conjunction = "product"  # "min" is the paper's.
     consistency: float = 0.1  # The weight of each crop's agreement with its track. It needs no labels.
+    imagined_objects: int = 6  # In stage 4, a video with more tracks teaches only by what was observed.
     oracle: bool = False  # Also learn from the annotations' attributes and collisions.
 
 
 def lessons(video: VideoQuestions, vocabulary: Vocabulary) -> dict[str, np.ndarray]:
-    """Compiles a video's answered programs, after one unanswered filler so that the list is never empty."""
+    """Compiles a video's answered programs, after one unanswered filler so that the list is never empty.
+
+    Those from the row `observed` on need dynamics.
+    """
     answers: dict[QuestionKey, str | None] = {}
     for question in video.questions:
-        if question.kind in OBSERVED_KINDS:
-            key = QuestionKey(video.scene_index, question.question_id)
-            answers |= {key: question.answer} | {
-                key._replace(choice_id=c.choice_id): c.answer for c in question.choices
-            }
-    known = [(tokens, text) for key, tokens in complete_programs(video).items() if (text := answers.get(key))]
+        key = QuestionKey(video.scene_index, question.question_id)
+        answers |= {key: question.answer} | {key._replace(choice_id=c.choice_id): c.answer for c in question.choices}
+    unseen = {question.question_id for question in video.questions if question.kind in UNSEEN_KINDS}
+    complete = complete_programs(video)
+    keys = sorted(filter(answers.get, complete), key=lambda key: key.question_id in unseen)
+    known = [(complete[key], str(answers[key])) for key in keys]
     programs = stack_programs([compile_program(tokens, vocabulary) for tokens, _ in [(_FILLER, ""), *known]])
     codes = [NO_CODE, *(encode_answer(text, vocabulary) for _, text in known)]
-    return vars(programs) | {"answers": np.array(codes, np.int32)}
+    observed = 1 + sum(key.question_id not in unseen for key in keys)
+    return vars(programs) | {"answers": np.array(codes, np.int32), "observed": np.array(observed)}
 
 
-def _pick(kind: Any, record: Mapping[str, Any]) -> Any:
+def pick(kind: Any, record: Mapping[str, Any]) -> Any:
     return kind(**{field.name: record[field.name] for field in dataclasses.fields(kind)})
 
 
@@ -80,13 +85,21 @@ class ConceptTask:
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         crops, answers = self.supervision.crops_per_example, self.supervision.answers_per_example
-        observation = pad_observation(self._vary(_pick(Observation, record), rng), self.objects, self.frames, crops)
+        observation = pad_observation(self._vary(pick(Observation, record), rng), self.objects, self.frames, crops)
         rows = np.zeros(answers, int)
-        chosen = 1 + rng.permutation(len(record["answers"]) - 1)[:answers]
+        chosen = self.choose(record, rng)[:answers]
         rows[: len(chosen)] = chosen
-        programs = jax.tree.map(lambda array: array[rows], _pick(Program, record))
+        programs = jax.tree.map(lambda array: array[rows], pick(Program, record))
         example = {"observation": observation, "programs": programs, "answers": record["answers"][rows]}
         return example | (padded_labels(record, self.objects) if self.supervision.oracle else {})
+
+    def choose(self, record: Mapping[str, Any], rng: np.random.Generator) -> Int[np.ndarray, " Q"]:
+        """The rows of the lessons, as an example takes them."""
+        return 1 + rng.permutation(int(record["observed"]) - 1)
+
+    def complete(self, params: Params, scene: Scene, example: Example) -> Scene:
+        """The scene that the programs run on."""
+        return scene
 
     def _vary(self, observation: Any, rng: np.random.Generator) -> Observation:
         """Deals the crops out among the tracks, shakes the boxes, and mirrors half the videos."""
@@ -95,14 +108,10 @@ class ConceptTask:
         turns = np.arange(len(owners)) - np.searchsorted(owners, owners)
         picks = order[np.argsort(turns + rng.random(len(owners)))[: self.supervision.crops_per_example]]
         boxes = observation.boxes + _box_errors(observation, rng)
-        crops, doubtful, thumbnails = observation.crops[picks], observation.doubtful, observation.thumbnails
+        observation = observation.replace(boxes=boxes, crops=observation.crops[picks], owners=owners[picks])
         if rng.random() < 0.5:
-            swap, width = [2, 1, 0, 3], self.learner.camera.width
-            boxes, doubtful = boxes[..., swap] * [-1, 1, -1, 1] + [width, 0, width, 0], doubtful[..., swap]
-            crops, thumbnails = crops[:, :, ::-1], thumbnails[:, :, ::-1]
-        return observation.replace(
-            boxes=boxes.astype(np.float32), doubtful=doubtful, crops=crops, owners=owners[picks], thumbnails=thumbnails
-        )
+            return mirrored(observation, self.learner.camera.width)
+        return observation.replace(boxes=boxes.astype(np.float32))
 
     def init(self, key: Key[Array, ""], batch: Batch) -> Params:
         return self.learner.init(key, jax.tree.map(lambda array: array[0], batch["observation"]))["params"]
@@ -112,6 +121,7 @@ class ConceptTask:
             observation, programs, answers = example["observation"], example["programs"], example["answers"]
             observation = observation.replace(crops=disturb(key, observation.crops))
             scene, singles = cast(tuple[Scene, Array], self.learner.apply({"params": params}, observation))
+            scene = self.complete(params, scene, example)
             execution = execute(scene, programs, self.learner.vocabulary, False, self.supervision.conjunction)
             losses, correct = answer_losses(execution, programs, answers)
             asked = jnp.maximum(jnp.sum(answers != NO_CODE), 1)

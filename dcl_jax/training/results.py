@@ -1,6 +1,7 @@
-"""What a finished run reports on a held-out split: tables 1, 2 and 10."""
+"""What a finished run reports on a held-out split: tables 1, 2 and 10, and PropNet's errors."""
 
 import dataclasses
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from tqdm.auto import tqdm
 
+from dcl_jax.dynamics.drift import mean_errors, rollout_errors
 from dcl_jax.evaluation import score
 from dcl_jax.formats.questions import VideoQuestions
 from dcl_jax.metrics import question_accuracies, question_only_baseline
@@ -17,7 +19,7 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
 from dcl_jax.perception.scoring import label_frames, track_accuracies
 from dcl_jax.perception.tracking import NO_DETECTION, link
-from dcl_jax.predictor import Model
+from dcl_jax.predictor import EncodedVideo, Model, perceived
 from dcl_jax.training.split import Split
 
 # Table 10's rows: whether each uses the attributes, and its tracking settings.
@@ -34,14 +36,15 @@ def split_results(model: Model, split: Split, training: Sequence[VideoQuestions]
     perceiver = model.perceiver
     vocabulary, tracking, size = perceiver.vocabulary, perceiver.config.tracking, perceiver.config.camera.size
     stored = split.detections(perceiver)
-    scenes, labels, tracked = {}, {}, defaultdict(list)
-    for index, video in enumerate(tqdm(split.questions, f"{split.name} scenes", mininterval=1)):
+    annotations = {
+        video.scene_index: split.annotation(index, vocabulary) for index, video in enumerate(split.questions)
+    }
+    tracked, drifts = defaultdict(list), []
+
+    def encode(index: int, video: VideoQuestions) -> EncodedVideo:
+        """Also measures the tracks and their rollouts, while the detections are at hand."""
         detections = Detections(**stored[index])
         attributes = perceiver.attributes(detections)
-        tracks = link(detections, attributes, tracking, size)
-        scenes[video.scene_index] = perceiver.scene(detections, tracks, video.video_filename)
-        if annotation := split.annotation(index, vocabulary):
-            labels[video.scene_index] = annotation
         if truth := split.records[index]["truth"]:
             true_boxes = np.array(json.loads(truth)["boxes"]) * np.tile(size, 2)
             true_boxes = true_boxes[:, label_frames(true_boxes.shape[1], int(detections.length))]
@@ -50,10 +53,19 @@ def split_results(model: Model, split: Split, training: Sequence[VideoQuestions]
                     detections, attributes if refined else None, dataclasses.replace(tracking, **settings), size
                 )
                 tracked[name].append((_tubes(detections, tracks), true_boxes))
-    results, _ = score(model, split.questions, scenes, labels)
+        tracks = link(detections, attributes, tracking, size)
+        encoded = perceived(perceiver, detections, tracks, video.video_filename, np.arange(tracks.shape[1]))
+        drifts.extend(rollout_errors(model.dynamics, encoded.footage))
+        return encoded
+
+    videos = itertools.starmap(encode, enumerate(tqdm(split.questions, f"{split.name} scenes", mininterval=1)))
+    results, _ = score(model, split.questions, videos, {index: own for index, own in annotations.items() if own})
     guesses = question_only_baseline(training, split.questions, vocabulary)
-    results["question_only"] = question_accuracies(split.questions, guesses)
-    return results | {"tracking": {name: track_accuracies(videos) for name, videos in tracked.items()}}
+    return results | {
+        "question_only": question_accuracies(split.questions, guesses),
+        "tracking": {name: track_accuracies(videos) for name, videos in tracked.items()},
+        "rollouts": mean_errors(drifts),
+    }
 
 
 def _tubes(detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Float[np.ndarray, "N T 4"]:

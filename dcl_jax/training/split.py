@@ -8,17 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from dcl_jax.dynamics import learned
+from dcl_jax.dynamics.footage import Coordinates, Footage, footage_of, states_at
+from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.formats.questions import VideoQuestions, parse_video_questions
 from dcl_jax.formats.scenes import parse_scene
 from dcl_jax.oracle import track_labels
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.detections import Detections
+from dcl_jax.perception.observation import Observation
 from dcl_jax.scene import Scene
-from dcl_jax.tasks.concepts import lessons
+from dcl_jax.tasks.concepts import lessons, pick
 from dcl_jax.tasks.detector import cut_windows
+from dcl_jax.tasks.foresight import imagined_record
 from dcl_jax.vocabulary import Vocabulary
-from dcl_visa.cache import materialize
+from dcl_visa.cache import CachedSource, materialize
 from dcl_visa.errors import InputError
 from dcl_visa.task import Source
 from dcl_visa.video import Video
@@ -73,21 +78,50 @@ class Split:
 
         return self._derive("detections", compute, self._detection_key(perceiver))
 
-    def observations(self, perceiver: Perceiver, *, refined: bool, oracle: bool) -> Source:
+    def observations(self, perceiver: Perceiver, *, refined: bool, oracle: bool) -> CachedSource:
         """Tracks by eq. 1, or if `refined` by eq. 2, with the oracle's labels where it is asked for."""
         stored = self.detections(perceiver)
 
         def compute(index: int) -> Mapping[str, Any]:
             detections = Detections(**stored[index])
-            observation = perceiver.observe(detections, perceiver.track(detections, refined), self._name(index))
+            tracks = perceiver.track(detections, refined)
+            observation = perceiver.observe(detections, tracks, self._name(index))
+            record = vars(observation) | {"tracks": tracks}
             if not oracle:
-                return vars(observation)
+                return record
             if (annotation := self.annotation(index, perceiver.vocabulary)) is None:
                 raise InputError(f"DCL-Oracle needs an annotation for {self._name(index)}. Add it, or drop the oracle.")
-            return vars(observation) | track_labels(observation, annotation, perceiver.config.camera)
+            return record | track_labels(observation, annotation, perceiver.config.camera)
 
         key = self._detection_key(perceiver), perceiver.config, oracle, refined and perceiver.params["concepts"]
-        return self._derive("refined tracks" if refined else "tracks", compute, key)
+        return self._derive(f"stage {1 + refined} tracks", compute, key)
+
+    def footage(self, perceiver: Perceiver, observations: CachedSource, coordinates: Coordinates) -> CachedSource:
+        """What PropNet learns from: the same tracks, with their patches."""
+        stored = self.detections(perceiver)
+
+        def compute(index: int) -> Mapping[str, Any]:
+            record = observations[index]
+            footage = footage_of(Detections(**stored[index]), record["tracks"], pick(Observation, record))
+            return footage._asdict() | {"states": states_at(footage, coordinates, np.arange(int(record["length"])))}
+
+        return self._derive("patches", compute, observations.folder.name, coordinates)
+
+    def rollouts(self, footage: CachedSource, dynamics: Dynamics, objects: int) -> Source:
+        """The paper's predicted scenes: empty ones for a video with over `objects` tracks, or with too many frames."""
+        imagination, params = dynamics.imagination, dynamics.params["propnet"]
+
+        def compute(index: int) -> Mapping[str, Any]:
+            record = footage[index]
+            own = Footage(*(record[name] for name in Footage._fields))
+            count, length = own.visible.shape
+            if count > objects or length > learned.MAX_FRAMES:
+                own = Footage(*(part[:0, :1] for part in own))
+            last = dynamics.config.last_frame(own.visible.shape[1] - 1)
+            return imagined_record(imagination(params, own, objects, last, None))
+
+        key = footage.folder.name, imagination, params, dynamics.config.future_frames, objects
+        return self._derive("rollouts", compute, key)
 
     def lessons(self, parser: Parser) -> Source:
         """The answers, with programs from the parser: the data set's own programs teach only the parser."""
@@ -95,9 +129,9 @@ class Split:
         def compute(index: int) -> Mapping[str, Any]:
             return lessons(parser.parse_questions([self.questions[index]])[0], parser.vocabulary)
 
-        return self._derive("programs", compute, parser.config, parser.vocabulary, parser.words, parser.params)
+        return self._derive("lessons", compute, parser.config, parser.vocabulary, parser.words, parser.params)
 
-    def _derive(self, what: str, compute: Callable[[int], Mapping[str, Any]], *key: Any) -> Source:
+    def _derive(self, what: str, compute: Callable[[int], Mapping[str, Any]], *key: Any) -> CachedSource:
         folder = f"{self.cache}/{what.replace(' ', '_')}"
         key = CACHE_VERSION, self.identity, self.name, *key
         return materialize(range(len(self.records)), compute, folder, key, f"{self.name} {what}")

@@ -6,12 +6,17 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
+from dcl_jax.dynamics import learned
+from dcl_jax.dynamics.propnet import PropNet
+from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.detector import STRIDE
 from dcl_jax.predictor import Model, ModelConfig
 from dcl_jax.tasks.concepts import ConceptTask, Supervision
 from dcl_jax.tasks.detector import SLACK, WINDOW, DetectorTask
+from dcl_jax.tasks.dynamics import DynamicsTask, Rehearsal
+from dcl_jax.tasks.foresight import ForesightTask
 from dcl_jax.tasks.parser import ParserTask, parser_examples, parser_words
 from dcl_jax.training.results import split_results
 from dcl_jax.training.split import Merged, Split
@@ -32,6 +37,7 @@ class _Plan:
 
     model: ModelConfig
     supervision: Supervision
+    rehearsal: Rehearsal
     schedules: dict[str, Schedule]
     seed: int
 
@@ -48,7 +54,13 @@ class _Plan:
         model = build_settings(ModelConfig, values["model"], "config.model")
         _check_ranges(model)
         supervision = build_settings(Supervision, values["supervision"], "config.supervision")
-        return cls(model, supervision, schedules, values["seed"])
+        rehearsal = build_settings(Rehearsal, values["rehearsal"], "config.rehearsal")
+        if not (rehearsal.objects > 1 and 1 < supervision.imagined_objects <= learned.SLOTS[-1]):
+            raise InputError(
+                "config.rehearsal.objects must be at least 2, and config.supervision.imagined_objects from 2 to "
+                f"{learned.SLOTS[-1]}. Change the setting."
+            )
+        return cls(model, supervision, rehearsal, schedules, values["seed"])
 
 
 def _check_ranges(model: ModelConfig) -> None:
@@ -59,6 +71,7 @@ def _check_ranges(model: ModelConfig) -> None:
         "perception.camera's distance and focal_length must be above 0": camera.distance * camera.focal_length > 0,
         "perception.camera.elevation_degrees must be above 0, and at most 90": 0 < camera.elevation_degrees <= 90,
         "perception.fps must be above 0": model.perception.fps > 0,
+        "dynamics.propnet.history must be at least 2": model.dynamics.propnet.history > 1,
         "parser.min_confidence must be at most 1": model.parser.min_confidence <= 1,
         "parser.paraphrase_rate must be at most 1": model.parser.paraphrase_rate <= 1,
     }
@@ -107,6 +120,9 @@ def _fit_model(plan: _Plan, split: Split, folder: epath.Path) -> Model:
     def perceiver() -> Perceiver:
         return Perceiver(config.perception, vocabulary, dict(params))
 
+    def dynamics() -> Dynamics:
+        return Dynamics(config.dynamics, perceiver().learner, dict(params))
+
     annotations = parser_examples(split.questions, vocabulary, plan.supervision.programs_per_type, plan.seed)
     words = parser_words(annotations, vocabulary)
     params["parser"] = run("parser", ParserTask(config.parser, vocabulary, words), annotations)
@@ -119,4 +135,13 @@ def _fit_model(plan: _Plan, split: Split, folder: epath.Path) -> Model:
         observations = split.observations(perceiver(), refined=refined, oracle=plan.supervision.oracle)
         task = ConceptTask.fitting(perceiver().learner, plan.supervision, observations)
         params["concepts"] = run(stage, task, Merged((observations, lessons)), params.get("concepts"))
+
+    # Stage 3 learns the dynamics on those tracks, and predicts the unseen. Stage 4 learns from every answer.
+    footage = split.footage(perceiver(), observations, dynamics().imagination.coordinates)
+    for stage, patches in (("box_dynamics", False), ("patch_dynamics", True)):
+        rehearsing = DynamicsTask(PropNet(config.dynamics.propnet), plan.rehearsal, patches)
+        params["propnet"] = run(stage, rehearsing, footage, params.get("propnet"))
+    rollouts = split.rollouts(footage, dynamics(), plan.supervision.imagined_objects)
+    records = Merged((observations, lessons, rollouts))
+    params["concepts"] = run("all_questions", ForesightTask.extending(task, rollouts), records, params["concepts"])
     return Model(config, vocabulary, words, params)

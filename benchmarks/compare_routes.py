@@ -1,0 +1,53 @@
+"""Prints each dynamics route's accuracy and cost on one set of questions.
+
+python benchmarks/compare_routes.py --questions FILE (--videos DIR | --scenes DIR) [--model DIR]
+"""
+
+import argparse
+import sys
+import time
+from typing import Any
+
+from tabulate import tabulate
+from tqdm.auto import tqdm
+
+import dcl_jax
+from dcl_visa.command import run_command
+
+ROUTES = [("rigid", True), ("rigid", False), ("propnet", True), ("paper", False), ("observed", False)]
+
+
+def compare(arguments: argparse.Namespace) -> list[list[Any]]:
+    models = [dcl_jax.load(arguments.model, route=route, splice=splice) for route, splice in ROUTES]
+    from dcl_jax.evaluation import find_inputs, score  # After `load`, which sets the runtime up.
+    from dcl_jax.formats.questions import read_questions
+
+    asked = models[0].parser.parse_questions(read_questions(arguments.questions))
+    paths = find_inputs(asked, arguments.videos, arguments.scenes).values()
+    videos = [models[0].encode(path) for path in tqdm(paths, "encoding", mininterval=1)]
+    rows = []
+    for model in models:
+        config = model.dynamics.config
+        if config.needs_pixels and arguments.scenes:
+            continue
+        results, _ = score(model, asked, videos, {}, stored_programs=True, one_right_choice=True)
+        timed, start = videos[:50], time.perf_counter()
+        for video in timed:
+            model.dynamics(video.scene, video.name, video.footage)
+        cost = 1000 * (time.perf_counter() - start) / len(timed)
+        scores = results["questions"]
+        cells = scores.get("predictive"), results["one_right_choice"], scores.get("counterfactual")
+        figures = [cell and "{per_option:.1f} / {per_question:.1f}".format(**cell) for cell in cells]
+        rows.append([config.route, "yes" if config.splices else "no", *figures, round(cost)])
+    return rows
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--questions", required=True)
+    inputs = parser.add_mutually_exclusive_group(required=True)
+    inputs.add_argument("--videos")
+    inputs.add_argument("--scenes")
+    parser.add_argument("--model")
+    headers = ["route", "splice", "predictive", "with one right choice", "counterfactual", "ms a video, warm"]
+    sys.exit(run_command(lambda: print(tabulate(compare(parser.parse_args()), headers, "github"))))

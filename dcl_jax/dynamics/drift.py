@@ -1,0 +1,52 @@
+"""How far PropNet's rollouts drift from the observed tracks, beside constant velocity."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from dcl_jax.dynamics import learned
+from dcl_jax.dynamics.footage import STRIDE, Coordinates, Footage, states_at
+from dcl_jax.dynamics.routes import Dynamics
+from dcl_jax.perception.boxes import box_centers
+
+HORIZONS = (5, 10, 20)
+
+
+class Drift(NamedTuple):
+    """The distances in pixels between one object's predicted and observed centre."""
+
+    steps: int
+    propnet: float
+    constant_velocity: float  # From the same start, and on the ground plane, where it is at its best.
+
+
+def rollout_errors(dynamics: Dynamics, footage: Footage | None) -> list[Drift]:
+    """Predicts every object from its entry, as the paper does after a removal. Gives nothing past PropNet's limits."""
+    if footage is None or len(footage.visible) >= learned.SLOTS[-1] or footage.visible.shape[1] > learned.MAX_FRAMES:
+        return []
+    count, length = footage.visible.shape
+    slots = next(size for size in learned.SLOTS[1:] if size > count)  # The run that is read removes only padding.
+    observations, ages = jax.device_get(dynamics.imagination(dynamics.params["propnet"], footage, slots, length, None))
+    ground = Coordinates(dynamics.learner.camera, ground=True)
+    states, drifts = states_at(footage, ground, np.arange(-STRIDE, length)), []
+    for steps in HORIZONS:
+        objects, frames = np.nonzero((ages[count, :count, :length] == steps * STRIDE) & footage.visible)
+        before, start = (states[objects, frames - steps * STRIDE + shift] for shift in (0, STRIDE))
+        straight = ground.boxes(start + steps * (start - before) * [1, 1, 0, 0])
+        guesses = box_centers(np.stack([observations.boxes[count, objects, frames], straight], 1))
+        errors = np.linalg.norm(guesses - box_centers(footage.boxes)[objects, frames, None], axis=-1)
+        drifts += [Drift(steps, *row) for row in errors.tolist()]
+    return drifts
+
+
+def mean_errors(drifts: Sequence[Drift]) -> dict[str, dict[str, float]]:
+    table = {}
+    for steps in HORIZONS:
+        if rows := [drift[1:] for drift in drifts if drift.steps == steps]:
+            table[str(steps)] = {
+                "tracks": len(rows),
+                **dict(zip(Drift._fields[1:], np.mean(rows, 0).tolist(), strict=True)),
+            }
+    return table

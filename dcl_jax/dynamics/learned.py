@@ -1,0 +1,63 @@
+"""The paper's route: PropNet imagines each run, and the learned collision concept reads it."""
+
+import dataclasses
+import functools
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from dcl_jax.dynamics.footage import STRIDE, Footage
+from dcl_jax.dynamics.forecast import Forecast
+from dcl_jax.dynamics.imagining import Imagination, Imagined
+from dcl_jax.model import ConceptLearner
+from dcl_jax.programs.tables import pair_slots
+from dcl_jax.scene import CERTAIN, EventKind, Scene
+from dcl_visa.errors import InputError
+from dcl_visa.task import Params
+
+SLOTS = (6, 8, 12, 16)  # Objects are padded to one of these, which bounds the number of compilations.
+MAX_FRAMES = 512
+
+
+def check_limits(name: str, objects: int, frames: int) -> None:
+    for what, size, limit in (("objects", objects, SLOTS[-1]), ("frames", frames, MAX_FRAMES)):
+        if size > limit:
+            raise InputError(f"{name} has {size} {what}, over PropNet's limit of {limit}. Use the route rigid.")
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def read_runs(learner: ConceptLearner, params: Params, imagined: Imagined, end: Int[Array, ""]) -> Forecast:
+    """It is differentiable, so that answers about the unseen teach the concepts."""
+    foresee = functools.partial(learner.apply, {"params": params}, method="foresee")
+    logits, frames = cast(tuple[Array, Array], jax.vmap(foresee)(*imagined))
+    # The frames of a predicted step are interpolated, so a collision in the first may be dated a little early.
+    later = jnp.where(frames[-1] > end - STRIDE, logits[-1], -CERTAIN)
+    return Forecast(logits.max(-1), later.max(-1), frames[-1, jnp.arange(len(later)), later.argmax(-1)])
+
+
+@dataclasses.dataclass(frozen=True)
+class LearnedDynamics:
+    imagination: Imagination
+    learner: ConceptLearner
+    params: Params  # Has the keys "propnet" and "concepts".
+    footage: Footage
+
+    def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
+        count = next(size for size in SLOTS if size >= len(slots))
+        footage = Footage(*(part[slots] for part in self.footage))
+        collisions = _collisions(scene, end)[:, slots[:, None], slots] if splice else None
+        imagined = self.imagination(self.params["propnet"], footage, count, last, collisions)
+        ever, future, frames = jax.device_get(read_runs(self.learner, self.params["concepts"], imagined, end))
+        runs, used = np.r_[: len(slots), count], pair_slots(count)[:, 1] < len(slots)
+        return Forecast(ever[runs][:, used], future[used], frames[used])
+
+
+def _collisions(scene: Scene, end: int) -> Bool[np.ndarray, "T N N"]:
+    events: Any = scene.events
+    seen = (events.kinds == EventKind.COLLISION) & (events.logits > 0)
+    collisions = np.zeros((end + 1, len(scene.present), len(scene.present)), bool)
+    collisions[events.frames[seen], *events.objects[seen].T] = True
+    return collisions | collisions.mT

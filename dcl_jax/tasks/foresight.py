@@ -1,0 +1,62 @@
+"""Stage 4: the concepts learn from all the answers, through the scenes that PropNet predicted."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Int
+
+from dcl_jax.dynamics.forecast import with_forecast
+from dcl_jax.dynamics.imagining import Imagined
+from dcl_jax.dynamics.learned import read_runs
+from dcl_jax.perception.augmentation import mirrored
+from dcl_jax.perception.observation import Observation
+from dcl_jax.scene import Scene
+from dcl_jax.tasks.concepts import ConceptTask, pick
+from dcl_visa.padding import pad_to
+from dcl_visa.task import Batch, Example, Params, Source
+
+_PREFIX = "imagined_"
+
+
+def imagined_record(imagined: Imagined) -> dict[str, Any]:
+    return {_PREFIX + name: value for name, value in (vars(imagined.observations) | {"ages": imagined.ages}).items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class ForesightTask(ConceptTask):
+    """A record also holds an `imagined_record`. If that shows no object, the unseen is not asked about."""
+
+    imagined_frames: int = 0
+
+    @classmethod
+    def extending(cls, task: ConceptTask, rollouts: Source) -> "ForesightTask":
+        frames = max(rollouts[index][_PREFIX + "ages"].shape[-1] for index in range(len(rollouts)))
+        objects = max(task.objects, task.supervision.imagined_objects)
+        return cls(task.learner, task.supervision, objects, task.frames, frames)
+
+    def example(self, record: Any, rng: np.random.Generator) -> Example:
+        stored = {name.removeprefix(_PREFIX): value for name, value in record.items() if name.startswith(_PREFIX)}
+        for name in ("boxes", "visible", "doubtful", "ages"):
+            stored[name] = pad_to(stored[name], *stored[name].shape[:2], self.imagined_frames)
+        observations = pick(Observation, stored)
+        if rng.random() < 0.5:
+            observations = mirrored(observations, self.learner.camera.width)
+        return {**super().example(record, rng), "imagined": Imagined(observations, stored["ages"])}
+
+    def choose(self, record: Mapping[str, Any], rng: np.random.Generator) -> Int[np.ndarray, " Q"]:
+        """Questions about the unseen are few, so they get up to half the places."""
+        unseen = rng.permutation(np.arange(record["observed"], len(record["answers"])))
+        places = self.supervision.answers_per_example // 2 * record[_PREFIX + "visible"].any()
+        return np.concatenate([unseen[:places], super().choose(record, rng)])
+
+    def init(self, key: Array, batch: Batch) -> Params:
+        first = jax.tree.map(lambda array: array[0, 0], batch["imagined"])
+        return self.learner.init(key, *first, method="foresee")["params"]
+
+    def complete(self, params: Params, scene: Scene, example: Example) -> Scene:
+        end = example["observation"].length - 1
+        forecast = read_runs(self.learner, params, example["imagined"], end)
+        return with_forecast(scene, forecast, np.arange(self.supervision.imagined_objects), end)
