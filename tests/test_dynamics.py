@@ -209,7 +209,7 @@ def test_the_executor_decides_at_the_thresholds(truth):
     dynamics = Dynamics(DynamicsConfig(), ConceptLearner(ConceptConfig(), VOCABULARY, CAMERA), {})
     scene = predict(observe(truth))
     later = scene.events.frames > 127
-    for future_chance, removal_chance, holds in ((0.11, 0.26, True), (0.09, 0.24, False)):
+    for future_chance, removal_chance, holds in ((0.11, 0.36, True), (0.09, 0.34, False)):
         events = scene.events.replace(logits=np.where(later, special.logit(future_chance), scene.events.logits))
         decided = dynamics.for_verdicts(scene.replace(events=events, counterfactual=special.logit([removal_chance])))
         assert ((decided.events.logits[later] > 0) == holds).all() and (decided.counterfactual > 0) == holds

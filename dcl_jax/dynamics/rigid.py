@@ -42,9 +42,9 @@ class RigidConfig:
     physics: bodies.Physics = dataclasses.field(default_factory=bodies.Physics)
     tracking_noise: float = 0.7  # The standard deviation, in pixels, of a detected centre in full view.
     staged: bool = True  # As in CLEVRER, what is launched is aimed at something, and no pair collides twice.
-    # A choice is correct above these probabilities: about those of any pair, since half of all choices are correct.
+    # A choice is correct above these probabilities. Far more of the pairs that questions offer collide than of all.
     future_threshold: float = 0.1
-    removal_threshold: float = 0.25
+    removal_threshold: float = 0.35
 
     def __post_init__(self) -> None:
         for name, value in (("tracking_noise", self.tracking_noise), ("physics.radius", self.physics.radius)):
