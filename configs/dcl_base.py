@@ -57,6 +57,7 @@ def _smoke(config: ConfigDict) -> None:
     config.supervision.update(crops_per_example=6, answers_per_example=8)
     config.rehearsal.steps = 2
     for stage, schedule in config.stages.items():
+        schedule.optimizer = "muon" if stage == "detector" else "adamw"  # Muon is slow to compile.
         schedule.update(steps={"parser": 150, "detector": 200}.get(stage, 10), batch_size=8, log_every=10)
 
 

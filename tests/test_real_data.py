@@ -72,3 +72,5 @@ def test_real_questions_on_given_scenes(model, real_data):
     assert results["unparsed"] == 0
     assert results["questions"]["descriptive"]["per_question"] >= 96
     assert results["questions"]["explanatory"]["per_question"] >= 98
+    assert results["questions"]["predictive"]["per_question"] >= 93
+    assert results["questions"]["counterfactual"]["per_question"] >= 90  # A guard: the aim of 91 is not reached.
