@@ -14,19 +14,19 @@ from dcl_visa.trainer import Schedule
 def base_config() -> ConfigDict:
     stages = {
         "parser": Schedule(1000, 32, 1e-2, weight_decay=0.1),
-        "detector": Schedule(4000, 8, 6e-3, weight_decay=0.02, clip_norm=10.0, optimizer="muon"),
-        "concepts": Schedule(300, 16, 4e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=150),
-        "refined_concepts": Schedule(500, 16, 4e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=250),
-        "box_dynamics": Schedule(500, 16, 5e-3, weight_decay=0.02, optimizer="muon"),
-        "patch_dynamics": Schedule(100, 8, 3e-3, weight_decay=0.02, optimizer="muon", checkpoint_every=100),
-        "all_questions": Schedule(100, 16, 1e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=50),
+        "detector": Schedule(3000, 8, 6e-3, weight_decay=0.02, clip_norm=10.0, optimizer="muon"),
+        "concepts": Schedule(150, 16, 4e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=150),
+        "refined_concepts": Schedule(250, 16, 4e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=250),
+        "box_dynamics": Schedule(300, 16, 5e-3, weight_decay=0.02, optimizer="muon"),
+        "patch_dynamics": Schedule(50, 8, 3e-3, weight_decay=0.02, optimizer="muon", checkpoint_every=100),
+        "all_questions": Schedule(60, 16, 1e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=50),
     }
     data = {
         "builder": "dcl_visa.data_prep.clevrer:generated_clevrer",
         "options": {"seed": 0},  # Passed on to the builder.
         "root": "data/world",
         "cache": "data/cache",
-        "videos": {"train": 240, "validation": 0, "test": 200},
+        "videos": {"train": 160, "validation": 0, "test": 200},
         "use_proposals": False,  # Track the data set's own proposals, and not the detector's.
     }
     return ConfigDict(
