@@ -136,7 +136,7 @@ class Model:
             self._predicted[video] = self.dynamics(video.scene, video.name, video.footage)
         view = outlook(self._predicted[video], asked.program, self._vocabulary, video.name)
         if choices:
-            threshold = self.dynamics.config.threshold(removal=view.removed is not None)
+            threshold = self._config.dynamics.threshold(removal=view.removed is not None)
             threshold = 1 - threshold if view.negated else threshold
             chances = [
                 choice_probability(view, text, parse.program, self._vocabulary, video.name)

@@ -44,7 +44,7 @@ def run(capsys, monkeypatch, model):
     """Runs a command, and gives its status, output and log. The packaged model is shared, so it compiles once."""
     load = dcl_jax.load
 
-    def shared(folder, **dynamics):
+    def shared(folder=None, **dynamics):
         return model if (folder, *dynamics.values()) == (None, None, None) else load(folder, **dynamics)
 
     monkeypatch.setattr(dcl_jax, "load", shared, raising=False)
