@@ -149,7 +149,7 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     task, keys = ForesightTask.extending(observed, [record]), jax.random.split(jax.random.key(0), 1)
     batch = stack([task.example(record, np.random.default_rng(0))])
     params = (
-        jax.jit(lambda: observed.init(keys[0], batch) | task.init(keys[0], batch))()
+        jax.jit(lambda batch: observed.init(keys[0], batch) | task.init(keys[0], batch))(batch)
         if paper
         else dynamics.params["concepts"]
     )
