@@ -30,7 +30,7 @@ test: install ## Run the quick tests
 	$(BIN)/pytest -m "not slow"
 
 test-slow: install ## Run the slow tests
-	$(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check
