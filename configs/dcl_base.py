@@ -51,7 +51,7 @@ def with_variants(config: ConfigDict, variants: str) -> ConfigDict:
 
 
 def _smoke(config: ConfigDict) -> None:
-    """Every stage in a minute or two. It learns next to nothing."""
+    """Every stage on six videos. It learns next to nothing."""
     config.data.update(root="data/world_smoke", videos={"train": 4, "validation": 0, "test": 2})
     config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
     config.supervision.update(crops_per_example=6, answers_per_example=8)
