@@ -3,11 +3,10 @@
 Each is imported when first used, so that `dcl-jax --help` need not wait for JAX, nor a predictor for TFDS.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dcl_visa.errors import InputError
-from dcl_visa.runtime import configure_runtime
+from dcl_visa.lazy import lazy_names
 
 if TYPE_CHECKING:
     from dcl_jax.evaluation import evaluate
@@ -25,14 +24,8 @@ _HOMES = {
     "load_config": "dcl_visa.config",
     "train": "dcl_jax.training.stages",
 }
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
     return __all__
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    configure_runtime()
-    return getattr(importlib.import_module(_HOMES[name]), name)

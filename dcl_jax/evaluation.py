@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,7 @@ from dcl_jax.predictor import EncodedVideo, Model
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
-from dcl_visa.export import MANIFEST
-from dcl_visa.files import PathLike
+from dcl_visa.files import PathLike, check_target
 
 _LOG = logging.getLogger(__name__)
 
@@ -60,7 +58,7 @@ def evaluate(
         if proposals is not None:
             boxes = _require(find_numbered(proposals, "proposal", JSON_SUFFIXES), asked, proposals, "proposal file")
     if predictions is not None:
-        _check_target(Path(predictions), [questions, *inputs.values(), *labels.values(), *boxes.values()])
+        check_target(predictions, [questions, *inputs.values(), *labels.values(), *boxes.values()])
     vocabulary = model.perceiver.vocabulary
     truths = {index: read_scene(labels[index], vocabulary) for index in inputs if index in labels}
     progress = tqdm(inputs.items(), "encoding", mininterval=1)
@@ -124,15 +122,6 @@ def _likeliest_choices(video: VideoQuestions, scene: Scene, vocabulary: Vocabula
                 key = Key(video.scene_index, question.question_id, choice.choice_id)
                 verdicts[key] = CORRECT if choice.program == best else WRONG
     return verdicts
-
-
-def _check_target(target: Path, inputs: Iterable[PathLike]) -> None:
-    """Before the long work, so that none of it is lost."""
-    if target.is_dir() or target.name == MANIFEST or (target.exists() and any(map(target.samefile, inputs))):
-        raise InputError(f"Predictions cannot go to {target}, a folder or one of the inputs. Name a new file.")
-    place = next(parent for parent in target.absolute().parents if parent.exists())
-    if not place.is_dir() or not os.access(place, os.W_OK):
-        raise InputError(f"{target} cannot be written, since {place} is no writable folder. Choose another place.")
 
 
 def find_inputs(asked: Sequence[VideoQuestions], videos: PathLike | None, scenes: PathLike | None) -> dict[int, Path]:

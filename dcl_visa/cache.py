@@ -64,11 +64,11 @@ def materialize(
     with tqdm(desc=description, total=len(cached), initial=len(cached) - len(missing), mininterval=1) as progress:
         store(missing[0])  # Alone, so that the threads neither race to open the source nor compile `compute` twice.
         progress.update()
-        with concurrent.futures.ThreadPoolExecutor(min(_cpu_count(), _MAX_THREADS)) as pool:
+        with concurrent.futures.ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
             for _ in pool.map(store, missing[1:]):  # An error or Ctrl-C cancels the records not yet begun.
                 progress.update()
     return cached
 
 
-def _cpu_count() -> int:
+def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

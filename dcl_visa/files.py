@@ -4,11 +4,13 @@ import contextlib
 import dataclasses
 import gzip
 import hashlib
+import io
 import json
 import os
+import pathlib
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,6 +70,35 @@ def read_json(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> Any:
         raise InputError(f"{path} is not valid JSON ({error}). Mend it, or copy it again.") from None
 
 
+def read_json_lines(path: PathLike) -> list[tuple[str, Any]]:
+    return parse_json_lines(read_text(path), path)
+
+
+def parse_json_lines(text: str, path: PathLike) -> list[tuple[str, Any]]:
+    """Each line's place, for messages, and its value. Blank lines are skipped."""
+    records = []
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if line.strip():
+            try:
+                records.append((f"{path}, line {number}", json.loads(line)))
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{path}, line {number} is not valid JSON ({error}). Mend it.") from None
+    return records
+
+
+def stream_lines(path: PathLike) -> Iterator[str]:
+    """As `read_text`, for a file of any size."""
+    with reading(path) as file:
+        packed = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        file.seek(0)
+        try:
+            yield from io.TextIOWrapper(gzip.GzipFile(fileobj=file, mode="rb") if packed else file, "utf-8-sig")
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"{path} is a damaged gzip file ({error}). Copy or download it again.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
 def partial_path(path: epath.Path) -> epath.Path:
     """A fresh name beside `path`, to be renamed to it once complete."""
     return path.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
@@ -75,6 +106,17 @@ def partial_path(path: epath.Path) -> epath.Path:
 
 def unwritable(path: PathLike, error: OSError) -> InputError:
     return InputError(f"{path} cannot be written ({error.strerror or error}). Choose another place, or free this one.")
+
+
+def check_target(path: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuses an output that cannot or must not be written: before the long work, so that none of it is lost."""
+    target = pathlib.Path(path)
+    is_input = target.exists() and any(os.path.exists(other) and target.samefile(other) for other in inputs)
+    if target.is_dir() or target.name == "model.json" or is_input:
+        raise InputError(f"Predictions cannot go to {target}, a folder or one of the inputs. Name a new file.")
+    place = next(parent for parent in target.absolute().parents if parent.exists())
+    if not place.is_dir() or not os.access(place, os.W_OK):
+        raise InputError(f"{target} cannot be written, since {place} is no writable folder. Choose another place.")
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:
@@ -97,6 +139,12 @@ def write_json(path: PathLike, value: Any, *, indent: int | None = 2) -> None:
     """Writes JSON atomically, keeping the order of keys. NumPy values become plain ones."""
     text = json.dumps(value, indent=indent, ensure_ascii=False, default=_plain)
     write_bytes(path, f"{text}\n".encode())
+
+
+def write_json_lines(path: PathLike, values: Iterable[Any]) -> None:
+    write_bytes(
+        path, "".join(f"{json.dumps(value, ensure_ascii=False, default=_plain)}\n" for value in values).encode()
+    )
 
 
 def fingerprint(*parts: Any) -> str:

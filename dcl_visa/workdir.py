@@ -19,6 +19,7 @@ RESULTS = "results.json"  # Written last: a workdir that has it is finished.
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
 MODEL = "model"
+DATA = "data.json"
 _LOCK = ".lock"
 
 
@@ -43,9 +44,18 @@ def open_workdir(path: files.PathLike, config: ConfigDict) -> Iterator[epath.Pat
         try:
             yield folder
         except InputError:
-            if is_new and _contents(folder) == {CONFIG}:  # No work was done, so a mended config is welcome here.
-                (folder / CONFIG).unlink()
+            if is_new and _contents(folder) <= {CONFIG, DATA}:  # No work was done, so a mended config is welcome here.
+                for name in (DATA, CONFIG):
+                    (folder / name).unlink(missing_ok=True)
             raise
+
+
+def check_same_data(folder: epath.Path, identity: str, root: str) -> None:
+    """Notes the data set that a workdir is started on, and refuses any other."""
+    if not (folder / DATA).exists():
+        files.write_json(folder / DATA, identity)
+    elif files.read_json(folder / DATA) != identity:
+        raise InputError(f"The files in {root} have changed since {folder} was started. Use a new workdir.")
 
 
 def check_same_settings(stored: Any, settings: Any, where: object) -> None:

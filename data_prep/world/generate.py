@@ -19,6 +19,7 @@ from dcl_visa import files
 from dcl_visa.errors import InputError
 from dcl_visa.runtime import configure_runtime
 
+from ..markers import claim
 from .physics import World, sample_world
 from .questions import QuestionCounts, ask_about
 from .records import annotation, hidden_truth
@@ -40,7 +41,7 @@ def generate(root: Path, videos: Mapping[str, int], seed: int) -> None:
             raise InputError(f"The {split} split holds 0 to {SPLIT_SIZE[split]} videos, not {count}.")
     if seed < 0:
         raise InputError(f"The world's seed must not be negative, but is {seed}.")
-    _claim(root, {"version": WORLD_VERSION, "seed": seed})
+    claim(root, {"version": WORLD_VERSION, "seed": seed})
     indices = {split: range(FIRST_INDEX[split], FIRST_INDEX[split] + count) for split, count in videos.items()}
     missing = [(split, index) for split in indices for index in indices[split] if not _entry(root, index).exists()]
     if missing:
@@ -57,17 +58,6 @@ def generate(root: Path, videos: Mapping[str, int], seed: int) -> None:
         path = root / "questions" / f"{split}.json"
         if len(numbers) > (len(files.read_json(path)) if path.exists() else 0):
             files.write_json(path, [files.read_json(_entry(root, index)) for index in numbers], indent=None)
-
-
-def _claim(root: Path, settings: dict[str, int]) -> None:
-    marker = root / "world.json"
-    if marker.exists():
-        if (stored := files.read_json(marker)) != settings:
-            raise InputError(f"{root} holds another world ({stored}) than {settings}. Choose another folder.")
-    elif root.is_file() or (root.is_dir() and any(path.suffix != files.PARTIAL_SUFFIX for path in root.iterdir())):
-        raise InputError(f"{root} is not empty, and holds no generated world. Choose another folder.")
-    else:
-        files.write_json(marker, settings)
 
 
 def _entry(root: Path, index: int) -> Path:

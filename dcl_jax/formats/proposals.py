@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from pycocotools import mask as coco
 
-from dcl_jax.formats.fields import field, integer_field, list_field, malformed, text_field
+from dcl_visa.fields import field, integer_field, list_field, malformed, text_field
 
 
 def encode_mask(mask: Bool[np.ndarray, "H W"]) -> dict[str, Any]:

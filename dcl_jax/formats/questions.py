@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from dcl_jax.formats.fields import integer, integer_field, list_field, malformed, require_distinct, text_field
 from dcl_jax.programs.language import normalize
+from dcl_visa.fields import integer, integer_field, list_field, malformed, require_distinct, text_field
 from dcl_visa.files import PathLike, read_json
 
 DESCRIPTIVE = "descriptive"

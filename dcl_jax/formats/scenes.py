@@ -13,7 +13,12 @@ from jaxtyping import Bool, Float
 
 from dcl_jax.camera import Camera
 from dcl_jax.facts import Event, EventKind, Facts
-from dcl_jax.formats.fields import (
+from dcl_jax.formats.layout import JSON_SUFFIXES, find_numbered
+from dcl_jax.programs.scenes import LIMITS, observed_counterfactual, scene_of
+from dcl_jax.scene import Scene
+from dcl_jax.vocabulary import Vocabulary
+from dcl_visa.errors import InputError
+from dcl_visa.fields import (
     field,
     flag_field,
     integer,
@@ -25,11 +30,6 @@ from dcl_jax.formats.fields import (
     text_field,
     vector_field,
 )
-from dcl_jax.formats.layout import JSON_SUFFIXES, find_numbered
-from dcl_jax.programs.scenes import LIMITS, observed_counterfactual, scene_of
-from dcl_jax.scene import Scene
-from dcl_jax.vocabulary import Vocabulary
-from dcl_visa.errors import InputError
 from dcl_visa.files import PathLike, read_json
 
 ANNOTATION_MOVING_SPEED = 0.02  # World units a unit of time.

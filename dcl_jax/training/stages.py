@@ -26,9 +26,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.settings import build_settings
 from dcl_visa.task import Params, Source, Task
 from dcl_visa.trainer import Schedule, fit
-from dcl_visa.workdir import MODEL, RESULTS, open_workdir
-
-_DATA = "data.json"  # Names the prepared data set that a workdir was started on.
+from dcl_visa.workdir import MODEL, RESULTS, check_same_data, open_workdir
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +43,8 @@ class _Plan:
     def of(cls, config: ConfigDict) -> "_Plan":
         if not isinstance(config, ConfigDict):
             raise InputError(f"The config must be a ConfigDict, not {config!r:.40}. Get one from dcl_jax.load_config.")
+        if "supervision" not in config:
+            raise InputError("This is no config for DCL. Give one such as dcl_small, or train it with visa-jax.")
         values = config.to_dict()
         schedules = {name: Schedule(**fields) for name, fields in values["stages"].items()}
         for name, schedule in schedules.items():
@@ -99,15 +99,12 @@ def _load_splits(data: dict[str, Any], folder: epath.Path) -> dict[str, Split]:
         data["builder"], root=data["root"], prepared=f"{data['cache']}/tfds", videos=data["videos"], **data["options"]
     )
     identity = builder.identity
-    if (folder / _DATA).exists() and files.read_json(folder / _DATA) != identity:
-        raise InputError(f"The files in {data['root']} have changed since {folder} was started. Use a new workdir.")
-    splits = {
+    check_same_data(folder, identity, data["root"])
+    return {
         name: Split(name, input_pipeline.prepared_source(builder, name), identity, data["cache"], data["use_proposals"])
         for name, count in data["videos"].items()
         if count
     }
-    files.write_json(folder / _DATA, identity)
-    return splits
 
 
 def _fit_model(plan: _Plan, split: Split, folder: epath.Path) -> Model:

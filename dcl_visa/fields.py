@@ -34,6 +34,12 @@ def text_field(record: Any, key: str, where: str) -> str:
     return value.strip()
 
 
+def name_field(record: Any, key: str, where: str) -> str:
+    """An id, which may be written as a number."""
+    value = field(record, key, where)
+    return str(integer(value, key, where)) if isinstance(value, int | float) else text_field(record, key, where)
+
+
 def number(value: Any, name: str, where: str) -> float:
     """Takes a finite number, written as one or as a string."""
     try:

@@ -1,0 +1,17 @@
+"""Marks a folder as holding one generated world, so that no other is mixed into it."""
+
+from pathlib import Path
+
+from dcl_visa import files
+from dcl_visa.errors import InputError
+
+
+def claim(root: Path, settings: dict[str, int]) -> None:
+    marker = root / "world.json"
+    if marker.exists():
+        if (stored := files.read_json(marker)) != settings:
+            raise InputError(f"{root} holds another world ({stored}) than {settings}. Choose another folder.")
+    elif root.is_file() or (root.is_dir() and any(path.suffix != files.PARTIAL_SUFFIX for path in root.iterdir())):
+        raise InputError(f"{root} is not empty, and holds no generated world. Choose another folder.")
+    else:
+        files.write_json(marker, settings)
