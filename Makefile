@@ -1,6 +1,9 @@
 CONFIG = dcl_small
 WORKDIR = runs/$(subst .py,,$(notdir $(CONFIG)))
 ARGS =
+# A config file of your own is VISA's if its name starts with "visa", or with MODEL=visa.
+MODEL = $(if $(filter visa%,$(notdir $(CONFIG))),visa,dcl)
+NEEDS = $(if $(filter visa,$(MODEL)),$(if $(findstring smoke,$(CONFIG)),install,language),install)
 PYTHON = python3
 VENV = .venv
 
@@ -11,28 +14,32 @@ JAX = $(shell if $(HAS_TPU); then echo 'jax[tpu]'; elif $(HAS_GPU); then echo 'j
 
 BIN = $(VENV)/bin
 INSTALLED = $(VENV)/.installed
+SPACY_MODEL = en_core_web_sm
+SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: help install train weights test test-slow lint
+.PHONY: help install language train weights test test-slow lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: $(INSTALLED) ## Make .venv, with the TPU, CUDA or CPU build of JAX; the other targets do this when needed
 
-train: install ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
-	exec $(BIN)/dcl-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
+language: $(VENV)/.language ## Add spaCy with its English model, and the runtime for word vectors
+
+train: $(NEEDS) ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
+	exec $(BIN)/$(MODEL)-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
 
 weights: install ## Train or resume runs/dcl_packaged, and make it the packaged weights
 	$(BIN)/dcl-jax train --config=dcl_packaged --workdir=runs/dcl_packaged
 	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_packaged").save("dcl_jax/weights")'
 
-test: install ## Run the quick tests
+test: language ## Run the quick tests
 	$(BIN)/pytest -m "not slow"
 
-test-slow: install ## Run the slow tests
+test-slow: language ## Run the slow tests
 	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
 
-lint: install ## Check style, types and the direction of imports
+lint: language ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -44,4 +51,15 @@ $(BIN)/pip:
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]" "$(JAX)"
+	touch $@
+
+# spaCy's own download comes first. Where it cannot be reached, conda-forge has the same model.
+$(VENV)/.language: $(INSTALLED)
+	$(BIN)/pip install --constraint constraints.txt --editable ".[language]"
+	$(BIN)/pip show --quiet $(SPACY_MODEL) || $(BIN)/python -m spacy download $(SPACY_MODEL) 2>$(VENV)/spacy.log || { \
+	  rm -rf $(VENV)/conda && \
+	  micromamba create --yes --quiet --no-deps --prefix "$(abspath $(VENV))/conda" --channel conda-forge \
+	    "spacy-model-$(SPACY_MODEL)=3.8" && \
+	  find $(VENV)/conda -name '$(SPACY_MODEL)*' -prune -type d -exec cp -R {} "$(SITE)" ';'; \
+	} || { echo "$(SPACY_MODEL) cannot be downloaded (see $(VENV)/spacy.log), and micromamba did not get it." >&2; exit 1; }
 	touch $@

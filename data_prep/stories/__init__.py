@@ -1,0 +1,1 @@
+"""A generated world for temporal grounding, in which a bag of words is not enough."""

@@ -1,0 +1,235 @@
+"""Eq. 1-12 against NumPy, the two graph kernels against each other, and the whole network's invariances."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+from dcl_visa.padding import pad_to
+from visa_jax.network import similarity
+from visa_jax.network.attention import EXCLUDED, attend
+from visa_jax.network.config import NetworkConfig
+from visa_jax.network.correspondence import Correspondence, CrossGraphConvolution, divergence, moment_summary
+from visa_jax.network.fusion import SegmentAttention
+from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
+from visa_jax.network.model import Encoded, Graphs, Visa
+from visa_jax.network.regression import Interval
+from visa_jax.network.semantic_graph import EventAggregation, Graph, Level, SemanticContext, VisualContext, complete
+from visa_jax.network.spans import Spans
+
+SMALL = {"width": 4, "graph_layers": 1, "event_layers": 1, "attention_heads": 1, "head_width": 4}
+DEFAULT = NetworkConfig(**SMALL, similarity="captions")
+PAPER = NetworkConfig(**SMALL, head="regression", similarity="none", word_context=False, local_fusion=False)
+close = functools.partial(np.testing.assert_allclose, atol=2e-4)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+def level(*shape, seed=0):
+    return Level(normal(*shape, 4, seed=seed), np.ones(shape, bool))
+
+
+def weights(module, *inputs, **options):
+    """Random throughout, since some layers start at zero."""
+    shapes, rng = (
+        jax.eval_shape(functools.partial(module.init, **options), jax.random.key(0), *inputs),
+        np.random.default_rng(1),
+    )
+    return jax.tree.map(lambda leaf: rng.normal(0, 0.4, leaf.shape).astype(np.float32), shapes)["params"]
+
+
+def run(module, *inputs, **options):
+    params = weights(module, *inputs, **options)
+    result = jax.jit(functools.partial(module.apply, **options))({"params": params}, *inputs)
+    return result, lambda name, x: x @ params[name]["kernel"] + params[name].get("bias", 0), params
+
+
+def mean_by_attention(queries, keys, values, bias=0):
+    return softmax(queries @ keys.T / 2 + bias, -1) @ values
+
+
+def test_the_jraph_and_dense_kernels_agree_in_value_and_gradient():
+    inputs, edges = (normal(2, 3, 4), normal(2, 5, 4), normal(2, 5, 6)), normal(2, 3, 5) > 0
+    edges[0, 0] = False
+
+    def both(kernel):
+        function = functools.partial(attend, edges=edges, kernel=kernel)
+        return jax.jit(lambda *x: (function(*x), jax.grad(lambda x: (function(*x) ** 2).sum())(x)))(*inputs)
+
+    dense, sparse = both("dense"), both("jraph")
+    jax.tree.map(functools.partial(close, equal_nan=False), dense, sparse)
+    assert not sparse[0][0, 0].any()
+
+
+@pytest.mark.parametrize("kernel", ["jraph", "dense"])
+def test_equations_1_and_2(kernel):
+    objects, actions = level(2, 3), level(2, 1)
+    graph = Graph(objects, actions, complete(objects, objects), complete(objects, actions))
+    result, linear, params = run(SemanticContext(kernel), graph)
+
+    def message(relation, node, neighbours):
+        return mean_by_attention(
+            *(linear(f"W_{relation}", x) for x in (node, neighbours)), linear(f"U_{relation}", neighbours)
+        )
+
+    def updated(node, messages):
+        x = node + np.maximum(messages, 0)
+        return (x - x.mean()) / x.std() * params["LayerNorm_0"]["scale"] + params["LayerNorm_0"]["bias"]
+
+    s, a = objects.nodes, actions.nodes
+    to_object = message("object_object", s[1, 0], s[1, 1:]) + message("object_action", s[1, 0], a[1])
+    to_action = message("object_action", a[1, 0], s[1]) + message("action_action", a[1, 0], a[0])
+    close(result.objects.nodes[1, 0], updated(s[1, 0], to_object))
+    close(result.actions.nodes[1, 0], updated(a[1, 0], to_action))
+
+
+def test_equation_3():
+    nodes, frames = normal(2, 3, 4), normal(2, 5, 6)
+    result, linear, _ = run(VisualContext(), nodes, frames)
+    s, f = nodes[1, 2], frames[1]
+    gates = expit(linear("gate_node", s) + linear("gate_mean", f.mean(0)) + linear("gate_frame", f))
+    close(result[1, 2], linear("W_v", np.r_[s, (f * gates).max(0)]))
+
+
+def test_equation_4():
+    lower = level(5)._replace(real=np.arange(5) < 4)
+    result, linear, params = run(EventAggregation(events=2, layers=1, kernel="jraph"), lower)
+    p, s = params["queries"], lower.nodes[:4]
+    close(result.nodes, p + mean_by_attention(linear("W1_0", p), linear("W2_0", s), s))
+
+
+def test_equations_6_and_7_and_an_empty_level():
+    own, other = level(3), level(2)
+    result, linear, _ = run(CrossGraphConvolution("jraph"), own, other)
+    m, h = own.nodes, other.nodes
+    beta = expit(linear("gate", m))
+    close(result.nodes, (1 - beta) * m + beta * mean_by_attention(linear("W1", m), linear("W2", h), h))
+    close(run(CrossGraphConvolution("dense"), own, other._replace(real=~other.real))[0].nodes, m)
+
+
+def test_equations_8_and_9_and_the_divergence_of_equation_5():
+    video, sentence, (q, moment) = level(3)._replace(real=np.arange(3) < 2), level(5), normal(2, 4)
+    prior, linear, params = run(Correspondence(), video, sentence, q)
+    posterior = run(Correspondence(), video, sentence, q, moment)[0]
+    columns = linear("W_query", q) * sentence.nodes
+    p = softmax(video.nodes @ params["W_video"]["kernel"].T @ columns.T / 2, -1)
+    z = softmax(linear("W_video", moment) * video.nodes @ columns.T / 2, -1)
+    close(np.exp([prior, posterior]), [p, z])
+    close(divergence(posterior, prior, video), (z * np.log(z / p)).sum(1)[:2].mean())
+
+
+def test_the_posterior_pools_the_labelled_segments_or_else_the_nearest_with_nodes():
+    video, membership = level(4), np.array([0, 0, 1, 2]) == np.arange(5)[:, None]
+    close(moment_summary(video, membership, np.ones(5, bool), np.array([[0.1, 0.3]])), video.nodes[:3].mean(0))
+    close(moment_summary(video, membership, np.ones(5, bool), np.array([[0.9, 0.91]])), video.nodes[3])
+
+
+def test_equations_10_to_12():
+    video, sentence, x, q, z = level(3), level(2), normal(5, 4), normal(4), softmax(normal(3, 2), -1)
+    encoded = Encoded(x, np.ones(5, bool), q, Graphs(video, sentence, np.array([0, 1, 4]), 0.0), None)
+    result, linear, params = run(Visa(PAPER), method=lambda network: network.locate(encoded, np.log(z)))
+
+    def attention(name, values):
+        layer = params["gather"]["MultiHeadAttention_0"][name]
+        return values @ layer["kernel"].reshape(4, 4) + layer["bias"].ravel()
+
+    joint = linear("joint", np.hstack([video.nodes, z @ sentence.nodes]))
+    nearness = -4 * abs(np.arange(5)[:, None] - [0, 1, 4])
+    x = x + attention(
+        "out", mean_by_attention(attention("query", x), attention("key", joint), attention("value", joint), nearness)
+    )
+
+    def head(name, values):
+        return values @ params["regression"][name]["kernel"] + params["regression"][name].get("bias", 0)
+
+    *summary, time = mean_by_attention(head("W1", q), head("W2", x), np.c_[x, np.arange(5) + 0.5])
+    shift, length = head("output", np.maximum(head("hidden", np.array(summary)), 0))
+    close(result.ends, (time + shift) / 5 + expit(length - 2) * np.array([-0.5, 0.5]))
+
+
+def test_the_regression_loss_is_smooth_l1_and_its_answer_stays_in_the_video():
+    close(Interval(np.array([0.11, 0.5])).loss(np.array([[0.1, 0.8]])), 0.01**2 / 0.04 + 0.3 - 0.01)
+    close(Interval(np.array([-0.2, 1.1])).best(2), [[0, 1, 1], [-1, -1, -1]])
+
+
+def test_a_segment_gathers_from_its_past_and_its_future():
+    owners, segments = np.arange(40), np.zeros((40, 4), np.float32)
+    module = SegmentAttention(heads=4)
+    params = weights(module, segments, segments, owners >= 0, owners=owners)
+    params["MultiHeadAttention_0"]["out"] = {"kernel": np.eye(4, dtype=np.float32)[:, None], "bias": np.zeros(4)}
+    params["MultiHeadAttention_0"]["value"] = {"kernel": np.ones((4, 4, 1), np.float32) / 4, "bias": np.zeros((4, 1))}
+    params["MultiHeadAttention_0"]["key"]["kernel"] *= 0
+    times = module.apply({"params": params}, segments, segments + owners[:, None], owners >= 0, owners)
+    close(times[20], [20, 17.5, 22.5, 19.5], atol=1e-3)
+
+
+def test_the_best_span_is_the_likeliest_hit_and_not_the_likeliest_span():
+    logits = np.full((10, 10), EXCLUDED)
+    logits[0, 0], logits[4, 8], logits[5, 9], logits[4, 9] = np.log([0.28, 0.24, 0.24, 0.24])
+    best = np.array(Spans(logits, np.zeros(10), np.ones(10, bool)).best(3))
+    close(best[:2, :2], [[0.4, 1], [0, 0.1]])
+    assert best[0, 2] > best[1, 2] > 0 > best[2, 2]
+
+
+def test_the_second_answer_is_another_moment_and_not_a_rewording_of_the_first():
+    logits = np.where(np.triu(np.ones((10, 10), bool)), -30, EXCLUDED)
+    logits[0, 3], logits[7, 8] = 0, -4
+    close(Spans(logits, np.zeros(10), np.ones(10, bool)).best(2)[:, :2], [[0, 0.4], [0.7, 0.9]])
+
+
+def test_the_span_loss_is_least_for_any_of_the_labelled_windows():
+    def loss(first, last):
+        logits = np.where(np.triu(np.ones((10, 10), bool)), 0, EXCLUDED)
+        logits[first, last] = 5
+        return Spans(logits, np.zeros(10, np.float32), np.ones(10, bool)).loss(np.array([[0.1, 0.3], [0.6, 0.8]]))
+
+    close(loss(1, 2), loss(6, 7))
+    assert loss(1, 2) + 2 < min(loss(1, 3), loss(2, 2), loss(1, 7))
+
+
+def test_cohesion_is_the_mean_likeness_inside_a_span():
+    alike = (vectors := normal(6, 3)) @ vectors.T
+    close(similarity.cohesion(alike)[1, 3, 0], 10 * np.mean([alike[1, 2], alike[1, 3], alike[2, 3]]))
+
+
+def inputs():
+    video = VideoInput(normal(6, 2, 5), np.ones(6, bool), normal(6, 2, 5, seed=1), normal(6, 1, 5))
+    return video, SentenceInput(normal(4, 5), normal(5), *map(np.array, ([1], [0, 2, 3], [0, 0, 0], [0, 1, 1])))
+
+
+def outputs(prediction):
+    return prediction.ends if isinstance(prediction, Interval) else prediction.logits[:6, :6]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", [DEFAULT, PAPER], ids=["default", "paper"])
+def test_padding_changes_nothing_and_moving_the_segments_does(config):
+    video, sentence = inputs()
+    params = weights(Visa(config), video, sentence)
+    predict = jax.jit(lambda *x: outputs(Visa(config).apply({"params": params}, *x)))
+    longer = VideoInput(*(pad_to(part, 9) for part in video))._replace(objects=pad_to(video.objects, 9, 3))
+    nodes = (pad_to(part, 5, value=fill) for part, fill in zip(sentence[2:], [PADDING] * 3 + [0], strict=True))
+    expected = predict(video, sentence)
+    close(predict(longer, SentenceInput(pad_to(sentence.words, 7), sentence.vector, *nodes)), expected, rtol=1e-4)
+    assert abs(predict(VideoInput(*(part[::-1] for part in video)), sentence) - expected).max() > 1e-4
+
+
+@pytest.mark.slow
+def test_gradients_are_finite_with_no_verb_no_detection_and_a_moment_shorter_than_a_segment():
+    network, (video, sentence), windows = Visa(DEFAULT), inputs(), np.array([[0.5, 0.51]])
+    params = weights(network, video, sentence, windows, method="losses")
+    gradient = jax.jit(jax.grad(lambda p, *x: sum(network.apply({"params": p}, *x, method="losses").values())))
+    blind = video._replace(objects=0 * video.objects, actions=0 * video.actions)
+    verbless = sentence._replace(predicates=np.array([PADDING]))
+    for example in (
+        (video, verbless, windows),
+        (blind, sentence, windows),
+        (blind._replace(real=np.arange(6) < 1), verbless._replace(arguments=np.full(3, PADDING)), 0 * windows),
+    ):
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient(params, *example)))
+    reached = gradient(params, video, sentence, windows)
+    assert all(any(leaf.any() for leaf in jax.tree.leaves(module)) for module in reached.values())

@@ -1,0 +1,178 @@
+"""From no data to predictions, on the smoke configs."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from snapshots import snapshot
+
+import visa_jax
+from visa_jax import cli
+
+pytestmark = pytest.mark.slow
+
+
+def train(folder, name, *more):
+    places = [f"--config.data.root={folder}/world", f"--config.data.cache={folder}/cache"]
+    return visa_jax.train(visa_jax.load_config(name, [*places, *more]), folder / "run")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("visa")
+    train(
+        folder, "visa_small:smoke", "--config.data.options.training_videos=140", "--config.stages.grounding.steps=150"
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return visa_jax.load(trained / "run")
+
+
+@pytest.fixture(scope="module")
+def records(trained):
+    """703 queries, as lines."""
+    videos = json.loads((trained / "world" / "train.json").read_text())
+    queries = [
+        {"vid": video, "duration": own["duration"], "query": text, "relevant_windows": [window]}
+        for video, own in videos.items()
+        for text, window in zip(own["sentences"], own["timestamps"], strict=True)
+    ]
+    return [query | {"qid": index} for index, query in enumerate(queries[:703])]
+
+
+def sources(trained):
+    names = {"features": "features", "detections": "detections.jsonl", "roles": "roles.jsonl"}
+    return {key: trained / "world" / name for key, name in names.items()}
+
+
+def write(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def read(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def evaluate(model, trained, folder, records, **changes):
+    annotations, out = write(folder / "queries.jsonl", records), folder / "out.jsonl"
+    return visa_jax.evaluate(model, annotations, predictions=out, **sources(trained) | changes), read(out)
+
+
+def scores(predictions):
+    return [own["pred_relevant_windows"][0][2] for own in predictions]
+
+
+def test_a_run_learns_scores_every_split_and_is_then_left_alone(trained):
+    rows, results = read(trained / "run" / "metrics.jsonl"), json.loads((trained / "run" / "results.json").read_text())
+    assert rows[-1]["with_prior"] < rows[0]["with_prior"] / 1.5 and rows[-1]["divergence"] >= 0
+    assert set(results) == {"test_trivial", "novel_composition", "novel_word"}
+    assert "by_composition" in results["novel_composition"] and "constant" in results["novel_word"]
+    before = snapshot(trained)
+    train(
+        trained, "visa_small:smoke", "--config.data.options.training_videos=140", "--config.stages.grounding.steps=150"
+    )
+    assert snapshot(trained) == before
+
+
+def test_labels_change_no_prediction_and_swapped_videos_lower_the_score(model, trained, records, tmp_path):
+    results, predictions = evaluate(model, trained, tmp_path, records)
+    assert results["count"] == 703 and results["r1@0.5"] > 2 * results["constant"]["r1@0.5"]
+    assert visa_jax.score(tmp_path / "queries.jsonl", tmp_path / "out.jsonl")["miou"] == results["miou"]
+    for windows in (None, [[0, 1]]):
+        assert (
+            evaluate(model, trained, tmp_path, [own | {"relevant_windows": windows} for own in records])[1]
+            == predictions
+        )
+    swapped = [own | {"vid": f"train_{(int(own['vid'][-5:]) + 1) % 140:05d}"} for own in records]
+    assert evaluate(model, trained, tmp_path, swapped)[0]["r1@0.5"] < results["r1@0.5"] / 2
+
+
+def test_moving_the_event_moves_the_answer(model, trained, records, tmp_path):
+    """Every video is turned round by half its length."""
+    half = {own["vid"]: own["duration"] / 2 for own in records}
+    features = shutil.copytree(trained / "world" / "features", tmp_path / "features")
+    for video in half:
+        np.save(features / f"{video}.npy", np.roll(np.load(features / f"{video}.npy"), 32, 0))
+    detections = read(trained / "world" / "detections.jsonl")
+    for own in detections:
+        segments = own["segments"]
+        moved = zip(segments[16:] + segments[:16], segments, strict=True)
+        own["segments"] = [labels | {key: times[key] for key in ("start", "end")} for labels, times in moved]
+    changes = {"features": features, "detections": write(tmp_path / "detections.jsonl", detections)}
+    early = [own for own in records if own["relevant_windows"][0][1] < half[own["vid"]]]
+    later = [
+        own | {"relevant_windows": (np.array(own["relevant_windows"]) + half[own["vid"]]).tolist()} for own in early
+    ]
+    stale, following = (evaluate(model, trained, tmp_path, own, **changes)[0]["r1@0.5"] for own in (early, later))
+    assert following > 25 > 2 * stale
+
+
+def test_each_query_counts_once_alone_in_a_batch_and_on_any_number_of_devices(model, trained, records, tmp_path):
+    results, predictions = evaluate(model, trained, tmp_path, records)
+    for count in (1, 13):
+        own, few = evaluate(model, trained, tmp_path, records[:count])
+        assert own["count"] == count and scores(few) == pytest.approx(scores(predictions[:count]), abs=1e-3)
+    command = [os.path.join(os.path.dirname(sys.executable), "visa-jax"), "evaluate", "--json"]
+    files = {"model": trained / "run", "annotations": write(tmp_path / "all", records), "predictions": tmp_path / "out"}
+    command += [f"--{key}={path}" for key, path in (files | sources(trained)).items()]
+    for devices in (2, 8):
+        environment = os.environ | {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"}
+        output = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+        assert output["count"] == 703 and output["miou"] == pytest.approx(results["miou"], abs=0.3)
+        assert scores(read(tmp_path / "out")) == pytest.approx(scores(predictions), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"vid": "nowhere"}, "nothing for the video nowhere"),
+        ({"vid": "narrow"}, "The features of narrow have width 3, not 128"),
+        ({"query": " "}, "(qid 0): 'query' must be some text"),
+        ({"query": "?"}, "The query 0 has no word"),
+        ({"query": "dog " * 300}, "over the limit of 128"),
+    ],
+)
+def test_bad_input_gets_status_2_and_its_name(trained, records, tmp_path, capsys, change, message):
+    np.save(tmp_path / "narrow.npy", np.ones((4, 3)))
+    np.save(tmp_path / "train_00000.npy", np.ones((4, 128)))
+    annotations = write(tmp_path / "queries.jsonl", [records[0] | change])
+    assert (
+        cli.main(["evaluate", f"--model={trained}/run", f"--annotations={annotations}", f"--features={tmp_path}"]) == 2
+    )
+    assert message in capsys.readouterr().err
+
+
+def test_a_model_says_when_it_misses_its_detections(model, trained, records, tmp_path, caplog):
+    results, _ = evaluate(model, trained, tmp_path, records[:13], detections=None)
+    assert results["count"] == 13 and "was trained with detections" in caplog.text
+
+
+def test_a_glove_file_of_the_wrong_width_gets_status_2_and_its_name(trained, records, tmp_path, capsys):
+    model = visa_jax.load(trained / "run")
+    model.config = replace(model.config, frontend=replace(model.config.frontend, vectors="glove"))
+    model.save(tmp_path / "model")
+    (tmp_path / "narrow.txt").write_text("dog 1 2 3\n")
+    paths = {"model": tmp_path / "model", "annotations": write(tmp_path / "queries", records[:1]), **sources(trained)}
+    assert cli.main(["evaluate", f"--vectors={tmp_path}/narrow.txt", *(f"--{k}={v}" for k, v in paths.items())]) == 2
+    assert "narrow.txt have width 3, and the model was trained on width 64" in capsys.readouterr().err
+
+
+def test_the_papers_form_trains_on_captions_with_the_jraph_kernel(tmp_path):
+    results = train(tmp_path, "visa_qvh_captions:smoke,paper", "--config.model.network.kernel=jraph")["validation"]
+    rows, world = read(tmp_path / "run" / "metrics.jsonl"), tmp_path / "world"
+    assert all(row["loss"] == pytest.approx(row["with_posterior"] + row["divergence"], rel=1e-4) for row in rows)
+    model, annotations = visa_jax.load(tmp_path / "run"), world / "test_trivial.json"
+    assert (
+        visa_jax.evaluate(model, annotations, captions=world / "captions.jsonl", roles=world / "roles.jsonl") == results
+    )
+    with pytest.raises(visa_jax.InputError, match="trained on captions"):
+        visa_jax.evaluate(model, annotations, features=world / "features")

@@ -1,0 +1,31 @@
+"""VISA, for temporal grounding. The names here are its public interface; all else is internal.
+
+Each is imported when first used, so that `visa-jax score` need not wait for JAX, nor a predictor for TFDS.
+"""
+
+from typing import TYPE_CHECKING
+
+from dcl_visa.errors import InputError
+from dcl_visa.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from dcl_visa.config import load_config
+    from visa_jax.predictor import Model, evaluate, load
+    from visa_jax.scoring import score
+    from visa_jax.training import train
+
+__all__ = ["InputError", "Model", "evaluate", "load", "load_config", "score", "train"]
+
+_HOMES = {
+    "Model": "visa_jax.predictor",
+    "evaluate": "visa_jax.predictor",
+    "load": "visa_jax.predictor",
+    "load_config": "dcl_visa.config",
+    "score": "visa_jax.scoring",
+    "train": "visa_jax.training",
+}
+__getattr__ = lazy_names(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,189 @@
+"""Turns clips into the network's inputs, one for each query."""
+
+import bisect
+import dataclasses
+import functools
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from dcl_visa.errors import InputError
+from dcl_visa.files import PathLike
+from dcl_visa.padding import pad_to
+from visa_jax.formats.annotations import Query
+from visa_jax.formats.videos import Clip, ClipSource
+from visa_jax.frontend.roles import ParsedRoles, StoredRoles
+from visa_jax.frontend.segments import caption_detections, resample, segment_labels
+from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors, Vectors
+from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
+from visa_jax.sentence import ROLES, Argument, Sentence, Structure
+
+MAX_WORDS = 128
+HASHED_WIDTH = 64
+_FILLS = 0, 0, PADDING, PADDING, PADDING, 0  # What pads each field of a `SentenceInput`.
+
+
+@dataclasses.dataclass(frozen=True)
+class FrontendConfig:
+    segments: int = 32  # T. A longer video gets longer segments.
+    frames_per_segment: int = 2  # K.
+    objects: int = 4  # N_1 and N_2: a segment keeps its best labels.
+    actions: int = 2
+    vectors: Literal["hub", "glove", "hashed"] = "hub"
+    vector_source: str = HubVectors.model  # The hub model's name or folder, or the GloVe file.
+    role_model: str = ParsedRoles.model
+    # The paper's word-order test, and the baselines.
+    word_order: Literal["given", "shuffled", "bag"] = "given"
+    sees: Literal["both", "query", "video"] = "both"
+
+
+@dataclasses.dataclass(frozen=True)
+class Frontend:
+    config: FrontendConfig
+    cache: PathLike | None
+    role_file: PathLike | None = None  # In place of the parser.
+
+    @functools.cached_property
+    def roles(self) -> Callable[[Sequence[str]], list[Sentence]]:
+        return StoredRoles(self.role_file) if self.role_file else ParsedRoles(self.config.role_model, self.cache)
+
+    @functools.cached_property
+    def vectors(self) -> Vectors:
+        if self.config.vectors == "hub":
+            return HubVectors(self.config.vector_source, self.cache)
+        return (
+            GloveVectors(self.config.vector_source) if self.config.vectors == "glove" else HashedVectors(HASHED_WIDTH)
+        )
+
+
+class _Video(NamedTuple):
+    """Numbers are rows of the corpus's vectors, whose first is zero."""
+
+    captions: Int[np.ndarray, " t"]
+    objects: Int[np.ndarray, "T N"]
+    actions: Int[np.ndarray, "T n"]
+
+
+class Corpus:
+    """A source of network inputs. Text is parsed and embedded at once; features stay in `clips` until asked for."""
+
+    def __init__(self, clips: ClipSource, frontend: Frontend, feature_width: int = 0) -> None:
+        self._clips, self._config, self._rows = clips, frontend.config, {"": 0}
+        self.queries: list[Query] = []
+        self._owners: list[int] = []
+        bare = []
+        for index in range(len(clips)):
+            clip = clips[index]
+            self.queries += clip.queries
+            self._owners += [index] * len(clip.queries)
+            shape = None if clip.features is None else clip.features.shape
+            feature_width = feature_width or (shape[1] if shape else 0)
+            if shape and shape[1] != feature_width:
+                video = clip.queries[0].video
+                raise InputError(
+                    f"The features of {video} have width {shape[1]}, not {feature_width}. Check their source."
+                )
+            bare.append((clip._replace(features=None), shape))
+
+        texts = [self._reworded(query) for query in self.queries]
+        captions = list(dict.fromkeys(text for clip, _ in bare for text in clip.captions if text))
+        parsed = dict(zip([*texts, *captions], frontend.roles([*texts, *captions]), strict=True))
+        parsed[""] = Sentence((), (), ())
+        self.has_captions, self.has_detections = bare[0][1] is None, any(clip.detections for clip, _ in bare)
+        self._videos = [self._index_video(clip, shape, parsed) for clip, shape in bare]
+        sentences = [self._index_sentence(text, parsed[text]) for text in texts]
+        # Sizes go in multiples of four, which bounds the number of compilations.
+        sizes = [4 * max(-(-max(map(len, parts)) // 4), 1) for parts in zip(*sentences, strict=True)]
+        self._sentences = [
+            SentenceInput(
+                *(pad_to(part, size, value=fill) for part, size, fill in zip(own, sizes, _FILLS, strict=True))
+            )
+            for own in sentences
+        ]
+        vectors = frontend.vectors(list(self._rows)[1:])
+        self._vectors = np.concatenate([np.zeros_like(vectors[:1]), vectors])
+        self.vector_source, self.word_width = self._config.vector_source, vectors.shape[1]
+        self.feature_width = self.word_width if self.has_captions else feature_width
+
+    def __len__(self) -> int:
+        return len(self.queries)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return {"video": self.video(index), "sentence": self.sentence(index)}
+
+    def neighbours(self, index: int) -> range:
+        """The queries on this query's video, itself among them."""
+        owner = self._owners[index]
+        return range(bisect.bisect_left(self._owners, owner), bisect.bisect_right(self._owners, owner))
+
+    def sentence(self, index: int) -> SentenceInput:
+        own = self._sentences[index]
+        return own._replace(words=self._vectors[own.words], vector=self._vectors[own.vector[0]])
+
+    def video(self, index: int) -> VideoInput:
+        config, owner = self._config, self._owners[index]
+        video = self._videos[owner]
+        rows = self._vectors[video.captions] if self.has_captions else self._clips.features(owner)
+        count = len(video.objects)
+        frames = resample(rows, count * config.frames_per_segment).reshape(count, config.frames_per_segment, -1)
+        parts = frames, np.ones(count, bool), self._vectors[video.objects], self._vectors[video.actions]
+        if config.sees == "query":
+            parts = 0 * frames, parts[1], 0 * parts[2], 0 * parts[3]
+        return VideoInput(*(pad_to(part, config.segments) for part in parts))
+
+    def _reworded(self, query: Query) -> str:
+        words = query.text.split()
+        if len(words) > MAX_WORDS:
+            raise InputError(
+                f"The query {query.qid} has {len(words)} words, over the limit of {MAX_WORDS}. Shorten it."
+            )
+        if not any(map(str.isalnum, query.text)):
+            raise InputError(f"The query {query.qid} has no word. Write one, or remove the query.")
+        if self._config.word_order == "shuffled":
+            np.random.default_rng(zlib.crc32(query.text.encode())).shuffle(words)
+        return " ".join(words)
+
+    def _numbers(self, texts: Sequence[str]) -> Int[np.ndarray, " S"]:
+        return np.array([self._rows.setdefault(text, len(self._rows)) for text in texts], np.int32)
+
+    def _index_video(self, clip: Clip, shape: tuple[int, ...] | None, parsed: dict[str, Sentence]) -> _Video:
+        config, duration, detections = self._config, clip.queries[0].duration, clip.detections
+        if shape is None:
+            detections = tuple(caption_detections([parsed[text] for text in clip.captions], duration))
+        count = min(config.segments, -(-(shape[0] if shape else len(clip.captions)) // config.frames_per_segment))
+        labels = segment_labels(detections, duration, count)
+        objects, actions = (
+            self._numbers([label for own in labels[level] for label in (own + [""] * size)[:size]]).reshape(count, size)
+            for level, size in (("objects", config.objects), ("actions", config.actions))
+        )
+        return _Video(self._numbers(clip.captions), objects, actions)
+
+    def _index_sentence(self, text: str, sentence: Sentence) -> tuple[Int[np.ndarray, " S"], ...]:
+        """The fields of a `SentenceInput`, unpadded, with rows in place of vectors."""
+        if self._config.sees == "video":
+            text, sentence = "something", Sentence(("something",), ("something",), ())
+        elif self._config.word_order == "bag":
+            sentence = _bag(sentence)
+            text = " ".join(sentence.lemmas)
+        predicates = [PADDING if predicate is None else predicate for predicate, _ in sentence.structures]
+        nodes = [
+            (word, number, ROLES.index(argument.role))
+            for number, structure in enumerate(sentence.structures)
+            for argument in structure.arguments
+            for word in argument.words
+        ]
+        columns = np.array(nodes, np.int32).reshape(-1, 3).T
+        whole = self._numbers([text if self.has_captions else ""])  # Only captions share its space.
+        return self._numbers(sentence.lemmas), whole, np.array(predicates, np.int32), *columns
+
+
+def _bag(sentence: Sentence) -> Sentence:
+    """The words in alphabetical order. Verbs stay verbs, and no word belongs to any of them."""
+    lemmas = tuple(sorted(sentence.lemmas))
+    verbs = {sentence.lemmas[predicate] for predicate, _ in sentence.structures if predicate is not None}
+    others = tuple(index for index, lemma in enumerate(lemmas) if lemma not in verbs)
+    structures = [Structure(index, ()) for index, lemma in enumerate(lemmas) if lemma in verbs]
+    return Sentence(lemmas, lemmas, (*structures, Structure(None, (Argument(ROLES[0], 0, others),))))

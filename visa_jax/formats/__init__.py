@@ -1,0 +1,1 @@
+"""The files that VISA reads and writes."""

@@ -1,0 +1,1 @@
+"""From text to what the graphs are made of: roles and vectors."""

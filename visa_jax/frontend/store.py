@@ -1,0 +1,42 @@
+"""Keeps what a slow model made of each text, so that no text is worked on twice."""
+
+import contextlib
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from dcl_visa import files
+from dcl_visa.errors import InputError
+
+_CHUNK = 1024  # The texts in one transaction: all that a kill can lose.
+
+
+def remembered(
+    texts: Sequence[str],
+    compute: Callable[[list[str]], Iterable[bytes]],
+    cache: files.PathLike | None,
+    what: str,
+    key: Any,
+) -> list[bytes]:
+    """`key` must hold all that `compute` depends on. It gets texts of like length together, which spares padding."""
+    path = Path(cache or "").expanduser() / what / f"{files.fingerprint(key)}.sqlite"
+    try:
+        if cache is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(sqlite3.connect(":memory:" if cache is None else path, timeout=60)) as store:
+            store.execute("CREATE TABLE IF NOT EXISTS results (text TEXT PRIMARY KEY, value BLOB)")
+            lookups = (store.execute("SELECT * FROM results WHERE text = ?", (text,)) for text in set(texts))
+            known = dict(row for rows in lookups for row in rows)
+            missing = sorted(set(texts) - known.keys(), key=lambda text: (len(text), text))
+            for start in tqdm(range(0, len(missing), _CHUNK), what, disable=len(missing) <= _CHUNK, mininterval=1):
+                chunk = missing[start : start + _CHUNK]
+                rows = list(zip(chunk, compute(chunk), strict=True))
+                with store:
+                    store.executemany("INSERT OR IGNORE INTO results VALUES (?, ?)", rows)
+                known.update(rows)
+    except (sqlite3.Error, OSError) as error:
+        raise InputError(f"The cache {path} cannot be used ({error}). Delete it, or choose another place.") from None
+    return [known[text] for text in texts]

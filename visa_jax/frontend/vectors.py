@@ -1,0 +1,146 @@
+"""Frozen vectors for words and sentences. Each source gives one to any text, seen in training or not."""
+
+import dataclasses
+import functools
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from jaxtyping import Float
+
+from dcl_visa import files
+from dcl_visa.cache import cpu_count
+from dcl_visa.errors import InputError
+from dcl_visa.fields import malformed
+from dcl_visa.padding import pad_to
+from visa_jax.frontend.extras import require
+from visa_jax.frontend.store import remembered
+
+MAX_TOKENS = 254
+_BATCH = 64
+
+
+class Vectors(Protocol):
+    def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "S F"]:
+        """Of unit length."""
+
+
+@dataclasses.dataclass(frozen=True)
+class HashedVectors:
+    """Random vectors that carry no meaning and need no download. A phrase's is the sum of its words'."""
+
+    width: int
+
+    def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "S F"]:
+        return _sum_words(texts, {}, self.width)
+
+
+@dataclasses.dataclass(frozen=True)
+class GloveVectors:
+    """A text file with a word and its numbers on each line. A word that it lacks gets a hashed vector."""
+
+    path: files.PathLike
+
+    def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "S F"]:
+        wanted = {word for text in texts for word in text.lower().split()}
+        table, width = {}, 0
+        for number, line in enumerate(files.stream_lines(self.path), 1):
+            word, _, rest = line.strip().replace("\t", " ", 1).partition(" ")
+            if word and (word in wanted or not width):
+                values, where = rest.split(), f"{self.path}, line {number}"
+                if not width and len(values) == 1 and (word + values[0]).isdigit():
+                    continue  # The header of word2vec's and fastText's files.
+                width = width or len(values)
+                if len(values) > width and not _is_number(values[0]):
+                    continue  # The largest GloVe has a few entries with spaces inside.
+                if not width or len(values) != width or not all(map(_is_number, values)):
+                    raise malformed(where, f"expected a word and {width or 'its'} numbers, not {line.strip()!r:.40}")
+                table[word] = np.array(values, np.float32)
+                wanted.discard(word)
+            if width and not wanted:
+                break
+        if not width:
+            raise malformed(str(self.path), "there is no vector")
+        return _sum_words(texts, table, width)
+
+
+@dataclasses.dataclass(frozen=True)
+class HubVectors:
+    """The mean token of a sentence encoder, from a hub model or a folder with onnx/model.onnx and tokenizer.json."""
+
+    model: str = "Xenova/all-MiniLM-L6-v2"
+    cache: files.PathLike | None = None
+
+    def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "S F"]:
+        rows = remembered(texts or [""], self._embed, self.cache, "vectors", self._loaded[2])
+        return np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1)[: len(texts)]
+
+    def _embed(self, texts: list[str]) -> Iterator[bytes]:
+        tokenizer, session, _ = self._loaded
+        for start in range(0, len(texts), _BATCH):
+            # A long text is read in pieces, and all their tokens are averaged.
+            pieces = [_pieces(tokenizer.encode(text).ids) for text in texts[start : start + _BATCH]]
+            rows = [piece for own in pieces for piece in own]
+            length = max(map(len, rows))
+            ids = np.stack([pad_to(row, length) for row in rows]).astype(np.int64)
+            mask = np.stack([pad_to(np.ones(len(row), np.int64), length) for row in rows])
+            offered = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            tokens = session.run(None, {slot.name: offered[slot.name] for slot in session.get_inputs()})[0]
+            firsts = np.cumsum([0, *map(len, pieces[:-1])])
+            sums = np.add.reduceat(np.einsum("stf,st->sf", tokens, mask.astype(np.float32)), firsts)
+            yield from (row.tobytes() for row in _unit(sums))
+
+    @functools.cached_property
+    def _loaded(self) -> tuple[Any, Any, str]:
+        """The tokenizer, the network, and a fingerprint of both."""
+        words, network = (self._read(name) for name in ("tokenizer.json", "onnx/model.onnx"))
+        tokenizer = require("tokenizers").Tokenizer.from_str(words.decode())
+        tokenizer.truncation = tokenizer.padding = None
+        runtime = require("onnxruntime")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = cpu_count()  # Left alone, it counts cores that this process may not use.
+        session = runtime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+        return tokenizer.compile(), session, files.fingerprint(words, network)
+
+    def _read(self, name: str) -> bytes:
+        path = os.path.join(self.model, name)
+        if not os.path.isdir(self.model):
+            download = require("huggingface_hub").hf_hub_download
+            try:
+                path = download(self.model, name)
+            except Exception as error:  # The client raises its own types, and those of its HTTP library.
+                raise InputError(
+                    f"{name} of {self.model} cannot be downloaded ({type(error).__name__}). "
+                    "Check the name and the network, or give a folder that holds the model."
+                ) from None
+        with files.reading(path) as file:
+            return file.read()
+
+
+def _pieces(ids: Sequence[int]) -> list[list[int]]:
+    """Each keeps the special tokens that open and close a text."""
+    first, *body, last = ids
+    return [[first, *body[start : start + MAX_TOKENS], last] for start in range(0, max(len(body), 1), MAX_TOKENS)]
+
+
+def _sum_words(texts: Sequence[str], table: dict[str, np.ndarray], width: int) -> Float[np.ndarray, "S F"]:
+    sums = np.zeros((len(texts), width))
+    for text, row in zip(texts, sums, strict=True):
+        for word in text.lower().split():
+            if word not in table:
+                table[word] = _unit(np.random.default_rng(zlib.crc32(word.encode())).standard_normal(width))
+            row += table[word]
+    return _unit(sums)
+
+
+def _unit(vectors: Float[np.ndarray, "... F"]) -> Float[np.ndarray, "... F"]:
+    return (vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)).astype(np.float32)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return bool(np.isfinite(float(text)))
+    except ValueError:
+        return False

@@ -1,0 +1,93 @@
+"""R@n at IoU m and mIoU, and the constant interval that any model should beat."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from visa_jax.formats.annotations import COMPOSITION_TYPES, Query, Window
+from visa_jax.formats.predictions import Predictions
+
+RANKS, THRESHOLDS = (1, 5), (0.3, 0.5, 0.7)
+_GRID = 100  # The constant interval's ends are multiples of the duration divided by this.
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    strict: bool = False  # A hit needs an IoU above the threshold, as in the paper's text, and not merely equal to it.
+    clip: bool = False  # Labels are cut to the video.
+
+    def __str__(self) -> str:
+        return f"IoU {'>' if self.strict else '>='} threshold; labels {'clipped' if self.clip else 'as given'}"
+
+
+def temporal_iou(one: Float[np.ndarray, "... 2"], other: Float[np.ndarray, "... 2"]) -> Float[np.ndarray, "..."]:
+    """An empty or reversed interval overlaps nothing."""
+    overlap = np.minimum(one[..., 1], other[..., 1]) - np.maximum(one[..., 0], other[..., 0])
+    hull = np.maximum(one[..., 1], other[..., 1]) - np.minimum(one[..., 0], other[..., 0])
+    return np.maximum(overlap, 0) / np.maximum(hull, 1e-12)
+
+
+def labels_of(query: Query, clip: bool) -> Float[np.ndarray, "W 2"]:
+    """A reversed label is turned round."""
+    windows = np.sort(np.reshape(query.windows, (-1, 2)))
+    return windows.clip(0, query.duration) if clip else windows
+
+
+def score_moments(queries: Sequence[Query], predictions: Predictions, rules: Rules) -> dict[str, Any]:
+    """In percent of the labelled queries. One without a prediction counts, as a miss."""
+    labelled = [query for query in queries if query.windows]
+    best = np.zeros((len(labelled), len(RANKS)))
+    for query, row in zip(labelled, best, strict=True):
+        guesses = np.reshape(predictions.get(str(query.qid), [])[: max(RANKS)], (-1, 1, 2))
+        overlaps = temporal_iou(guesses, labels_of(query, rules.clip)).max(1)
+        # Rounded, so that an IoU that equals a threshold on paper does so here.
+        row[:] = [overlaps[:rank].max(initial=0).round(9) for rank in RANKS]
+    results = _summary(best, rules) | {
+        "rule": str(rules),
+        "unanswered": sum(not predictions.get(str(query.qid)) for query in labelled),
+        "unlabelled": len(queries) - len(labelled),
+        "dirty_labels": dict(Counter(fault for query in labelled for fault in _faults(query))),
+    }
+    members = {kind: [kind in query.compositions for query in labelled] for kind in COMPOSITION_TYPES}
+    if by_type := {kind: _summary(best[rows], rules) for kind, rows in members.items() if any(rows)}:
+        results["by_composition"] = by_type
+    return results
+
+
+def constant_interval(training: Sequence[Query]) -> Window:
+    """The interval, in fractions of the duration, with the most hits at IoU 0.5."""
+    candidates = np.stack(np.triu_indices(_GRID + 1, 1), -1) / _GRID
+    hits = np.zeros(len(candidates))
+    for query in training:
+        hits += temporal_iou(labels_of(query, clip=True)[:, None] / query.duration, candidates).max(0, initial=0) >= 0.5
+    start, end = candidates[hits.argmax()].tolist()
+    return start, end
+
+
+def constant_scores(queries: Sequence[Query], interval: Window, rules: Rules) -> dict[str, Any]:
+    guesses = {str(query.qid): [(interval[0] * query.duration, interval[1] * query.duration)] for query in queries}
+    return {"interval": list(interval), **score_moments(queries, guesses, rules)}
+
+
+def _summary(best: Float[np.ndarray, "Q ranks"], rules: Rules) -> dict[str, Any]:
+    if not len(best):
+        return {"count": 0}
+    hit = np.greater if rules.strict else np.greater_equal
+    recalls = {
+        f"r{rank}@{threshold}": 100 * float(hit(column, threshold).mean())
+        for rank, column in zip(RANKS, best.T, strict=True)
+        for threshold in THRESHOLDS
+    }
+    return {"count": len(best), **recalls, "miou": 100 * float(best[:, 0].mean())}
+
+
+def _faults(query: Query) -> list[str]:
+    faults = []
+    for start, end in query.windows:
+        outside = min(start, end) < 0 or max(start, end) > query.duration
+        faults += ["reversed"] * (end < start) + ["empty"] * (end == start) + ["outside_video"] * outside
+    return faults

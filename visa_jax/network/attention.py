@@ -1,0 +1,59 @@
+"""Attention along a graph's edges: the one operation behind eq. 1-2, 4 and 6-7."""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+Kernel = Literal["jraph", "dense"]
+EXCLUDED = -1e9  # Finite, so that a node without neighbours keeps its gradient finite.
+
+
+def masked_softmax(logits: Float[Array, "... n"], allowed: Bool[Array, "... n"]) -> Float[Array, "... n"]:
+    """Gives zeros where nothing is allowed."""
+    return jax.nn.softmax(jnp.where(allowed, logits, EXCLUDED)) * allowed
+
+
+def attend(
+    queries: Float[Array, "G N F"],
+    keys: Float[Array, "G n F"],
+    values: Float[Array, "G n f"],
+    edges: Bool[Array, "G N n"],
+    kernel: Kernel,
+) -> Float[Array, "G N f"]:
+    """Each receiver's weighted mean of its senders' values, or zeros if it has none. Edges stay within G groups."""
+    queries = queries / np.sqrt(queries.shape[-1])
+    if kernel == "dense":
+        return masked_softmax(queries @ keys.mT, edges) @ values
+    groups, receivers, senders = edges.shape
+    group, receiver, sender = np.indices(edges.shape).reshape(3, -1)
+
+    def nodes(own: Array, before: int, after: int) -> Array:
+        return jnp.pad(own.reshape(-1, own.shape[-1]), ((groups * before, groups * after), (0, 0)))
+
+    def logits(edge: Any, source: Any, target: Any, _: None) -> Array:
+        return jnp.where(edge["real"], jnp.sum(target["query"] * source["key"], -1, keepdims=True), EXCLUDED)
+
+    graph = jraph.GraphsTuple(
+        nodes={
+            "query": nodes(queries, 0, senders),
+            "key": nodes(keys, receivers, 0),
+            "value": nodes(values, receivers, 0),
+        },
+        edges={"real": edges.reshape(-1, 1)},
+        receivers=group * receivers + receiver,
+        senders=groups * receivers + group * senders + sender,
+        globals=None,
+        n_node=np.array([groups * (receivers + senders)]),
+        n_edge=np.array([edges.size]),
+    )
+    propagate = jraph.GraphNetwork(
+        update_edge_fn=lambda edge, source, *_: edge | {"message": source["value"]},
+        attention_logit_fn=logits,
+        attention_reduce_fn=lambda edge, weights: edge["message"] * weights * edge["real"],
+        update_node_fn=lambda own, sent, received, _: received,
+    )
+    return propagate(graph).nodes[: groups * receivers].reshape(groups, receivers, -1)

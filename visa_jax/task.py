@@ -1,0 +1,74 @@
+"""Trains VISA on the negative ELBO (eq. 5)."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, cast
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Key
+
+from dcl_visa import parallel
+from dcl_visa.task import Batch, Example, Params
+from visa_jax.corpus import Corpus
+from visa_jax.metrics import labels_of
+from visa_jax.network.config import NetworkConfig
+from visa_jax.network.inputs import VideoInput
+from visa_jax.network.model import Visa
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    divergence_weight: float = 1.0
+    # The share of the moment's loss that is taken with the prior, as prediction is. The paper's is 0.
+    prior_share: float = 0.5
+    queries_per_video: int = 1  # They share the work on its graph. A batch's size counts videos.
+    reversed_share: float = 0.0  # Of the videos, played backwards. Only for queries that speak of no order.
+
+
+@dataclasses.dataclass(frozen=True)
+class GroundingTask:
+    """A record is a query's index in the corpus."""
+
+    config: NetworkConfig
+    objective: Objective
+    corpus: Corpus
+    windows: int  # The most that a query has.
+
+    def example(self, record: Any, rng: np.random.Generator) -> Example:
+        others = [index for index in self.corpus.neighbours(record) if index != record]
+        labelled = [index for index in rng.permutation(others) if self.corpus.queries[index].windows]
+        chosen = np.resize([record, *labelled], self.objective.queries_per_video)
+        windows = []
+        for query in (self.corpus.queries[index] for index in chosen):
+            windows.append(np.resize(rng.permutation(labels_of(query, clip=True) / query.duration), (self.windows, 2)))
+        video, times = self.corpus.video(record), np.array(windows, np.float32)
+        if rng.random() < self.objective.reversed_share:
+            video, times = _backwards(video), 1 - times[..., ::-1]
+        return {
+            "video": video,
+            "sentence": parallel.stack([self.corpus.sentence(index) for index in chosen]),
+            "windows": times,
+            "use_prior": rng.random(len(chosen)) < self.objective.prior_share,
+        }
+
+    def init(self, key: Key[Array, ""], batch: Batch) -> Params:
+        video = jax.tree.map(lambda array: array[0], batch["video"])
+        asked = jax.tree.map(lambda array: array[0, 0], (batch["sentence"], batch["windows"]))
+        return Visa(self.config).init(key, video, *asked, method="losses")["params"]
+
+    def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
+        def terms_of(key: Key[Array, ""], *example: Any) -> dict[str, Array]:
+            network = Visa(self.config, training=True)
+            return cast(dict, network.apply({"params": params}, *example, method="losses", rngs={"dropout": key}))
+
+        # The inner map leaves the video alone, so what depends on it only is computed once for all its queries.
+        each = jax.vmap(jax.vmap(terms_of, (None, None, 0, 0, 0)))
+        terms = each(keys, *(batch[name] for name in ("video", "sentence", "windows", "use_prior")))
+        terms["loss"] = terms["moment"] + self.objective.divergence_weight * terms["divergence"]
+        return {name: values.mean(1) for name, values in terms.items()}
+
+
+def _backwards(video: VideoInput) -> VideoInput:
+    order = np.r_[np.flatnonzero(video.real)[::-1], np.flatnonzero(~video.real)]
+    return VideoInput(video.frames[order, ::-1], video.real, video.objects[order], video.actions[order])
