@@ -22,7 +22,7 @@ def _frontend(**settings: Any) -> dict[str, Any]:
 
 VARIANTS = {
     "paper": _network(head="regression", similarity="none", word_context=False, local_fusion=False)
-    | {"objective": {"prior_share": 0.0}},
+    | {"objective": {"prior_share": 0.0, "reversed_share": 0.0}},
     # Table 4.
     "no_scl": _network(semantic_context=False),
     "no_vcl": _network(visual_context=False),
