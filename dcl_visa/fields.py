@@ -1,11 +1,14 @@
 """Checked access to the fields of JSON records. `where` names the record in messages."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from dcl_visa.errors import InputError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell one, and UTF-8 cannot.
 
 
 def malformed(where: str, cause: str) -> InputError:
@@ -31,12 +34,16 @@ def text_field(record: Any, key: str, where: str) -> str:
     value = field(record, key, where)
     if not isinstance(value, str) or not value.strip():
         raise malformed(where, f"'{key}' must be some text, not {value!r:.40}")
+    if _SURROGATE.search(value):
+        raise malformed(where, f"'{key}' has half a character, in {value!a:.40}")
     return value.strip()
 
 
 def name_field(record: Any, key: str, where: str) -> str:
     """An id, which may be written as a number."""
     value = field(record, key, where)
+    if type(value) is int:  # A long one would not survive a float.
+        return str(value)
     return str(integer(value, key, where)) if isinstance(value, int | float) else text_field(record, key, where)
 
 

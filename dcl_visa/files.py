@@ -82,7 +82,9 @@ def parse_json_lines(text: str, path: PathLike) -> list[tuple[str, Any]]:
             try:
                 records.append((f"{path}, line {number}", json.loads(line)))
             except (ValueError, RecursionError) as error:
-                raise InputError(f"{path}, line {number} is not valid JSON ({error}). Mend it.") from None
+                raise InputError(
+                    f"{path}, line {number} is not valid JSON ({error}). Give each record one line."
+                ) from None
     return records
 
 

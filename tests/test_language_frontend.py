@@ -1,6 +1,8 @@
 """Roles from the real parser and from files, word vectors, and the way from a clip to segments."""
 
 import gzip
+import pathlib
+import runpy
 
 import numpy as np
 import pytest
@@ -8,10 +10,9 @@ import pytest
 from dcl_visa import files
 from dcl_visa.errors import InputError
 from visa_jax.corpus import Corpus, Frontend, FrontendConfig
-from visa_jax.formats.annotations import read_annotations
+from visa_jax.formats.annotations import Query, read_annotations
 from visa_jax.formats.roles import roles_record
-from visa_jax.formats.videos import Detection, open_clips
-from visa_jax.frontend.role_scores import role_scores
+from visa_jax.formats.videos import Clip, Detection, open_clips
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
 from visa_jax.frontend.store import remembered
@@ -69,8 +70,8 @@ def test_stored_roles_equal_parsed_ones_and_a_missing_sentence_is_named(parser, 
 
 @pytest.mark.slow
 def test_roles_against_gold_propositions(parser, real_data):
-    scores = role_scores(parser, real_data / "roles" / "en_ewt-up-dev.conllu.gz")
-    print(scores)
+    benchmark = runpy.run_path(str(pathlib.Path(__file__).parents[1] / "benchmarks" / "role_scores.py"))
+    scores = benchmark["role_scores"](parser, real_data / "roles" / "en_ewt-up-dev.conllu.gz")
     assert scores["predicates"]["precision"] > 90 and scores["arguments"]["precision"] > 60
 
 
@@ -95,6 +96,22 @@ def test_glove_sums_a_phrase_and_gives_an_unknown_word_its_own_vector(tmp_path, 
     (tmp_path / "glove").write_text("red 3 0\ncar 4\n")
     with pytest.raises(InputError, match="line 2: expected a word and 2 numbers"):
         GloveVectors(tmp_path / "glove")(["car"])
+
+
+def test_glove_finds_words_beside_punctuation_and_says_when_it_lacks_most(tmp_path, caplog):
+    (tmp_path / "glove").write_text("dog 1 0\n. 0 1\n")
+    np.testing.assert_allclose(GloveVectors(tmp_path / "glove")(['"Dog."', "."]), [[1, 0], [0, 1]])
+    assert not caplog.text
+    GloveVectors(tmp_path / "glove")(["ein Hund", "dog"])
+    assert "lacks 2 of the 3 words" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "message"), [("", "is no sentence encoder"), ("tokenizer.json", "is a file")])
+def test_a_bad_encoder_is_refused_by_name(tmp_path, name, message):
+    for part in ("tokenizer.json", "onnx/model.onnx"):
+        files.write_bytes(tmp_path / part, b"version 1")
+    with pytest.raises(InputError, match=message):
+        HubVectors(str(tmp_path / name))(["dog"])
 
 
 def test_a_real_glove_file_loads(real_data):
@@ -122,6 +139,16 @@ def test_real_captions_are_most_like_their_query_inside_its_moment(real_data):
         inside += any(start < time < end for start, end in query.windows)
         assert video.objects[video.real].any((1, 2)).mean() > 0.9
     assert inside >= 7
+
+
+def test_shuffling_keeps_the_words_and_hides_which_came_first_and_last():
+    asked, frontend = [], Frontend(FrontendConfig(vectors="hashed", word_order="shuffled"), None)
+    vars(frontend)["roles"] = lambda texts, parse=frontend.roles: asked.extend(texts) or parse(texts)
+    query = Query(0, "a", "The woman slowly follows the teacher.", 2)
+    Corpus([Clip((query,), np.ones((1, 4)), (), ())], frontend)
+    (text,) = asked
+    assert text != query.text and text == text.capitalize() and text.index(".") == len(text) - 1
+    assert sorted(text[:-1].lower().split()) == sorted(query.text[:-1].lower().split())
 
 
 def test_resampling_averages_over_time():

@@ -67,6 +67,7 @@ def test_files_as_people_save_them_read_as_the_clean_one(tmp_path, layout):
     ("file", "old", "new", "message"),
     [
         (0, '" A dog runs."]', '" "]', "query a#4: 'sentence' must be some text"),
+        (0, '" A dog runs."]', r'"A \ud83d"]', "has half a character"),
         (0, ", [0, 5]]", "]", "5 sentences and 4 timestamps"),
         (0, '"duration": 10', '"duration": 0', "above 0"),
         (0, "[6, 14]", "[6, NaN]", "finite"),
@@ -82,6 +83,15 @@ def test_a_bad_file_is_refused_with_its_cause(paths, file, old, new, message):
     paths[file].write_text(paths[file].read_text().replace(old, new))
     with pytest.raises(visa_jax.InputError, match=message):
         visa_jax.score(*paths)
+
+
+def test_long_ids_stay_whole_and_a_video_has_one_duration(tmp_path):
+    record = {"qid": 2**62 + 1, "vid": 2**62 + 3, "query": "A dog.", "duration": 10, "relevant_windows": [[1, 2]]}
+    (path := tmp_path / "both").write_text(lines([record | {"pred_relevant_windows": [[1, 2, 1]]}]))
+    assert visa_jax.score(path, path)["miou"] == 100 and read_annotations(path)[0].video == str(2**62 + 3)
+    path.write_text(lines([record, record | {"qid": 1, "duration": 20}]))
+    with pytest.raises(visa_jax.InputError, match="lasts both 10 and 20 seconds"):
+        read_annotations(path)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """Eq. 1-12 against NumPy, the two graph kernels against each other, and the whole network's invariances."""
 
 import functools
+from dataclasses import replace
 
 import jax
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+import visa_jax
 from dcl_visa.padding import pad_to
 from visa_jax.network import similarity
 from visa_jax.network.attention import EXCLUDED, attend
@@ -216,6 +218,42 @@ def test_padding_changes_nothing_and_moving_the_segments_does(config):
     expected = predict(video, sentence)
     close(predict(longer, SentenceInput(pad_to(sentence.words, 7), sentence.vector, *nodes)), expected, rtol=1e-4)
     assert abs(predict(VideoInput(*(part[::-1] for part in video)), sentence) - expected).max() > 1e-4
+
+
+def test_equal_segments_differ_by_their_time():
+    video, sentence = inputs()
+    video = VideoInput(*(part[[0] * 6] for part in video))
+    network = Visa(replace(PAPER, graphs=False))
+    assert len(np.unique(run(network, video, sentence, method="encode")[0].segments, axis=0)) == 6
+
+
+@pytest.mark.parametrize(
+    ("variant", "part"),
+    [
+        ("no_scl", "SemanticContext"),
+        ("no_vcl", "VisualContext"),
+        ("no_hsa", "EventAggregation"),
+        ("no_vcc", "prior"),
+        ("no_graphs", "graph"),
+        ("paper", "spans"),
+    ],
+)
+def test_a_variant_lacks_its_part(variant, part):
+    settings = visa_jax.load_config(f"visa_small:{variant}").model.network.to_dict()
+    assert part in names_of(NetworkConfig()) and part not in names_of(NetworkConfig(**settings))
+
+
+@functools.cache
+def names_of(config):
+    return str(jax.tree.structure(weights(Visa(config), *inputs())))
+
+
+def test_the_detections_variant_never_sees_the_frames():
+    settings = visa_jax.load_config("visa_qvh_captions:detections").model.network.to_dict()
+    network, (video, sentence) = Visa(NetworkConfig(**settings)), inputs()
+    predict = functools.partial(jax.jit(network.apply), {"params": weights(network, video, sentence)})
+    other = video._replace(frames=normal(6, 2, 5, seed=9))
+    np.testing.assert_array_equal(predict(video, sentence).logits, predict(other, sentence).logits)
 
 
 @pytest.mark.slow

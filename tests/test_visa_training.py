@@ -67,8 +67,9 @@ def evaluate(model, trained, folder, records, **changes):
     return visa_jax.evaluate(model, annotations, predictions=out, **sources(trained) | changes), read(out)
 
 
-def scores(predictions):
-    return [own["pred_relevant_windows"][0][2] for own in predictions]
+def firsts(predictions):
+    """Start, end and score."""
+    return np.array([own["pred_relevant_windows"][0] for own in predictions])
 
 
 def test_a_run_learns_scores_every_split_and_is_then_left_alone(trained):
@@ -120,7 +121,7 @@ def test_each_query_counts_once_alone_in_a_batch_and_on_any_number_of_devices(mo
     results, predictions = evaluate(model, trained, tmp_path, records)
     for count in (1, 13):
         own, few = evaluate(model, trained, tmp_path, records[:count])
-        assert own["count"] == count and scores(few) == pytest.approx(scores(predictions[:count]), abs=1e-3)
+        assert own["count"] == count and firsts(few) == pytest.approx(firsts(predictions[:count]), abs=1e-3)
     command = [os.path.join(os.path.dirname(sys.executable), "visa-jax"), "evaluate", "--json"]
     files = {"model": trained / "run", "annotations": write(tmp_path / "all", records), "predictions": tmp_path / "out"}
     command += [f"--{key}={path}" for key, path in (files | sources(trained)).items()]
@@ -128,7 +129,7 @@ def test_each_query_counts_once_alone_in_a_batch_and_on_any_number_of_devices(mo
         environment = os.environ | {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"}
         output = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
         assert output["count"] == 703 and output["miou"] == pytest.approx(results["miou"], abs=0.3)
-        assert scores(read(tmp_path / "out")) == pytest.approx(scores(predictions), abs=1e-3)
+        assert firsts(read(tmp_path / "out")) == pytest.approx(firsts(predictions), abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +138,7 @@ def test_each_query_counts_once_alone_in_a_batch_and_on_any_number_of_devices(mo
         ({"vid": "nowhere"}, "nothing for the video nowhere"),
         ({"vid": "narrow"}, "The features of narrow have width 3, not 128"),
         ({"query": " "}, "(qid 0): 'query' must be some text"),
+        ({"query": "一只狗"}, "The query 0 has no English word"),
         ({"query": "?"}, "The query 0 has no word"),
         ({"query": "dog " * 300}, "over the limit of 128"),
     ],
@@ -156,14 +158,39 @@ def test_a_model_says_when_it_misses_its_detections(model, trained, records, tmp
     assert results["count"] == 13 and "was trained with detections" in caplog.text
 
 
-def test_a_glove_file_of_the_wrong_width_gets_status_2_and_its_name(trained, records, tmp_path, capsys):
+def test_a_long_video_gets_moments_as_fine_as_a_short_one(model, trained, records, tmp_path):
+    """Each video follows seven times its length of noise."""
+    world, asked = trained / "world", records[:40]
+    durations = {own["vid"]: own["duration"] for own in asked}
+    detections = [own for own in read(world / "detections.jsonl") if own["vid"] in durations]
+    for own in detections:
+        features = np.load(world / "features" / f"{own['vid']}.npy")
+        np.save(tmp_path / own["vid"], np.r_[np.random.default_rng(0).normal(size=(7 * 64, 128)), features])
+        for segment in own["segments"]:
+            segment |= {key: segment[key] + 7 * durations[own["vid"]] for key in ("start", "end")}
+    late = [
+        own | {"duration": 8 * own["duration"], "relevant_windows": [[t + 7 * own["duration"] for t in window]]}
+        for own in asked
+        for window in own["relevant_windows"]
+        if own["duration"] > 29
+    ]
+    changes = {"features": tmp_path, "detections": write(tmp_path / "detections.jsonl", detections)}
+    results, _ = evaluate(model, trained, tmp_path, late, **changes)
+    assert results["count"] > 10 and results["r1@0.7"] > 25
+
+
+@pytest.mark.parametrize(
+    ("width", "message"),
+    [(3, "other.txt have width 3, and the model was trained on width 64"), (64, "other.txt are not those that")],
+)
+def test_other_word_vectors_get_status_2_and_their_name(trained, records, tmp_path, capsys, width, message):
     model = visa_jax.load(trained / "run")
     model.config = replace(model.config, frontend=replace(model.config.frontend, vectors="glove"))
     model.save(tmp_path / "model")
-    (tmp_path / "narrow.txt").write_text("dog 1 2 3\n")
+    (tmp_path / "other.txt").write_text("man" + " 1" * width)
     paths = {"model": tmp_path / "model", "annotations": write(tmp_path / "queries", records[:1]), **sources(trained)}
-    assert cli.main(["evaluate", f"--vectors={tmp_path}/narrow.txt", *(f"--{k}={v}" for k, v in paths.items())]) == 2
-    assert "narrow.txt have width 3, and the model was trained on width 64" in capsys.readouterr().err
+    assert cli.main(["evaluate", f"--vectors={tmp_path}/other.txt", *(f"--{k}={v}" for k, v in paths.items())]) == 2
+    assert message in capsys.readouterr().err
 
 
 def test_the_papers_form_trains_on_captions_with_the_jraph_kernel(tmp_path):

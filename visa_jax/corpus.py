@@ -3,12 +3,13 @@
 import bisect
 import dataclasses
 import functools
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from dcl_visa.errors import InputError
 from dcl_visa.files import PathLike
@@ -58,6 +59,11 @@ class Frontend:
             GloveVectors(self.config.vector_source) if self.config.vectors == "glove" else HashedVectors(HASHED_WIDTH)
         )
 
+    @functools.cached_property
+    def probe(self) -> Float[np.ndarray, " D"]:
+        """One text's vector, which tells one source of vectors from another."""
+        return self.vectors(["the man"])[0]
+
 
 class _Video(NamedTuple):
     """Numbers are rows of the corpus's vectors, whose first is zero."""
@@ -70,8 +76,11 @@ class _Video(NamedTuple):
 class Corpus:
     """A source of network inputs. Text is parsed and embedded at once; features stay in `clips` until asked for."""
 
-    def __init__(self, clips: ClipSource, frontend: Frontend, feature_width: int = 0) -> None:
-        self._clips, self._config, self._rows = clips, frontend.config, {"": 0}
+    def __init__(self, clips: ClipSource, frontend: Frontend, feature_width: int = 0, stretch: int = 1) -> None:
+        """`stretch` multiplies the number of segments."""
+        self._clips, self._rows = clips, {"": 0}
+        self._config = dataclasses.replace(frontend.config, segments=stretch * frontend.config.segments)
+        self._parses_english = not frontend.role_file and frontend.config.role_model.startswith("en_")
         self.queries: list[Query] = []
         self._owners: list[int] = []
         bare = []
@@ -105,7 +114,7 @@ class Corpus:
         ]
         vectors = frontend.vectors(list(self._rows)[1:])
         self._vectors = np.concatenate([np.zeros_like(vectors[:1]), vectors])
-        self.vector_source, self.word_width = self._config.vector_source, vectors.shape[1]
+        self.word_width = vectors.shape[1]
         self.feature_width = self.word_width if self.has_captions else feature_width
 
     def __len__(self) -> int:
@@ -142,8 +151,14 @@ class Corpus:
             )
         if not any(map(str.isalnum, query.text)):
             raise InputError(f"The query {query.qid} has no word. Write one, or remove the query.")
+        if self._parses_english and not re.search("[a-zA-Z]", query.text):
+            raise InputError(f"The query {query.qid} has no English word, and the parser reads English. Translate it.")
         if self._config.word_order == "shuffled":
+            # The capital and the full stop would give away which words stood first and last.
+            words = " ".join(words).rstrip(".!? ").split()
+            words[0] = words[0].lower()
             np.random.default_rng(zlib.crc32(query.text.encode())).shuffle(words)
+            words[0], words[-1] = words[0].capitalize(), words[-1] + "." * (len(words) > 1)
         return " ".join(words)
 
     def _numbers(self, texts: Sequence[str]) -> Int[np.ndarray, " S"]:

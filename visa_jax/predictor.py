@@ -1,9 +1,11 @@
 """A trained VISA, and its use on files that it has never seen."""
 
 import dataclasses
+import functools
 import logging
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +23,16 @@ from dcl_visa.task import Batch, Params
 from visa_jax.corpus import Corpus, Frontend, FrontendConfig
 from visa_jax.formats.annotations import Query, Window, read_annotations
 from visa_jax.formats.predictions import Moments, write_predictions
-from visa_jax.formats.videos import open_clips
-from visa_jax.metrics import Rules, constant_scores, score_moments
+from visa_jax.formats.videos import ClipSource, Subset, open_clips
+from visa_jax.metrics import Rules, constant_interval, constant_scores, score_moments
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.inputs import SentenceInput, VideoInput
 from visa_jax.network.model import Visa
 
 MODEL_KIND = "visa"
 MOMENTS = 10  # For each query, at most.
+MAX_SEGMENTS = 1280  # Time and memory grow with the square.
+_TOLERATED = 1.25  # Segments may be this much longer than any in training.
 _BATCH = 32
 _log = logging.getLogger(__name__)
 
@@ -45,7 +49,29 @@ class TrainedOn:
     detections: bool
     feature_width: int
     word_width: int
+    vector_signs: str  # Of the front end's probe.
+    longest_video: float  # In seconds.
     constant_interval: tuple[float, ...]
+
+    @classmethod
+    def of(cls, corpus: Corpus, frontend: Frontend) -> "TrainedOn":
+        inputs = corpus.has_captions, corpus.has_detections, corpus.feature_width
+        longest = max(query.duration for query in corpus.queries)
+        return cls(*inputs, corpus.word_width, _signs(frontend), longest, constant_interval(corpus.queries))
+
+    def check_vectors(self, frontend: Frontend) -> None:
+        signs = _signs(frontend)
+        if len(signs) != self.word_width:
+            cause = f"have width {len(signs)}, and the model was trained on width {self.word_width}"
+        elif np.mean(list(map(str.__eq__, signs, self.vector_signs))) < 0.95:  # Rounding can flip a few.
+            cause = "are not those that the model was trained on"
+        else:
+            return
+        raise InputError(f"The word vectors of {frontend.config.vector_source} {cause}. Give its own with --vectors.")
+
+
+def _signs(frontend: Frontend) -> str:
+    return "".join(np.where(frontend.probe < 0, "-", "+"))
 
 
 class Model:
@@ -61,31 +87,40 @@ class Model:
 
             return jax.vmap(best)(batch)
 
-        self._runner = BatchRunner(rank, params, _BATCH)
+        self._runner = functools.cache(lambda stretch: BatchRunner(rank, params, max(_BATCH // stretch**2, 1)))
 
     def save(self, folder: PathLike) -> None:
         """Writes a portable model folder."""
         config, facts = dataclasses.asdict(self.config), dataclasses.asdict(self.trained_on)
         export.save_model(folder, kind=MODEL_KIND, config=config, vocabulary=facts, params=self._params)
 
-    def predict(self, corpus: Corpus) -> list[Moments]:
-        if corpus.word_width != self.trained_on.word_width:
-            raise InputError(
-                f"The word vectors of {corpus.vector_source} have width {corpus.word_width}, and the model was trained "
-                f"on width {self.trained_on.word_width}. Give --vectors those that it was trained on."
-            )
-        ranked = self._runner(corpus, "grounding")
-        return [
-            (rows[rows[:, 2] >= 0].astype(float) * [query.duration, query.duration, 1]).round(4).tolist()
-            for query, rows in zip(corpus.queries, ranked, strict=True)
-        ]
+    def predict(self, clips: ClipSource, frontend: Frontend) -> dict[Query, Moments]:
+        """A video that is longer than any in training gets more segments, so that they keep about their length."""
+        self.trained_on.check_vectors(frontend)
+        groups: dict[int, list[int]] = {}
+        for index in range(len(clips)):
+            groups.setdefault(self._stretch(clips[index].queries[0]), []).append(index)
+        found = {}
+        for stretch, indices in groups.items():
+            corpus = Corpus(Subset(clips, indices), frontend, self.trained_on.feature_width, stretch)
+            for query, rows in zip(corpus.queries, self._runner(stretch)(corpus, "grounding"), strict=True):
+                seconds = rows[rows[:, 2] >= 0].astype(float) * [query.duration, query.duration, 1]
+                found[query] = seconds.round(4).tolist()
+        return found
 
-    def scores(self, queries: Sequence[Query], moments: Sequence[Moments], rules: Rules) -> dict[str, Any]:
+    def _stretch(self, query: Query) -> int:
+        """A power of two, which bounds the number of compilations."""
+        wanted = 2 ** math.ceil(math.log2(max(query.duration / self.trained_on.longest_video / _TOLERATED, 1)))
+        most = 2 ** int(math.log2(max(MAX_SEGMENTS / self.config.frontend.segments, 1)))
+        if wanted > most:
+            _log.warning("The video %s is too long for fine moments. Cut it into parts.", query.video)
+        return min(wanted, most)
+
+    def scores(self, found: Mapping[Query, Moments], rules: Rules) -> dict[str, Any]:
         windows: dict[str, list[Window]] = {
-            str(query.qid): [(start, end) for start, end, _ in rows]
-            for query, rows in zip(queries, moments, strict=True)
+            str(query.qid): [(start, end) for start, end, _ in rows] for query, rows in found.items()
         }
-        start, end = self.trained_on.constant_interval
+        queries, (start, end) = list(found), self.trained_on.constant_interval
         return score_moments(queries, windows, rules) | {"constant": constant_scores(queries, (start, end), rules)}
 
 
@@ -136,9 +171,7 @@ def evaluate(
     settings = model.config.frontend
     settings = dataclasses.replace(settings, vector_source=os.fspath(vectors or settings.vector_source))
     frontend = Frontend(settings, cache, roles)
-    corpus = Corpus(open_clips(queries, features, detections, captions), frontend, model.trained_on.feature_width)
-    by_query = dict(zip(corpus.queries, model.predict(corpus), strict=True))
-    moments = [by_query[query] for query in queries]
+    found = model.predict(open_clips(queries, features, detections, captions), frontend)
     if predictions is not None:
-        write_predictions(predictions, queries, moments)
-    return model.scores(queries, moments, Rules(strict, clip))
+        write_predictions(predictions, queries, [found[query] for query in queries])
+    return model.scores(found, Rules(strict, clip))

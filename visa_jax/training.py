@@ -4,6 +4,7 @@ import re
 import zlib
 from typing import Any
 
+from etils import epath
 from ml_collections import ConfigDict
 
 from dcl_visa import files, input_pipeline
@@ -13,8 +14,8 @@ from dcl_visa.trainer import Schedule, fit
 from dcl_visa.workdir import MODEL, RESULTS, check_same_data, open_workdir
 from visa_jax.corpus import Corpus, Frontend
 from visa_jax.formats.records import StoredClips
-from visa_jax.formats.videos import ClipSource
-from visa_jax.metrics import Rules, constant_interval
+from visa_jax.formats.videos import ClipSource, Subset
+from visa_jax.metrics import Rules
 from visa_jax.predictor import Model, ModelConfig, TrainedOn
 from visa_jax.task import GroundingTask, Objective
 
@@ -33,22 +34,26 @@ def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, Any]:
     _check_ranges(settings, objective, values)
     with open_workdir(workdir, config) as folder:
         if not (folder / RESULTS).exists():
-            splits = _load_splits(data, folder)
-            frontend = Frontend(settings.frontend, data["cache"], data["roles"] and f"{data['root']}/{data['roles']}")
-            training = Corpus(splits.pop("train"), frontend)
-            held_out = {name: Corpus(clips, frontend, training.feature_width) for name, clips in splits.items()}
-            if settings.network.similarity == "captions" and not training.has_captions:
-                raise InputError('config.model.network.similarity is "captions", and there are none. Use "labels".')
-            labelled = [index for index, query in enumerate(training.queries) if query.windows]
-            windows = max(len(query.windows) for query in training.queries)
-            task = GroundingTask(settings.network, objective, training, windows)
-            params = fit(task, labelled, schedule, workdir=folder, stage=STAGE, seed=values["seed"])
-            facts = training.has_captions, training.has_detections, training.feature_width, training.word_width
-            model = Model(settings, TrainedOn(*facts, constant_interval(training.queries)), params)
-            model.save(folder / MODEL)
-            results = {name: model.scores(own.queries, model.predict(own), Rules()) for name, own in held_out.items()}
-            files.write_json(folder / RESULTS, results)
+            files.write_json(folder / RESULTS, _run(settings, objective, schedule, values["seed"], data, folder))
         return files.read_json(folder / RESULTS)
+
+
+def _run(
+    settings: ModelConfig, objective: Objective, schedule: Schedule, seed: int, data: dict[str, Any], folder: epath.Path
+) -> dict[str, Any]:
+    frontend = Frontend(settings.frontend, data["cache"], data["roles"] and f"{data['root']}/{data['roles']}")
+    held_out = _load_splits(data, frontend, folder)
+    training = Corpus(held_out.pop("train"), frontend)
+    for clips in held_out.values():  # So that a fault in them shows before the training, and not after it.
+        Corpus(clips, frontend, training.feature_width)
+    if settings.network.similarity == "captions" and not training.has_captions:
+        raise InputError('config.model.network.similarity is "captions", and there are none. Use "labels".')
+    labelled = [index for index, query in enumerate(training.queries) if query.windows]
+    task = GroundingTask(settings.network, objective, training, max(len(own.windows) for own in training.queries))
+    params = fit(task, labelled, schedule, workdir=folder, stage=STAGE, seed=seed)
+    model = Model(settings, TrainedOn.of(training, frontend), params)
+    model.save(folder / MODEL)
+    return {name: model.scores(model.predict(clips, frontend), Rules()) for name, clips in held_out.items()}
 
 
 def _check_ranges(model: ModelConfig, objective: Objective, values: dict[str, Any]) -> None:
@@ -60,6 +65,9 @@ def _check_ranges(model: ModelConfig, objective: Objective, values: dict[str, An
         "model.network.width must be even, and a multiple of attention_heads": (
             network.width % 2 == 0 == network.width % network.attention_heads
         ),
+        "data.roles must be empty for shuffled words, which only the parser can read": not (
+            values["data"]["roles"] and model.frontend.word_order == "shuffled"
+        ),
         "model.network.dropout must be below 1": network.dropout < 1,
         "objective.prior_share must be at most 1": objective.prior_share <= 1,
         "objective.reversed_share must be at most 1": objective.reversed_share <= 1,
@@ -69,22 +77,24 @@ def _check_ranges(model: ModelConfig, objective: Objective, values: dict[str, An
             raise InputError(f"config.{rule}. Change the setting.")
 
 
-def _load_splits(data: dict[str, Any], folder: files.PathLike) -> dict[str, ClipSource]:
+def _load_splits(data: dict[str, Any], frontend: Frontend, folder: epath.Path) -> dict[str, ClipSource]:
     names = {name: file for name, file in data["splits"].items() if file}
     builder = input_pipeline.load_builder(
         data["builder"], root=data["root"], prepared=f"{data['cache']}/tfds", splits=names, **data["options"]
     )
-    check_same_data(folder, builder.identity, data["root"])
-    records = {name: input_pipeline.prepared_source(builder, name) for name in names}
-    splits: dict[str, ClipSource] = {name: StoredClips(own, range(len(own))) for name, own in records.items()}
+    roles = frontend.role_file and files.read_text(frontend.role_file)
+    glove = frontend.probe if frontend.config.vectors == "glove" else None
+    check_same_data(folder, files.fingerprint(builder.identity, roles, glove), data["root"])
+    splits: dict[str, ClipSource] = {name: StoredClips(input_pipeline.prepared_source(builder, name)) for name in names}
     if data["holdout"]:
-        videos = (splits["train"][index].queries[0].video for index in range(len(splits["train"])))
+        whole = splits["train"]
+        videos = (whole[index].queries[0].video for index in range(len(whole)))
         # QVHighlights cuts several clips, SOURCE_START_END, from one video, and they stay together.
         held = [zlib.crc32(_source(video).encode()) % 1000 < 1000 * data["holdout"] for video in videos]
         for name, wanted in (("train", False), ("holdout", True)):
             if not (indices := [index for index, own in enumerate(held) if own == wanted]):
                 raise InputError(f"config.data.holdout leaves no video in the {name} split. Change the setting.")
-            splits[name] = StoredClips(records["train"], indices)
+            splits[name] = Subset(whole, indices)
     return splits
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -29,6 +30,10 @@ def read_annotations(path: files.PathLike) -> list[Query]:
     if not queries:
         raise malformed(str(path), "there is no query")
     require_distinct((str(query.qid) for query in queries), "qid", str(path))
+    durations: dict[str, float] = {}
+    for query in queries:
+        if not math.isclose(first := durations.setdefault(query.video, query.duration), query.duration, rel_tol=0.01):
+            raise malformed(str(path), f"the video {query.video} lasts both {first:g} and {query.duration:g} seconds")
     return queries
 
 

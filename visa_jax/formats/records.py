@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,13 +22,12 @@ def record_of(clip: Clip) -> dict[str, Any]:
 @dataclasses.dataclass(frozen=True)
 class StoredClips:
     records: Source
-    indices: Sequence[int]
 
     def __len__(self) -> int:
-        return len(self.indices)
+        return len(self.records)
 
     def __getitem__(self, index: int) -> Clip:
-        record = self.records[self.indices[index]]
+        record = self.records[index]
         rows, captions, detections = json.loads(record["texts"])
         queries = tuple(
             Query(qid, video, text, duration, tuple(map(tuple, windows)), tuple(kinds))
@@ -39,4 +37,4 @@ class StoredClips:
         return Clip(queries, features, tuple(captions), tuple(Detection(*row) for row in detections))
 
     def features(self, index: int) -> Float[np.ndarray, "t F"]:
-        return self.records[self.indices[index]]["features"]
+        return self.records[index]["features"]

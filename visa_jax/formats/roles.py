@@ -22,6 +22,8 @@ def parse_roles(record: Any, where: str) -> Sentence:
         return tuple(text_field({key: value}, key, where) for value in list_field(record, key, where))
 
     words = texts("words")
+    if not words:
+        raise malformed(where, "'words' is empty")
     lemmas = words if record.get("lemmas") is None else texts("lemmas")
     if len(lemmas) != len(words):
         raise malformed(where, f"there are {len(words)} words and {len(lemmas)} lemmas")

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import logging
 import os
+import string
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
@@ -20,6 +22,7 @@ from visa_jax.frontend.store import remembered
 
 MAX_TOKENS = 254
 _BATCH = 64
+_log = logging.getLogger(__name__)
 
 
 class Vectors(Protocol):
@@ -44,8 +47,8 @@ class GloveVectors:
     path: files.PathLike
 
     def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "S F"]:
-        wanted = {word for text in texts for word in text.lower().split()}
-        table, width = {}, 0
+        wanted = {word for text in texts for word in _words(text)}
+        table, width, count = {}, 0, len(wanted)
         for number, line in enumerate(files.stream_lines(self.path), 1):
             word, _, rest = line.strip().replace("\t", " ", 1).partition(" ")
             if word and (word in wanted or not width):
@@ -63,6 +66,8 @@ class GloveVectors:
                 break
         if not width:
             raise malformed(str(self.path), "there is no vector")
+        if len(wanted) > count / 2:
+            _log.warning("%s lacks %d of the %d words, which get random vectors.", self.path, len(wanted), count)
         return _sum_words(texts, table, width)
 
 
@@ -96,16 +101,23 @@ class HubVectors:
     def _loaded(self) -> tuple[Any, Any, str]:
         """The tokenizer, the network, and a fingerprint of both."""
         words, network = (self._read(name) for name in ("tokenizer.json", "onnx/model.onnx"))
-        tokenizer = require("tokenizers").Tokenizer.from_str(words.decode())
-        tokenizer.truncation = tokenizer.padding = None
-        runtime = require("onnxruntime")
+        tokenizers, runtime = require("tokenizers"), require("onnxruntime")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = cpu_count()  # Left alone, it counts cores that this process may not use.
-        session = runtime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+        try:
+            tokenizer = tokenizers.Tokenizer.from_str(words.decode())
+            session = runtime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # Both libraries raise types of their own.
+            raise InputError(f"{self.model} is no sentence encoder ({error}). Download it again.") from None
+        tokenizer.truncation = tokenizer.padding = None
         return tokenizer.compile(), session, files.fingerprint(words, network)
 
     def _read(self, name: str) -> bytes:
         path = os.path.join(self.model, name)
+        if os.path.isfile(self.model):
+            raise InputError(
+                f"{self.model} is a file, and these vectors come from an encoder. Give its name or folder."
+            )
         if not os.path.isdir(self.model):
             download = require("huggingface_hub").hf_hub_download
             try:
@@ -125,10 +137,14 @@ def _pieces(ids: Sequence[int]) -> list[list[int]]:
     return [[first, *body[start : start + MAX_TOKENS], last] for start in range(0, max(len(body), 1), MAX_TOKENS)]
 
 
+def _words(text: str) -> list[str]:
+    return [word.strip(string.punctuation + "\u201c\u201d") or word for word in text.lower().split()]
+
+
 def _sum_words(texts: Sequence[str], table: dict[str, np.ndarray], width: int) -> Float[np.ndarray, "S F"]:
     sums = np.zeros((len(texts), width))
     for text, row in zip(texts, sums, strict=True):
-        for word in text.lower().split():
+        for word in _words(text):
             if word not in table:
                 table[word] = _unit(np.random.default_rng(zlib.crc32(word.encode())).standard_normal(width))
             row += table[word]

@@ -51,7 +51,7 @@ def moment_summary(
     video: Level, membership: Bool[Array, "T N"], real: Bool[Array, " T"], windows: Float[Array, "W 2"]
 ) -> Float[Array, " F"]:
     """m* of eq. 9: the mean node of the segments that overlap the label, or else of the nearest that has nodes."""
-    distances = jnp.where(covered(windows, real) > 0, 0, abs(centers(real) - windows[0].mean()))
+    distances = jnp.where(covered(windows, real) > 1e-3, 0, abs(centers(real) - windows[0].mean()))
     distances = jnp.where(membership.any(1), distances, jnp.inf)
     chosen = (membership & (distances == distances.min())[:, None]).any(0)
     return chosen @ video.nodes / jnp.maximum(chosen.sum(), 1)

@@ -92,10 +92,9 @@ class Visa(nn.Module):
         config, real = self.config, video.real
         angles = centers(real)[:, None] * _FREQUENCIES
         times = self.time(jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1))
-        if config.segment_features == "frames":
-            frames = self.frame(nn.standardize(video.frames))
-        else:
-            frames = self._embed(similarity.label_bags(video))[:, None]
+        if config.segment_features == "labels":
+            video = video._replace(frames=similarity.label_bags(video)[:, None])
+        frames = self.frame(nn.standardize(video.frames))
         words, spoken = self._embed(sentence.words), sentence.words.any(-1)
         states = self.reader(words[None], seq_lengths=spoken.sum()[None])[0]
         query, graphs = nn.standardize(jnp.mean(states, 0, where=spoken[:, None])), None

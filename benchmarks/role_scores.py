@@ -1,5 +1,10 @@
-"""The role parser's precision and recall against a Universal Propositions file."""
+"""Prints the role parser's precision and recall, as JSON.
 
+python benchmarks/role_scores.py UNIVERSAL_PROPOSITIONS.conllu
+"""
+
+import json
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -60,3 +65,7 @@ def _read(path: files.PathLike) -> Iterator[Gold]:
         if rows:
             verbs = {index for index, row in enumerate(rows) if row[_TAG] in ("VERB", "AUX")}
             yield Gold([row[1] for row in rows], verbs, arguments)
+
+
+if __name__ == "__main__":
+    print(json.dumps(role_scores(ParsedRoles(), sys.argv[1]), indent=2))
