@@ -34,7 +34,7 @@ weights: install ## Train or resume runs/dcl_packaged, and make it the packaged 
 	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_packaged").save("dcl_jax/weights")'
 
 test: language ## Run the quick tests
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile
 
 test-slow: language ## Run the slow tests
 	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal

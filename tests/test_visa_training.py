@@ -93,7 +93,10 @@ def test_labels_change_no_prediction_and_swapped_videos_lower_the_score(model, t
             evaluate(model, trained, tmp_path, [own | {"relevant_windows": windows} for own in records])[1]
             == predictions
         )
-    swapped = [own | {"vid": f"train_{(int(own['vid'][-5:]) + 1) % 140:05d}"} for own in records]
+    swapped = []
+    for own, other in zip(records, records[10:] + records[:10], strict=True):
+        windows = np.array(own["relevant_windows"]) * other["duration"] / own["duration"]
+        swapped.append(other | {"query": own["query"], "relevant_windows": windows.tolist()})
     assert evaluate(model, trained, tmp_path, swapped)[0]["r1@0.5"] < results["r1@0.5"] / 2
 
 
