@@ -17,8 +17,8 @@ def seconds(kernel: Kernel, groups: int, receivers: int, senders: int) -> float:
     rng = np.random.default_rng(0)
     nodes = [rng.normal(size=(BATCH, groups, count, WIDTH)) for count in (receivers, senders, senders)]
     edges = rng.random((BATCH, groups, receivers, senders)) < 0.8
-    each = jax.vmap(lambda queries, keys, values, edges: attend(queries, keys, values, edges, kernel))
-    step = jax.jit(jax.grad(lambda nodes, edges: (each(*nodes, edges) ** 2).sum()))
+    each = jax.vmap(lambda nodes, edges: attend(nodes[0], nodes[1], nodes[2], edges, kernel))
+    step = jax.jit(jax.grad(lambda nodes, edges: (each(nodes, edges) ** 2).sum()))
     inputs = jax.device_put((nodes, edges))
     return min(timeit.repeat(lambda: jax.block_until_ready(step(*inputs)), number=1, repeat=100))
 

@@ -20,7 +20,7 @@ def _frontend(**settings: Any) -> dict[str, Any]:
     return {"model": {"frontend": settings}}
 
 
-VARIANTS = {
+VARIANTS: dict[str, dict[str, Any]] = {
     "paper": _network(head="regression", similarity="none", word_context=False, local_fusion=False)
     | {"objective": {"prior_share": 0.0, "reversed_share": 0.0}},
     # Table 4.
@@ -35,13 +35,12 @@ VARIANTS = {
     "bag_of_words": _frontend(word_order="bag"),
     "query_only": _frontend(sees="query"),
     "video_only": _frontend(sees="video"),
-}
-
-# A minute or so, with no download. It learns next to nothing.
-SMOKE = {
-    "data": {"root": "data/stories_smoke", "roles": "roles.jsonl"},
-    "model": {"frontend": {"vectors": "hashed"}, "network": {"width": 16, "event_layers": 1}},
-    "stages": {"grounding": {"steps": 40, "batch_size": 8, "log_every": 10, "optimizer": "adamw"}},
+    # It needs no download, and learns next to nothing.
+    "smoke": {
+        "data": {"root": "data/stories_smoke", "roles": "roles.jsonl"},
+        "model": {"frontend": {"vectors": "hashed"}, "network": {"width": 16, "event_layers": 1}},
+        "stages": {"grounding": {"steps": 40, "batch_size": 8, "log_every": 10, "optimizer": "adamw"}},
+    },
 }
 
 
@@ -63,11 +62,11 @@ def base_config(data: Mapping[str, Any], schedule: Schedule) -> ConfigDict:
     )
 
 
-def with_variants(config: ConfigDict, variants: str, smoke: Mapping[str, Any]) -> ConfigDict:
-    """Applies variants, such as "paper,smoke". `smoke` has the config's own changes for that variant."""
-    for name in filter(None, variants.split(",")):
-        if name != "smoke" and name not in VARIANTS:
-            raise InputError(f'There is no variant "{name}". Choose from: smoke, {", ".join(VARIANTS)}.')
-        for changes in (SMOKE, smoke) if name == "smoke" else (VARIANTS[name],):
-            config.update(changes)
+def with_variants(config: ConfigDict, variants: str, **own: Mapping[str, Any]) -> ConfigDict:
+    """Applies variants, such as "paper,smoke", and smoke last. `own` has the config's further changes for each."""
+    for name in sorted(filter(None, variants.split(",")), key=lambda name: name == "smoke"):
+        if name not in VARIANTS:
+            raise InputError(f'There is no variant "{name}". Choose from: {", ".join(VARIANTS)}.')
+        config.update(VARIANTS[name])
+        config.update(own.get(name, {}))
     return config

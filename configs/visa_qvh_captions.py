@@ -25,4 +25,4 @@ def get_config(variant: str = "") -> ConfigDict:
             "splits": {"train": "train.json", "validation": "test_trivial.json"},
         }
     }
-    return with_variants(config, variant, smoke)
+    return with_variants(config, variant, smoke=smoke)

@@ -20,4 +20,5 @@ def get_config(variant: str = "") -> ConfigDict:
     config.model.frontend.update(objects=3, actions=1)
     config.objective.queries_per_video = 6
     smoke = {"data": {"options": {"training_videos": 12, "test_videos": 3}}}
-    return with_variants(config, variant, smoke)
+    paper = {"stages": {"grounding": {"steps": 3600, "learning_rate": 2e-3}}}  # Its steps cost less, and teach less.
+    return with_variants(config, variant, smoke=smoke, paper=paper)
