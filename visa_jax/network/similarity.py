@@ -94,7 +94,8 @@ def _label_cosines(video: VideoInput, sentence: SentenceInput) -> list[Float[Arr
 
 def _label_matches(video: VideoInput, sentence: SentenceInput) -> Float[Array, "T 4"]:
     """How well the sentence's arguments, and its predicates, find themselves among a segment's labels."""
-    bests = jnp.split(jnp.concatenate(_label_cosines(video, sentence), 1).max(1), [len(sentence.arguments)], -1)
+    cosines = jnp.concatenate(_label_cosines(video, sentence), 1).max(1, initial=0)  # As an empty slot gives.
+    bests = jnp.split(cosines, [len(sentence.arguments)], -1)
     masks = sentence.arguments >= 0, sentence.predicates >= 0
     raw = jnp.stack([best @ mask / jnp.maximum(mask.sum(), 1) for best, mask in zip(bests, masks, strict=True)], -1)
     return jnp.concatenate([4 * (raw - 0.5), _standardized(raw, video.real)], -1)
