@@ -3,7 +3,8 @@ WORKDIR = runs/$(subst .py,,$(notdir $(CONFIG)))
 ARGS =
 # A config file of your own is VISA's if its name starts with "visa", or with MODEL=visa.
 MODEL = $(if $(filter visa%,$(notdir $(CONFIG))),visa,dcl)
-NEEDS = $(if $(filter visa,$(MODEL)),$(if $(findstring smoke,$(CONFIG)),install,language),install)
+VISA_NEEDS = $(if $(filter visa_small% visa_qvh%,$(CONFIG)),language,video)
+NEEDS = $(if $(filter visa,$(MODEL)),$(if $(findstring smoke,$(CONFIG)),install,$(VISA_NEEDS)),install)
 PYTHON = python3
 VENV = .venv
 
@@ -17,7 +18,7 @@ INSTALLED = $(VENV)/.installed
 SPACY_MODEL = en_core_web_sm
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: help install language train weights test test-slow lint
+.PHONY: help install language video train weights test test-slow lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -25,6 +26,8 @@ help: ## List these targets
 install: $(INSTALLED) ## Make .venv, with the TPU, CUDA or CPU build of JAX; the other targets do this when needed
 
 language: $(VENV)/.language ## Add spaCy with its English model, and the runtime for word vectors
+
+video: $(VENV)/.video ## Add PyTorch and transformers, with which VISA reads raw video
 
 train: $(NEEDS) ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
 	exec $(BIN)/$(MODEL)-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
@@ -36,7 +39,7 @@ weights: install ## Train or resume runs/dcl_packaged, and make it the packaged 
 test: language ## Run the quick tests
 	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile
 
-test-slow: language ## Run the slow tests
+test-slow: video ## Run the slow tests
 	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
 
 lint: language ## Check style, types and the direction of imports
@@ -62,4 +65,8 @@ $(VENV)/.language: $(INSTALLED)
 	    "spacy-model-$(SPACY_MODEL)=3.8" && \
 	  find $(VENV)/conda -name '$(SPACY_MODEL)*' -prune -type d -exec cp -R {} "$(SITE)" ';'; \
 	} || { echo "$(SPACY_MODEL) cannot be downloaded (see $(VENV)/spacy.log), and micromamba did not get it." >&2; exit 1; }
+	touch $@
+
+$(VENV)/.video: $(VENV)/.language
+	$(BIN)/pip install --constraint constraints.txt --editable ".[video]"
 	touch $@

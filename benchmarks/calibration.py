@@ -12,11 +12,12 @@ from scipy.special import expit
 from tabulate import tabulate
 
 import dcl_jax
-from dcl_jax.formats.layout import FIRST_INDEX, JSON_SUFFIXES, VIDEO_SUFFIXES, find_numbered
+from dcl_jax.formats.layout import FIRST_INDEX, numbered
 from dcl_jax.formats.scenes import find_scene_files
 from dcl_jax.perception.scoring import match_objects
 from dcl_jax.predictor import Model
 from dcl_jax.scene import EventKind, Scene
+from dcl_visa.catalog import VIDEO_SUFFIXES, walk
 from dcl_visa.errors import InputError
 from dcl_visa.files import read_json
 
@@ -51,8 +52,8 @@ def hidden_frames(model: Model, paths: Sequence[Path], ends: Sequence[int]) -> I
 
 def generated_videos(model: Model, world: Path, split: str, files: slice) -> Iterator[Case]:
     """An event of an object that perception missed has the probability 0."""
-    annotations, truths = find_scene_files(world / "annotations"), find_numbered(world, "truth", JSON_SUFFIXES)
-    for index, path in sorted(find_numbered(world / "videos" / split, "video", VIDEO_SUFFIXES).items())[files]:
+    annotations, truths = find_scene_files(world / "annotations"), numbered(walk(world), "truth")
+    for index, path in sorted(numbered(walk(world / "videos" / split), "video", VIDEO_SUFFIXES).items())[files]:
         video, labels = model.encode(path), model.encode(annotations[index]).scene
         scene = video.scene
         slots = match_objects(np.asarray(scene.centers), np.asarray(scene.visible & scene.present[:, None]), labels)

@@ -19,18 +19,25 @@ ROUTES = [("rigid", True), ("rigid", False), ("propnet", True), ("paper", False)
 
 def compare(arguments: argparse.Namespace) -> list[list[Any]]:
     models = [dcl_jax.load(arguments.model, route=route, splice=splice) for route, splice in ROUTES]
-    from dcl_jax.evaluation import find_inputs, score  # After `load`, which sets the runtime up.
+    from dcl_jax.evaluation import score  # After `load`, which sets the runtime up.
     from dcl_jax.formats.questions import read_questions
+    from dcl_jax.formats.scenes import find_scene_files
+    from dcl_visa.catalog import video_catalog
 
     asked = models[0].parser.parse_questions(read_questions(arguments.questions))
-    paths = find_inputs(asked, arguments.videos, arguments.scenes).values()
+    if arguments.videos:
+        paths = list(map(video_catalog(arguments.videos).find, (video.video_filename for video in asked)))
+    else:
+        paths = list(map(find_scene_files(arguments.scenes).__getitem__, (video.scene_index for video in asked)))
     videos = [models[0].encode(path) for path in tqdm(paths, "encoding", mininterval=1)]
     rows = []
     for model in models:
         config = model.dynamics.config
         if config.needs_pixels and arguments.scenes:
             continue
-        results, _ = score(model, asked, videos, {}, stored_programs=True, one_right_choice=True)
+        results, _ = score(
+            model, asked, zip((own.scene_index for own in asked), videos, strict=True), {}, one_right_choice=True
+        )
         timed, start = videos[:50], time.perf_counter()
         for video in timed:
             model.dynamics(video.scene, video.name, video.footage)

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dcl_visa import files
+from dcl_visa.extras import require
 from visa_jax.frontend.dependencies import sentence_of
-from visa_jax.frontend.extras import require
 from visa_jax.frontend.roles import ParsedRoles
 
 _TAG, _ROLESET = 3, 10  # Columns. After the roleset comes one for each predicate.
@@ -27,7 +27,7 @@ def role_scores(roles: ParsedRoles, path: files.PathLike) -> dict[str, dict[str,
 
     The file's predicates include nouns and adjectives, which the parser never proposes, so verbs are also scored alone.
     """
-    gold, make = list(_read(path)), require("spacy.tokens").Doc
+    gold, make = list(_read(path)), require("spacy.tokens", "language").Doc
     documents = roles.pipeline.pipe(make(roles.pipeline.vocab, sentence.words) for sentence in gold)
     found = {
         (index, predicate, head)

@@ -7,8 +7,11 @@ from ml_collections import ConfigDict
 from dcl_jax.predictor import ModelConfig
 from dcl_jax.tasks.concepts import Supervision
 from dcl_jax.tasks.dynamics import Rehearsal
+from dcl_jax.training.plan import Start
 from dcl_visa.errors import InputError
 from dcl_visa.trainer import Schedule
+
+_GENERATED = "dcl_visa.data_prep.clevrer:generated_clevrer"
 
 
 def base_config() -> ConfigDict:
@@ -22,17 +25,21 @@ def base_config() -> ConfigDict:
         "all_questions": Schedule(60, 16, 1e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=50),
     }
     data = {
-        "builder": "dcl_visa.data_prep.clevrer:generated_clevrer",
+        "builder": _GENERATED,
         "options": {"seed": 0},  # Passed on to the builder.
         "root": "data/world",
         "cache": "data/cache",
         "videos": {"train": 160, "validation": 0, "test": 200},
         "use_proposals": False,  # Track the data set's own proposals, and not the detector's.
+        "programs": {"validation": "", "test": ""},  # NS-DR's files under the root, in place of the parser.
+        "folder_fps": 25.0,  # Of the videos that are folders of frames.
+        "skip_bad": False,  # Go on without missing or damaged videos. Their held-out questions count as wrong.
     }
     return ConfigDict(
         {
             "seed": 0,
             "data": data,
+            "start": dataclasses.asdict(Start()),
             "model": dataclasses.asdict(ModelConfig()),
             "supervision": dataclasses.asdict(Supervision()),
             "rehearsal": dataclasses.asdict(Rehearsal()),
@@ -52,8 +59,10 @@ def with_variants(config: ConfigDict, variants: str) -> ConfigDict:
 
 def _smoke(config: ConfigDict) -> None:
     """Every stage on six videos. It learns next to nothing."""
-    config.data.update(root="data/world_smoke", videos={"train": 4, "validation": 0, "test": 2})
-    config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
+    config.data.update(builder=_GENERATED, options={"seed": 0}, root="data/world_smoke")
+    config.data.videos.update(train=4, validation=0, test=2)
+    if not config.start.fixed:  # The weights that it takes have their own sizes.
+        config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
     config.supervision.update(crops_per_example=6, answers_per_example=8)
     config.rehearsal.steps = 2
     for stage, schedule in config.stages.items():
@@ -74,11 +83,11 @@ def _paper(config: ConfigDict) -> None:
     config.rehearsal.update(steps=1, objects=6, box_loss="squared")
 
 
-def _clevrer(config: ConfigDict) -> None:
+def read_from(config: ConfigDict, root: str = "data/clevrer") -> None:
     """Reads the files under `data.root`, and generates none."""
-    config.data.update(builder="dcl_visa.data_prep.clevrer:Clevrer", root="data/clevrer")
+    config.data.update(builder="dcl_visa.data_prep.clevrer:Clevrer", root=root)
     config.data.videos.update(train=-1, validation=-1, test=0)
-    del config.data.options["seed"]
+    config.data.options = ConfigDict()
 
 
-_VARIANTS = {"clevrer": _clevrer, "smoke": _smoke, "oracle": _oracle, "paper": _paper}
+_VARIANTS = {"clevrer": read_from, "smoke": _smoke, "oracle": _oracle, "paper": _paper}

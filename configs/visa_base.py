@@ -20,6 +20,10 @@ def _frontend(**settings: Any) -> dict[str, Any]:
     return {"model": {"frontend": settings}}
 
 
+FILES = "dcl_visa.data_prep.grounding:Grounding"
+STORIES = "dcl_visa.data_prep.grounding:generated_stories"
+CG_SPLITS = {name: f"{name}.json" for name in ("train", "test_trivial", "novel_composition", "novel_word")}
+
 VARIANTS: dict[str, dict[str, Any]] = {
     "paper": _network(head="regression", similarity="none", word_context=False, local_fusion=False)
     | {"objective": {"prior_share": 0.0, "reversed_share": 0.0}},
@@ -37,7 +41,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "video_only": _frontend(sees="video"),
     # It needs no download, and learns next to nothing.
     "smoke": {
-        "data": {"root": "data/stories_smoke", "roles": "roles.jsonl"},
+        "data": {"builder": STORIES, "root": "data/stories_smoke", "roles": "roles.jsonl"},
         "model": {"frontend": {"vectors": "hashed"}, "network": {"width": 16, "event_layers": 1}},
         "stages": {"grounding": {"steps": 40, "batch_size": 8, "log_every": 10, "optimizer": "adamw"}},
     },
@@ -50,6 +54,8 @@ def base_config(data: Mapping[str, Any], schedule: Schedule) -> ConfigDict:
         "cache": "data/cache",
         "roles": "",  # A file under the root, in place of the parser.
         "holdout": 0.0,  # The share of the training videos that are scored and not learned from.
+        "folder_fps": 25.0,  # Of the videos that are folders of frames.
+        "skip_bad": False,  # Go on without missing or damaged videos. Their held-out queries count as misses.
     }
     return ConfigDict(
         {
@@ -62,11 +68,33 @@ def base_config(data: Mapping[str, Any], schedule: Schedule) -> ConfigDict:
     )
 
 
+def own_files(root: str, splits: Mapping[str, str], **options: str) -> dict[str, Any]:
+    """The `data` of a config that reads a user's files. The options are paths from the root."""
+    sources = dict.fromkeys(("features", "videos", "detections", "captions", "durations"), "")
+    return {"builder": FILES, "root": root, "splits": dict(splits), "options": sources | options}
+
+
+def benchmark_config(root: str, features: str, variant: str) -> ConfigDict:
+    """For the CG splits. The paper gives no sizes, so these are the ones usual on its benchmarks."""
+    config = base_config(
+        own_files(root, CG_SPLITS, features=features, videos="videos"), Schedule(20_000, 32, 2e-4, weight_decay=0.05)
+    )
+    config.model.frontend.update(segments=128, objects=6, actions=2)
+    config.model.network.update(width=512, attention_heads=8, graph_layers=2, events=8, head_width=128, dropout=0.2)
+    paper = _frontend(vectors="glove", vector_source="data/glove.840B.300d.txt")
+    smoke = _network(attention_heads=4, graph_layers=1, events=4, head_width=32)
+    smoke["model"]["frontend"] = {"segments": 32}
+    return with_variants(config, variant, paper=paper, smoke=smoke)
+
+
 def with_variants(config: ConfigDict, variants: str, **own: Mapping[str, Any]) -> ConfigDict:
     """Applies variants, such as "paper,smoke", and smoke last. `own` has the config's further changes for each."""
     for name in sorted(filter(None, variants.split(",")), key=lambda name: name == "smoke"):
         if name not in VARIANTS:
             raise InputError(f'There is no variant "{name}". Choose from: {", ".join(VARIANTS)}.')
+        if name == "smoke":
+            config.data.options = ConfigDict({"training_videos": 12, "test_videos": 3, "seed": 0})
+            config.data.splits = ConfigDict(CG_SPLITS)
         config.update(VARIANTS[name])
         config.update(own.get(name, {}))
     return config

@@ -4,25 +4,14 @@ from ml_collections import ConfigDict
 
 from dcl_visa.trainer import Schedule
 
-from .visa_base import base_config, with_variants
+from .visa_base import base_config, own_files, with_variants
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    data = {
-        "builder": "dcl_visa.data_prep.grounding:Grounding",
-        "options": {"captions": "captions.jsonl.gz"},
-        "root": "data/qvhighlights",
-        "splits": {"train": "train.jsonl", "validation": "validation.jsonl"},
-    }
+    splits = {"train": "train.jsonl", "validation": "validation.jsonl"}
+    data = own_files("data/qvhighlights", splits, captions="captions.jsonl.gz")
     config = base_config(data, Schedule(600, 16, 3e-3, weight_decay=0.05))
     config.model.frontend.update(segments=75, frames_per_segment=1, objects=6, actions=2)
     config.model.network.update(width=32, similarity="captions", dropout=0.2, learned_share=0.02)
     config.objective.reversed_share = 0.5
-    smoke = {
-        "data": {
-            "builder": "dcl_visa.data_prep.grounding:captioned_stories",
-            "options": {"captions": "captions.jsonl"},
-            "splits": {"train": "train.json", "validation": "test_trivial.json"},
-        }
-    }
-    return with_variants(config, variant, smoke=smoke)
+    return with_variants(config, variant, smoke={"data": {"options": {"captioned": True}}})

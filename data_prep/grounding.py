@@ -1,6 +1,7 @@
-"""The TFDS builder for temporal grounding: annotation files, with features and detections or with captions."""
+"""The TFDS builder for temporal grounding: annotation files, with features, videos, detections or captions."""
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,22 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from dcl_visa import files
+from dcl_visa.cache import on_threads
+from dcl_visa.errors import InputError
+from dcl_visa.problems import Problems
 from visa_jax.formats.annotations import read_annotations
+from visa_jax.formats.clips import ClipFiles, Sources
 from visa_jax.formats.records import record_of
-from visa_jax.formats.videos import Clips, open_clips
 
-from .stories.generate import DETECTIONS, FEATURES, generate
+from .sharded import Recipe, ShardedBuilder, checksums
+from .stories.generate import CAPTIONS, DETECTIONS, FEATURES, generate
 
 
-class Grounding(tfds.core.GeneratorBasedBuilder):
-    """One record a video. Paths are relative to `root`. The prepared copy is named after the contents of its files."""
+class Grounding(ShardedBuilder):
+    """One record a video, with the problems that its files have. Paths are relative to `root`.
+
+    `files` says where each video's data lies. Problems that belong to no one video go to `problems`.
+    """
 
     VERSION = tfds.core.Version("1.0.0")
 
@@ -26,50 +34,52 @@ class Grounding(tfds.core.GeneratorBasedBuilder):
         root: str,
         prepared: str,
         splits: Mapping[str, str],
+        folder_fps: float,
+        problems: Problems,
         features: str = "",
+        videos: str = "",
         detections: str = "",
         captions: str = "",
+        durations: str = "",
     ) -> None:
-        sources = [Path(root, name) if name else None for name in (features, detections, captions)]
-        self._clips = {
-            split: open_clips(read_annotations(Path(root, name)), *sources) for split, name in splits.items()
-        }
-        paths = [Path(root, name) for name in (*splits.values(), detections, captions) if name]
-        paths += [path for clips in self._clips.values() for path in clips.feature_files.values()]
-        self.identity = files.fingerprint(list(splits), [_stamp(path) for path in paths])
-        super().__init__(data_dir=f"{prepared}/{self.identity}", file_format="array_record")
+        def place(name: str) -> Path | None:
+            return Path(root, name) if name else None
 
-    def _info(self) -> tfds.core.DatasetInfo:
-        features = {
+        if not (features or videos or captions):
+            raise InputError("config.data.options names no features, videos or captions. Give one of them.")
+        sources = Sources(place(features), place(videos), place(detections), place(captions), problems)
+        self.files: dict[str, list[ClipFiles]] = {}
+        for split, name in splits.items():
+            with problems.noting():
+                if queries := read_annotations(Path(root, name), place(durations), problems):
+                    self.files[split] = sources.find(queries)
+        found = [own for split in self.files.values() for own in split]
+        # One HDF5 file serves many videos, and is read once.
+        stores = list(
+            {own.features.path for own in found if own.features} | {own.videos for own in found if own.videos}
+        )
+        sums = dict(zip(stores, on_threads(checksums, stores, "checksums"), strict=True))
+
+        def recipe(own: ClipFiles) -> Recipe:
+            stored = own.features and (sums[own.features.path], own.features.key), own.videos and sums[own.videos]
+            lines = [line and line.text for line in (own.detections, own.captions)]
+            key = files.fingerprint(own.queries, stored, lines, own.problems, folder_fps)
+            return Recipe(functools.partial(record_of, own, folder_fps), key)
+
+        recipes = {split: list(map(recipe, own)) for split, own in self.files.items()}
+        super().__init__(recipes, prepared)
+
+    def _features(self) -> dict[str, tfds.features.FeatureConnector]:
+        return {
             "texts": tfds.features.Tensor(shape=(), dtype=np.str_),
             "features": tfds.features.Tensor(shape=(None, None), dtype=np.float32, encoding="bytes"),
         }
-        return tfds.core.DatasetInfo(
-            builder=self, features=tfds.features.FeaturesDict(features), disable_shuffling=True
-        )
-
-    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
-        return {split: self._generate_examples(clips) for split, clips in self._clips.items()}
-
-    def _generate_examples(self, clips: Clips) -> Iterator[tuple[int, dict[str, Any]]]:
-        for index in range(len(clips)):
-            yield index, record_of(clips[index])
 
 
 def generated_stories(
-    *, root: str, prepared: str, splits: Mapping[str, str], training_videos: int, test_videos: int, seed: int
+    *, root: str, training_videos: int, test_videos: int, seed: int, captioned: bool = False, **settings: Any
 ) -> Grounding:
-    """Generates the world if it is missing, and gives its builder."""
+    """Generates the world if it is missing, and gives its builder: of its features, or else of its captions."""
     generate(Path(root), training_videos, test_videos, seed)
-    return Grounding(root=root, prepared=prepared, splits=splits, features=FEATURES, detections=DETECTIONS)
-
-
-def captioned_stories(*, root: str, prepared: str, splits: Mapping[str, str], captions: str) -> Grounding:
-    """A tiny generated world, through its captions."""
-    generate(Path(root), training_videos=12, test_videos=3, seed=0)
-    return Grounding(root=root, prepared=prepared, splits=splits, captions=captions)
-
-
-def _stamp(path: Path) -> str:
-    with files.reading(path) as file:
-        return files.fingerprint(file.read())
+    sources: dict[str, Any] = {"captions": CAPTIONS} if captioned else {"features": FEATURES, "detections": DETECTIONS}
+    return Grounding(root=root, **sources, **settings)

@@ -1,27 +1,37 @@
 """Answers a file of questions, and scores the answers and the concepts where labels exist."""
 
 import contextlib
+import functools
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from dcl_jax.answering import answer_questions
+from dcl_jax.answering import MAX_LENGTH, answer_questions
 from dcl_jax.dynamics.outlook import choice_probability, outlook
 from dcl_jax.dynamics.routes import UNSEEN_KINDS
-from dcl_jax.formats.layout import JSON_SUFFIXES, find_numbered, walk
-from dcl_jax.formats.questions import CORRECT, WRONG, VideoQuestions, read_questions
+from dcl_jax.formats.layout import numbered
+from dcl_jax.formats.parsed_programs import read_parsed_programs, with_parsed_programs
+from dcl_jax.formats.questions import CORRECT, WRONG, Question, VideoQuestions, read_questions
 from dcl_jax.formats.scenes import find_scene_files, read_scene
 from dcl_jax.formats.submissions import Key, write_submission
+from dcl_jax.inspection import VideoFiles, find_files, inspect
 from dcl_jax.metrics import question_accuracies
 from dcl_jax.perception.scoring import concept_accuracies
 from dcl_jax.predictor import EncodedVideo, Model
+from dcl_jax.programs.compiler import compile_program
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
+from dcl_visa.cache import on_threads
+from dcl_visa.catalog import video_catalog, walk
 from dcl_visa.errors import InputError
 from dcl_visa.files import PathLike, check_target
+from dcl_visa.problems import Findings, skipping
+from dcl_visa.video import FOLDER_FPS
 
 _LOG = logging.getLogger(__name__)
 
@@ -36,34 +46,51 @@ def evaluate(
     proposals: PathLike | None = None,
     predictions: PathLike | None = None,
     stored_programs: bool = False,
+    programs: Sequence[PathLike] = (),
     one_right_choice: bool = False,
+    fps: float = FOLDER_FPS,
+    skip_bad: bool = False,
 ) -> dict[str, Any]:
     """Answers from a folder of `videos` or of `scenes`, and writes CLEVRER's submission file to `predictions`.
 
     Concepts are scored against the scene files in `annotations`, by default the folder of that name beside the videos.
+    NS-DR's files of parsed `programs` take the parser's place, for the questions that they have.
     With `one_right_choice`, a predictive question's likeliest choice is correct, and no other.
+    With `skip_bad`, the questions on a missing or damaged video count as wrongly answered.
     """
-    if videos is not None and scenes is not None:
+    if (videos is None) == (scenes is None):
         raise InputError("Give either a folder of videos or a folder of scenes.")
     if scenes is not None and (annotations or proposals):
         raise InputError("Given scenes have no pixels, so they take no annotations or proposals. Leave those out.")
-    asked = read_questions(questions)
-    if stored_programs and not any(question.program for video in asked for question in video.questions):
-        raise InputError(f"{questions} stores no programs. Let the parser read its questions.")
-    labels: Mapping[int, Any] = {}
-    boxes: Mapping[int, Any] = {}
-    inputs = find_inputs(asked, videos, scenes)
-    if videos is not None:
-        labels = _find_annotations(videos) if annotations is None else find_scene_files(annotations)
-        if proposals is not None:
-            boxes = _require(find_numbered(proposals, "proposal", JSON_SUFFIXES), asked, proposals, "proposal file")
-    if predictions is not None:
-        check_target(predictions, [questions, *inputs.values(), *labels.values(), *boxes.values()])
-    vocabulary = model.perceiver.vocabulary
-    truths = {index: read_scene(labels[index], vocabulary) for index in inputs if index in labels}
-    progress = tqdm(inputs.items(), "encoding", mininterval=1)
-    encoded = (model.encode(path, proposals=boxes.get(index)) for index, path in progress)
-    results, answers = score(model, asked, encoded, truths, stored_programs, one_right_choice)
+    programs = [programs] if isinstance(programs, str | os.PathLike) else programs
+    findings, given = Findings(), {}
+    inputs: dict[int, Any] = {}
+    asked = read_questions(questions, model.perceiver.vocabulary, findings.fatal)
+    with findings.fatal.noting():
+        if stored_programs and asked and not any(own.program for video in asked for own in video.questions):
+            raise InputError(f"{questions} stores no programs. Let the parser read its questions.")
+        found = (
+            _video_files(asked, videos, annotations, proposals) if videos is not None else _scene_files(asked, scenes)
+        )
+        if predictions is not None:
+            paths = (path for own in found for path in own if isinstance(path, Path))
+            check_target(predictions, [questions, *programs, *paths])
+        given = read_parsed_programs(programs, asked)
+        limits = model.perceiver.vocabulary, model.perceiver.config.max_seconds, fps
+        checked = on_threads(lambda own: inspect(own, *limits)[0], found, "checking")
+        for video, own, problems in zip(asked, found, checked, strict=True):
+            findings.skippable.add(problems)
+            inputs |= {} if problems else {video.scene_index: own}
+    findings.settle(skip_bad, "--skip-bad")
+
+    def encoded() -> Iterator[tuple[int, EncodedVideo]]:
+        for index, own in tqdm(inputs.items(), "encoding", mininterval=1):
+            with skipping(skip_bad):
+                yield index, model.encode(own.video or own.annotation, proposals=own.proposals, fps=fps)
+
+    parsed = with_parsed_programs(asked if stored_programs else model.parser.parse_questions(asked), given)
+    labels = {index: own.annotation for index, own in inputs.items() if own.video}
+    results, answers = score(model, parsed, encoded(), labels, one_right_choice, skip_bad)
     if predictions is not None:
         write_submission(predictions, asked, answers)
     return results
@@ -71,39 +98,71 @@ def evaluate(
 
 def score(
     model: Model,
-    asked: Sequence[VideoQuestions],
-    encoded: Iterable[EncodedVideo],
-    labels: Mapping[int, Scene],
-    stored_programs: bool = False,
+    parsed: Sequence[VideoQuestions],
+    encoded: Iterable[tuple[int, EncodedVideo]],
+    labels: Mapping[int, Path | None],
     one_right_choice: bool = False,
+    skip_bad: bool = False,
 ) -> tuple[dict[str, Any], dict[Key, str]]:
-    """Gives tables 1 and 2, and the predictions. `encoded` follows `asked`, and is read one video at a time."""
+    """Gives tables 1 and 2, and the predictions. `encoded` is read one video at a time, and may lack some."""
     vocabulary = model.perceiver.vocabulary
-    parsed = asked if stored_programs else model.parser.parse_questions(asked)
+    asked = {video.scene_index: _runnable(video, vocabulary) for video in parsed}
     scenes, predicted = {}, {}
-    for questions, video in zip(parsed, encoded, strict=True):
-        scenes[questions.scene_index] = video.scene
-        if any(question.program and question.kind in UNSEEN_KINDS for question in questions.questions):
-            scene = model.dynamics(video.scene, video.name, video.footage)
-            predicted[questions.scene_index] = model.dynamics.for_verdicts(scene)
-    predictions, problems = answer_questions(parsed, scenes | predicted, vocabulary)
-    wanted = sum(len(q.choices) + (q.kind == "descriptive") for video in asked for q in video.questions)
+    for index, video in encoded:
+        scenes[index] = video.scene
+        if any(question.program and question.kind in UNSEEN_KINDS for question in asked[index].questions):
+            with skipping(skip_bad):
+                questions, asked[index] = asked[index], _observed_only(asked[index])
+                predicted[index] = model.dynamics.for_verdicts(model.dynamics(video.scene, video.name, video.footage))
+                asked[index] = questions
+    predictions, problems = answer_questions(list(asked.values()), scenes | predicted, vocabulary)
+    wanted = sum(len(q.choices) + (q.kind == "descriptive") for index in scenes for q in asked[index].questions)
     results: dict[str, Any] = {
         "videos": len(asked),
-        "questions": question_accuracies(asked, predictions),
+        "skipped_videos": len(asked) - len(scenes),
+        "questions": question_accuracies(parsed, predictions),
         "unparsed": wanted - len(predictions),
         "unclear_referents": len(problems),
         "dynamics": model.dynamics.config.route,
         "splice": model.dynamics.config.splices,
     }
     if one_right_choice:
-        for questions in parsed:
-            if questions.scene_index in predicted:
-                predictions |= _likeliest_choices(questions, predicted[questions.scene_index], vocabulary)
-        results["one_right_choice"] = question_accuracies(asked, predictions).get("predictive")
-    if labels:
-        results["concepts"] = concept_accuracies(((scenes[index], labels[index]) for index in labels), vocabulary)
+        for index, scene in predicted.items():
+            predictions |= _likeliest_choices(asked[index], scene, vocabulary)
+        results["one_right_choice"] = question_accuracies(parsed, predictions).get("predictive")
+    if labelled := {index: path for index, path in labels.items() if path and index in scenes}:
+        pairs = ((scenes[index], read_scene(path, vocabulary)) for index, path in labelled.items())
+        results["concepts"] = concept_accuracies(pairs, vocabulary)
     return results, predictions
+
+
+def _observed_only(video: VideoQuestions) -> VideoQuestions:
+    questions = (replace(own, program=None) if own.kind in UNSEEN_KINDS else own for own in video.questions)
+    return replace(video, questions=tuple(questions))
+
+
+def _runnable(video: VideoQuestions, vocabulary: Vocabulary) -> VideoQuestions:
+    """Another parser's program may be ill-formed. Its question then goes unanswered, as in NS-DR."""
+
+    def kept(program: tuple[str, ...] | None, rest: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return program if program and rest is not None and _compiles(program + rest, vocabulary) else None
+
+    def checked(question: Question) -> Question:
+        if question.kind == "descriptive":
+            return replace(question, program=kept(question.program, ()))
+        choices = (replace(own, program=kept(own.program, question.program)) for own in question.choices)
+        return replace(question, choices=tuple(choices))
+
+    return replace(video, questions=tuple(map(checked, video.questions)))
+
+
+@functools.lru_cache(maxsize=2**16)
+def _compiles(program: tuple[str, ...], vocabulary: Vocabulary) -> bool:
+    try:
+        compile_program(program, vocabulary, MAX_LENGTH)
+    except InputError:
+        return False
+    return True
 
 
 def _likeliest_choices(video: VideoQuestions, scene: Scene, vocabulary: Vocabulary) -> dict[Key, str]:
@@ -124,43 +183,37 @@ def _likeliest_choices(video: VideoQuestions, scene: Scene, vocabulary: Vocabula
     return verdicts
 
 
-def find_inputs(asked: Sequence[VideoQuestions], videos: PathLike | None, scenes: PathLike | None) -> dict[int, Path]:
-    """Each video's file, in the order asked."""
-    if scenes is not None:
-        return _require(find_scene_files(scenes), asked, scenes, "scene file")
-    if videos is not None:
-        return _require(_find_videos(videos, asked), asked, videos, "video")
-    raise InputError("Give either a folder of videos or a folder of scenes.")
+def _scene_files(asked: Sequence[VideoQuestions], folder: Any) -> list[VideoFiles]:
+    found = find_scene_files(folder)
+    return [
+        VideoFiles(None, annotation=found[video.scene_index])
+        if video.scene_index in found
+        else VideoFiles(None, problems=(f"{folder} has no scene file for {video.video_filename}. Add it.",))
+        for video in asked
+    ]
 
 
-def _find_videos(folder: PathLike, asked: Sequence[VideoQuestions]) -> dict[int, Path]:
-    """Each video by its file name at any depth, or else a folder of frames with that name less its suffix."""
-    by_name: dict[str, list[Path]] = {}
-    for path in walk(folder):
-        by_name.setdefault(path.name, []).append(path)
-    found = {}
-    for video in asked:
-        name = Path(video.video_filename)
-        paths = by_name.get(name.name) or by_name.get(name.stem, [])
-        if len(paths) > 1:
-            raise InputError(f"{paths[0]} and {paths[1]} have the same name. Give a folder with just one of them.")
-        if paths:
-            found[video.scene_index] = paths[0]
+def _video_files(
+    asked: Sequence[VideoQuestions], videos: PathLike, annotations: PathLike | None, proposals: PathLike | None
+) -> list[VideoFiles]:
+    catalog = video_catalog(videos)
+    labels = _find_annotations(videos) if annotations is None else find_scene_files(annotations)
+    boxes = {} if proposals is None else numbered(walk(proposals), "proposal")
+    found = []
+    for video, own in zip(asked, find_files(asked, catalog, []), strict=True):
+        if proposals is not None and video.scene_index not in boxes:
+            own = own._replace(
+                problems=(*own.problems, f"{proposals} has no proposals for {video.video_filename}. Add them.")
+            )
+        found.append(own._replace(proposals=boxes.get(video.scene_index), annotation=labels.get(video.scene_index)))
     return found
 
 
 def _find_annotations(videos: PathLike) -> Mapping[int, Path]:
     """CLEVRER keeps `annotations` beside `videos`, which may be split further."""
     folder = Path(videos).absolute()
-    root = folder.parents[1] if folder.parent.name == "videos" else folder.parent
+    root = next((parent.parent for parent in folder.parents[:2] if parent.name == "videos"), folder.parent)
     place = root / "annotations" if (root / "annotations").is_dir() else folder
-    if found := find_numbered(place, "annotation", JSON_SUFFIXES):
+    if found := numbered(walk(place), "annotation"):
         _LOG.info("Concepts are scored against the annotations in %s.", place)
     return found
-
-
-def _require(found: Mapping[int, Any], asked: Sequence[VideoQuestions], folder: PathLike, what: str) -> dict[int, Any]:
-    if missing := [video.video_filename for video in asked if video.scene_index not in found]:
-        names = ", ".join(missing[:3]) + (f" and {len(missing) - 3} more" if len(missing) > 3 else "")
-        raise InputError(f"{folder} has no {what} for {names}. Add them, or remove their questions.")
-    return {video.scene_index: found[video.scene_index] for video in asked}

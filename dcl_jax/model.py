@@ -1,7 +1,7 @@
 """The concept learner: from a video's tracks and pixels to a `Scene`."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
@@ -15,11 +15,13 @@ from dcl_jax.perception.backbones import Backbone
 from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.concepts import Allowance, Concepts
 from dcl_jax.perception.events import event_slots, find_peaks_in_time
-from dcl_jax.perception.observation import Observation
+from dcl_jax.perception.observation import Observation, sampled_frames
+from dcl_jax.perception.resnet import BLOCKS, ResNet
 from dcl_jax.programs.scenes import observed_counterfactual
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import CERTAIN, Scene
 from dcl_jax.vocabulary import Vocabulary
+from dcl_visa.errors import InputError
 
 NEAR = 2.0  # Only objects whose centres are within this many box widths can collide.
 CLIP_FRAMES = 128  # The counts below are for each stretch of this many frames.
@@ -38,6 +40,24 @@ class ConceptConfig:
     motion_features: Literal["kinematic", "boxes"] = "kinematic"
     repeat_penalty: float = 3.0  # Taken from the logits of all but a pair's likeliest collision.
     frame_features: bool = False  # Appendix B's global context and union regions, from whole frames.
+    # The "small" CNN reads each object's crops. A ResNet reads whole frames, from which the objects are pooled.
+    backbone: Literal["small", "resnet18", "resnet34"] = "small"
+
+    def __post_init__(self) -> None:
+        if self.has_resnet and not self.frame_features:
+            raise InputError(f"The backbone {self.backbone} reads whole frames. Set frame_features to True.")
+
+    @property
+    def has_resnet(self) -> bool:
+        return self.backbone != "small"
+
+    @property
+    def picture_count(self) -> int:
+        return self.sampled_frames * self.frame_features
+
+    @property
+    def picture_shrink(self) -> int:
+        return 1 if self.has_resnet else 4
 
 
 class ConceptLearner(nn.Module):
@@ -49,7 +69,9 @@ class ConceptLearner(nn.Module):
         config = self.config
         self.backbone = Backbone(config.backbone_width)
         self.region = nn.Dense(config.object_width)
-        self.frame_backbone = Backbone(config.backbone_width // 3 + 1)
+        small = config.backbone_width // 3 + 1
+        self.frame_backbone = ResNet(BLOCKS[config.backbone][:3]) if config.has_resnet else Backbone(small)
+        self.union = nn.Dense(config.object_width)
         self.static = Concepts(tuple(self.vocabulary.membership.argmax(0).tolist()), config.concept_width)
         self.motion = Concepts((0,) * len(self.vocabulary.motions), config.concept_width, config.hidden)
         self.crossing = Concepts((0, 1), config.concept_width, config.hidden)
@@ -58,10 +80,10 @@ class ConceptLearner(nn.Module):
 
     def __call__(self, observation: Observation) -> tuple[Scene, Float[Array, "R C"]]:
         """Gives the scene, and the static concepts' scores on each crop alone."""
-        maps = self._frame_maps(observation.thumbnails)
+        maps = self._frame_maps(observation.pictures)
         present, count = observation.visible.any(1), len(observation.visible)
         owned = observation.owners == jnp.arange(count)[:, None]
-        visual = self._visual(observation.crops, maps)
+        visual = self._sampled_visual(observation, maps)
         average = owned / jnp.maximum(owned.sum(1, keepdims=True), 1) @ visual
         measured = kinematics.measure(observation, self.camera)
         if self.config.motion_features == "kinematic":
@@ -89,23 +111,37 @@ class ConceptLearner(nn.Module):
         self, observation: Observation, ages: Int[Array, "N T"]
     ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
         """Finds the collisions of a predicted scene, which has one crop for each object: their logits and frames."""
-        maps = self._frame_maps(observation.thumbnails)
+        maps = self._frame_maps(observation.pictures)
+        if self.config.has_resnet:  # Its activations on all the runs' frames would fill 25 GB for one video.
+            maps = jax.lax.stop_gradient(maps)
         # Pasted pixels are too coarse to teach what the attributes look like.
-        looks = jax.lax.stop_gradient(jnp.tanh(self.static(self._visual(observation.crops, maps)) / 2))
+        looks = jax.lax.stop_gradient(jnp.tanh(self.static(self._sampled_visual(observation, maps)) / 2))
         return self._collisions(observation, kinematics.measure(observation, self.camera), maps, (looks, ages))
 
-    def classify(self, crops: Float[Array, "R H W 3"], thumbnails: Float[Array, "K h w 3"]) -> Float[Array, "R C"]:
-        """Scores the static concepts on single detections, for eq. 3."""
-        return self.static(self._visual(crops, self._frame_maps(thumbnails)))
+    def classify(
+        self, crops: Float[Array, "R H W 3"], boxes: Float[Array, "R 4"], picture: Float[Array, "1 h w 3"]
+    ) -> Float[Array, "R C"]:
+        """Scores the static concepts on single detections, for eq. 3. With frame features, all are in one picture."""
+        return self.static(self._visual(crops, self._frame_maps(picture), jnp.zeros(len(crops), int), boxes))
 
-    def _frame_maps(self, thumbnails: Float[Array, "K H W 3"]) -> Float[Array, "K h w F"] | None:
-        return self.frame_backbone(thumbnails) if self.config.frame_features else None
+    def _frame_maps(self, pictures: Float[Array, "K H W 3"]) -> Float[Array, "K h w F"] | None:
+        return self.frame_backbone(pictures) if self.config.frame_features else None
 
-    def _visual(self, crops: Float[Array, "R H W 3"], maps: Float[Array, "K h w F"] | None) -> Float[Array, "R F"]:
-        regions = nn.standardize(self.region(self.backbone(crops).reshape(len(crops), -1)))
+    def _sampled_visual(self, observation: Observation, maps: Float[Array, "K h w F"] | None) -> Float[Array, "R F"]:
         if maps is None:
-            return regions
-        return jnp.concatenate([regions, jnp.tile(maps.mean((0, 1, 2)), (len(crops), 1))], -1)
+            return self._visual(observation.crops, None, None, None)
+        which = features.nearest_picture(observation, observation.crop_frames)
+        frames = jnp.asarray(sampled_frames(len(maps), observation.length))[which]
+        return self._visual(observation.crops, maps, which, observation.boxes[observation.owners, frames])
+
+    def _visual(self, crops: Float[Array, "R H W 3"], maps: Any, which: Any, boxes: Any) -> Float[Array, "R F"]:
+        """Appendix B's f_k^n. With `maps`, each crop also has its box on the map `which`."""
+        if self.config.has_resnet:
+            pooled = features.pool_regions(maps, which, boxes / np.tile(self.camera.size, 2))
+        else:
+            pooled = self.backbone(crops).reshape(len(crops), -1)
+        regions = nn.standardize(self.region(pooled))
+        return regions if maps is None else jnp.concatenate([regions, maps.mean((1, 2))[which]], -1)
 
     def _crossings(
         self, observation: Observation, temporal: Float[Array, "N T F"]
@@ -140,7 +176,10 @@ class ConceptLearner(nn.Module):
             frames, possible = (array[:, :: CLIP_FRAMES // EVEN_SAMPLES] for array in (every_frame, near))
             cues = [features.location_features(observation, self.camera.size, order, frames) for order in orders]
         if maps is not None:
-            union = features.union_features(maps, observation, self.camera.size, pairs, frames)
+            boxes = features.union_boxes(observation, pairs, frames) / np.tile(self.camera.size, 2)
+            union = nn.standardize(
+                self.union(features.pool_regions(maps, features.nearest_picture(observation, frames), boxes))
+            )
             cues = [jnp.concatenate([union, own], -1) for own in cues]
         if predicted is not None:
             looks, ages = predicted

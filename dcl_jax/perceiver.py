@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import logging
-from typing import Any, cast
+from collections.abc import Iterator
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -11,24 +12,27 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dcl_jax.camera import Camera
 from dcl_jax.model import CLIP_FRAMES, ConceptConfig, ConceptLearner
-from dcl_jax.perception.detections import CROP_SIZE, Detections, Proposer, collect_detections
+from dcl_jax.perception.detections import CROP_SIZE, Detections, Proposer, collect_detections, joined_detections, shrink
 from dcl_jax.perception.detector import Detector
-from dcl_jax.perception.observation import Observation, observe, pad_observation
+from dcl_jax.perception.familiarity import appearance_of
+from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
 from dcl_jax.perception.tracking import TrackingConfig, link
 from dcl_jax.programs.scenes import LIMITS
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
+from dcl_visa.cache import Computed
 from dcl_visa.errors import InputError
 from dcl_visa.evaluation import BatchRunner
 from dcl_visa.files import PathLike
 from dcl_visa.task import Params
-from dcl_visa.video import Video, read_video
+from dcl_visa.video import FOLDER_FPS, Video, joined, stream_video
 
 MAX_FRAMES = 2048
 _LOG = logging.getLogger(__name__)
 _MIN_SLOTS = 8
-_CROPS_AT_ONCE = 64
+_CROPS_AT_ONCE, _CROPS_OF_A_FRAME = 64, 8
+_STRETCH = 32  # Frames.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +42,17 @@ class PerceptionConfig:
     detector_width: int = 32
     tracking: TrackingConfig = dataclasses.field(default_factory=TrackingConfig)
     concepts: ConceptConfig = dataclasses.field(default_factory=ConceptConfig)
+
+    @property
+    def max_seconds(self) -> float:
+        return MAX_FRAMES / self.fps
+
+
+class Watched(NamedTuple):
+    detections: Detections
+    source_frames: Int[np.ndarray, " T"]
+    appearance: Float[np.ndarray, " F"]
+    frames: UInt8[np.ndarray, "T H W 3"]  # Kept only for a model with frame features.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,43 +71,70 @@ class Perceiver:
     def learner(self) -> ConceptLearner:
         return ConceptLearner(self.config.concepts, self.vocabulary, self.config.camera)
 
-    def read(self, source: PathLike | bytes) -> Video:
-        camera = self.config.camera
-        video = read_video(source, fps=self.config.fps, size=(camera.width, camera.height), max_frames=MAX_FRAMES)
-        width, height = video.source_size
+    def read(self, source: PathLike, folder_fps: float = FOLDER_FPS) -> Video:
+        return joined(self._stretches(source, folder_fps))
+
+    def watch(
+        self, source: PathLike, proposals: Float[np.ndarray, "t D 5"] | None = None, folder_fps: float = FOLDER_FPS
+    ) -> Watched:
+        """Finds a video's detections, a stretch at a time. A file's `proposals` take the detector's place."""
+        found, numbers, appearances, kept = [], [], [], []
+        for video in self._stretches(source, folder_fps):
+            boxes = self._proposer(video.frames) if proposals is None else self.in_pixels(proposals, video, str(source))
+            found.append(collect_detections(video.frames, boxes))
+            numbers.append(video.source_frames)
+            appearances.append(appearance_of(video.frames[-1]))
+            kept += [video.frames] * self.config.concepts.frame_features
+        (width, height), camera = video.source_size, self.config.camera
         if not 0.9 < width * camera.height / (height * camera.width) < 1.1:
-            _LOG.warning("A %dx%d video is stretched to %dx%d, so shapes may be misread.", width, height, *camera.size)
-        return video
+            message = "%s is %dx%d and is stretched to %dx%d, so shapes may be misread."
+            _LOG.warning(message, source, width, height, *camera.size)
+        frames = np.concatenate(kept or [NO_FRAMES])
+        return Watched(joined_detections(found), np.concatenate(numbers), np.median(appearances, 0), frames)
 
     def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], video: Video, name: str) -> Float[np.ndarray, "T D 5"]:
         """Brings a file's proposals to the model's frames and pixels."""
         if len(proposals) <= video.source_frames[-1]:
-            raise InputError(f"{name} has no proposals for some or all of its frames. Add its proposal_*.json file.")
+            raise InputError(f"{name} has more frames than its {len(proposals)} of proposals. Complete them.")
         return proposals[video.source_frames] * np.r_[self.config.camera.size, self.config.camera.size, 1]
 
-    def detect(
-        self, frames: UInt8[np.ndarray, "T H W 3"], given: Float[np.ndarray, "T D 5"] | None = None
-    ) -> Detections:
+    def pictures(self, frames: UInt8[np.ndarray, "T H W 3"]) -> UInt8[np.ndarray, "K h w 3"]:
         concepts = self.config.concepts
-        proposals = self._proposer(frames) if given is None else given
-        return collect_detections(frames, proposals, concepts.sampled_frames * concepts.frame_features)
+        sampled = frames[sampled_frames(concepts.picture_count, len(frames))]
+        return np.stack([shrink(frame, concepts.picture_shrink) for frame in sampled]) if len(sampled) else NO_FRAMES
 
-    def attributes(self, detections: Detections) -> Bool[np.ndarray, "D C"]:
-        """Each detection's likeliest value of every attribute."""
-        count = len(detections.crops)
-        groups = np.resize(
-            detections.crops, (max(1, -(-count // _CROPS_AT_ONCE)), _CROPS_AT_ONCE, *detections.crops.shape[1:])
-        )
-        return np.concatenate(self._classifier([(crops, detections.thumbnails) for crops in groups]))[:count]
+    def attributes(
+        self, detections: Detections, frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES
+    ) -> Bool[np.ndarray, "D C"]:
+        """Each detection's likeliest value of every attribute. Only a model with frame features reads `frames`."""
+        concepts, rows = self.config.concepts, np.arange(len(detections.frames))
+        if not len(rows):
+            return np.zeros((0, len(self.vocabulary.concepts)), bool)
+        size = _CROPS_OF_A_FRAME if concepts.frame_features else _CROPS_AT_ONCE
+        runs = np.split(rows, np.flatnonzero(np.diff(detections.frames * concepts.frame_features)) + 1)
+        groups = [run[start : start + size] for run in runs for start in range(0, len(run), size)]
 
-    def track(self, detections: Detections, refined: bool = True) -> Int[np.ndarray, "N T"]:
-        attributes = self.attributes(detections) if refined else None
+        def pixels(index: int) -> tuple[np.ndarray, ...]:
+            picks, picture = np.resize(groups[index], size), NO_FRAMES
+            if concepts.frame_features:
+                picture = shrink(frames[detections.frames[picks[0]]], concepts.picture_shrink)[None]
+            return detections.crops[picks], detections.boxes[picks], picture
+
+        found = self._classifier(Computed(pixels, len(groups)))
+        return np.concatenate([own[: len(group)] for own, group in zip(found, groups, strict=True)])
+
+    def track(self, detections: Detections, attributes: Bool[np.ndarray, "D C"] | None) -> Int[np.ndarray, "N T"]:
         return link(detections, attributes, self.config.tracking, self.config.camera.size)
 
-    def observe(self, detections: Detections, tracks: Int[np.ndarray, "N T"], name: str) -> Observation:
+    def check_count(self, tracks: Int[np.ndarray, "N T"], name: str) -> None:
         if (count := len(tracks)) > LIMITS.objects:
             raise InputError(f"{name} shows {count} objects, over the limit of {LIMITS.objects}. Use a simpler video.")
-        return observe(detections, tracks, self.config.camera.size, self.config.concepts.sampled_frames)
+
+    def observe(
+        self, detections: Detections, tracks: Int[np.ndarray, "N T"], frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES
+    ) -> Observation:
+        observation = observe(detections, tracks, self.config.camera.size, self.config.concepts.sampled_frames)
+        return observation.replace(pictures=self.pictures(frames)) if len(frames) else observation
 
     def scene(self, observation: Observation) -> Scene:
         """A padded scene of NumPy arrays. Sizes go in powers of two, which bounds the number of compilations."""
@@ -105,8 +147,8 @@ class Perceiver:
 
     def parameter_shapes(self) -> Params:
         frames = np.zeros((1, self.config.camera.height, self.config.camera.width, 3), np.uint8)
-        detections = self.detect(frames, np.zeros((1, 1, 5)))
-        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int), ""), 2, CLIP_FRAMES, 2)
+        detections = collect_detections(frames, np.zeros((1, 1, 5)))
+        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int), frames), 2, CLIP_FRAMES, 2)
         observation = jax.device_put(observation)
 
         def read_both(learner: ConceptLearner) -> Any:
@@ -117,6 +159,12 @@ class Perceiver:
             return {"detector": detector["params"], "concepts": self.learner.init(key, method=read_both)["params"]}
 
         return jax.eval_shape(draw, jax.random.key(0))
+
+    def _stretches(self, source: PathLike, folder_fps: float) -> Iterator[Video]:
+        config, size = self.config, (self.config.camera.width, self.config.camera.height)
+        return stream_video(
+            source, _STRETCH, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=folder_fps
+        )
 
     @functools.cached_property
     def _proposer(self) -> Proposer:

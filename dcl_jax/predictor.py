@@ -2,16 +2,16 @@
 
 import dataclasses
 import functools
+import logging
 import os
-import re
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int, UInt8
 
 from dcl_jax.answering import answer_programs
 from dcl_jax.dynamics.footage import Footage, footage_of
@@ -20,14 +20,18 @@ from dcl_jax.dynamics.propnet import draw_weights
 from dcl_jax.dynamics.routes import UNSEEN_KINDS, Dynamics, DynamicsConfig
 from dcl_jax.facts import EventKind
 from dcl_jax.formats.layout import JSON_SUFFIXES
-from dcl_jax.formats.proposals import parse_proposals
+from dcl_jax.formats.proposals import read_proposals
 from dcl_jax.formats.questions import CORRECT, WRONG
 from dcl_jax.formats.scenes import read_object_ids, read_scene
+from dcl_jax.parser import parser as parsing
 from dcl_jax.parser.grammar import CHOICE, QUESTION
+from dcl_jax.parser.lexicon import Words
 from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.parser import Parse, Parser, parameter_shapes
+from dcl_jax.parser.parser import Parse, Parser
 from dcl_jax.perceiver import Perceiver, PerceptionConfig
 from dcl_jax.perception.detections import Detections
+from dcl_jax.perception.familiarity import Domain
+from dcl_jax.perception.observation import NO_FRAMES
 from dcl_jax.programs.scenes import facts_of
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
@@ -35,8 +39,10 @@ from dcl_visa import export, files
 from dcl_visa.errors import InputError
 from dcl_visa.settings import build_settings
 from dcl_visa.task import Params
+from dcl_visa.video import FOLDER_FPS
 
 MODEL_KIND = "dcl"
+_log = logging.getLogger(__name__)
 LISTED_PROBABILITY = 0.1  # Without choices, less likely events are left out.
 _EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}
 
@@ -63,9 +69,15 @@ class Model:
     """A trained DCL, made by `load`. Its methods are public; its constructor and attributes are internal."""
 
     def __init__(
-        self, config: ModelConfig, vocabulary: Vocabulary, words: Mapping[str, list[str]], params: Params
+        self,
+        config: ModelConfig,
+        vocabulary: Vocabulary,
+        words: Words,
+        params: Params,
+        domains: Sequence[Domain],
     ) -> None:
-        self._config, self._vocabulary, self._words, self._params = config, vocabulary, words, params
+        self._config, self._vocabulary, self._words = config, vocabulary, words
+        self.params, self.domains = params, tuple(domains)
         self.perceiver = Perceiver(config.perception, vocabulary, params)
         self.parser = Parser(config.parser, vocabulary, words, params["parser"])
         self.dynamics = Dynamics(config.dynamics, self.perceiver.learner, params)
@@ -73,23 +85,30 @@ class Model:
 
     def save(self, folder: files.PathLike) -> None:
         """Writes a portable model folder."""
-        vocabulary = {"concepts": self._vocabulary.to_json(), "words": self._words}
+        vocabulary = {
+            "concepts": self._vocabulary.to_json(),
+            "words": self._words,
+            "domains": list(map(vars, self.domains)),
+        }
         config = dataclasses.asdict(self._config)
-        export.save_model(folder, kind=MODEL_KIND, config=config, vocabulary=vocabulary, params=self._params)
+        export.save_model(folder, kind=MODEL_KIND, config=config, vocabulary=vocabulary, params=self.params)
 
-    def encode(self, path: files.PathLike, *, proposals: files.PathLike | None = None) -> EncodedVideo:
-        """Reads a video, a folder of frames or a scene file. A file of `proposals` takes the detector's place."""
+    def encode(
+        self, path: files.PathLike, *, proposals: files.PathLike | None = None, fps: float = FOLDER_FPS
+    ) -> EncodedVideo:
+        """Reads a video, a scene file, or a folder of frames at `fps`. `proposals` take the detector's place."""
         name = os.fspath(path)
         if name.lower().endswith(JSON_SUFFIXES):
             if proposals is not None:
                 raise InputError(f"{name} is a scene file, which has no pixels for proposals. Leave them out.")
             scene = read_scene(path, self._vocabulary)
             return EncodedVideo(name, scene, read_object_ids(path), np.arange(scene.visible.shape[1]))
-        video, given = self.perceiver.read(path), None
-        if proposals is not None:
-            given = self.perceiver.in_pixels(_read_proposals(proposals, name), video, name)
-        detections = self.perceiver.detect(video.frames, given)
-        return perceived(self.perceiver, detections, self.perceiver.track(detections), name, video.source_frames)
+        watched = self.perceiver.watch(path, None if proposals is None else read_proposals(proposals, name), fps)
+        if not any(domain.holds(watched.appearance) for domain in self.domains):
+            _log.warning("%s is unlike the videos that the model was trained on, so its results may be wrong.", name)
+        detections, frames = watched.detections, watched.frames
+        tracks = self.perceiver.track(detections, self.perceiver.attributes(detections, frames))
+        return perceived(self.perceiver, detections, tracks, name, watched.source_frames, frames)
 
     def describe(self, video: EncodedVideo | files.PathLike) -> dict[str, list[dict[str, Any]]]:
         """Lists the objects, and the collisions, entries and exits in time order."""
@@ -171,20 +190,20 @@ def perceived(
     detections: Detections,
     tracks: Int[np.ndarray, "N T"],
     name: str,
-    frames: Int[np.ndarray, " T"],
+    source_frames: Int[np.ndarray, " T"],
+    frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES,
 ) -> EncodedVideo:
-    observation = perceiver.observe(detections, tracks, name)
+    perceiver.check_count(tracks, name)
+    observation = perceiver.observe(detections, tracks, frames)
     footage = footage_of(detections, tracks, observation)
-    return EncodedVideo(name, perceiver.scene(observation), range(len(tracks)), frames, footage)
+    return EncodedVideo(name, perceiver.scene(observation), range(len(tracks)), source_frames, footage)
 
 
-def _read_proposals(path: files.PathLike, video: str) -> Float[np.ndarray, "T D 5"]:
-    document = files.read_json(path)
-    proposals = parse_proposals(document, str(path))
-    own, given = (re.search(r"video_(\d+)[^/]*$", str(name)) for name in (video, document.get("video_filename")))
-    if own and given and int(own[1]) != int(given[1]):
-        raise InputError(f"{path} holds the proposals of {given[0]}, not of {video}. Give that video's own.")
-    return proposals
+def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) -> Params:
+    return Perceiver(config.perception, vocabulary, {}).parameter_shapes() | {
+        "parser": parsing.parameter_shapes(config.parser, vocabulary, words),
+        "propnet": jax.eval_shape(functools.partial(draw_weights, config.dynamics.propnet), jax.random.key(0)),
+    }
 
 
 def load(folder: files.PathLike | None = None, *, route: str | None = None, splice: bool | None = None) -> Model:
@@ -204,11 +223,9 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
         raise InputError(f"The route {config.dynamics.route} never splices. Choose the route rigid or propnet.")
     try:
         vocabulary, words = Vocabulary.from_json(stored.vocabulary["concepts"]), stored.vocabulary["words"]
-        expected = {"parser": parameter_shapes(config.parser, vocabulary, words)}
+        domains = [Domain(**own) for own in stored.vocabulary["domains"]]
+        expected = parameter_shapes(config, vocabulary, words)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder} has a damaged vocabulary ({error!r}). Copy the model again.") from None
-    expected["propnet"] = jax.eval_shape(functools.partial(draw_weights, config.dynamics.propnet), jax.random.key(0))
-    export.check_shapes(
-        stored.params, expected | Perceiver(config.perception, vocabulary, {}).parameter_shapes(), folder
-    )
-    return Model(config, vocabulary, words, stored.params)
+    export.check_shapes(stored.params, expected, folder)
+    return Model(config, vocabulary, words, stored.params, domains)

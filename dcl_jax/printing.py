@@ -30,6 +30,8 @@ def format_results(results: Mapping[str, Any]) -> str:
         f"{results['videos']} videos. Of their questions and choices, {results['unparsed']} had no program, and "
         f"{results['unclear_referents']} named something absent or ambiguous."
     )
+    if skipped := results.get("skipped_videos"):
+        parts[-1] += f" {skipped} videos were skipped, and their questions count as wrong."
     if concepts := results.get("concepts"):
         accuracy, counts = concepts["accuracy"], concepts["counts"]
         parts.append(_table("Table 2: concepts, % right", [list(accuracy.values())], list(accuracy)))

@@ -3,8 +3,8 @@
 import concurrent.futures
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -16,6 +16,21 @@ from dcl_visa.errors import InputError
 from dcl_visa.task import Source
 
 _MAX_THREADS = 8  # Each holds a record's working memory, such as a decoded video.
+Result = TypeVar("Result")
+
+
+@dataclasses.dataclass(frozen=True)
+class Computed:
+    """Records that are made each time that they are asked for."""
+
+    compute: Callable[[int], Any]
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> Any:
+        return self.compute(range(self.length)[index])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,12 +47,19 @@ class CachedSource:
         return self.length
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        path = self.path(range(self.length)[index])
-        with files.reading(path) as file:
-            try:
-                return safetensors.numpy.load(file.read())
-            except safetensors.SafetensorError:
-                raise InputError(f"{path} is damaged. Delete it, and it will be made again.") from None
+        return read_arrays(self.path(range(self.length)[index]))
+
+
+def read_arrays(path: files.PathLike) -> dict[str, np.ndarray]:
+    with files.reading(path) as file:
+        try:
+            return safetensors.numpy.load(file.read())
+        except safetensors.SafetensorError:
+            raise InputError(f"{path} is damaged. Delete it, and it will be made again.") from None
+
+
+def write_arrays(path: files.PathLike, arrays: Mapping[str, Any]) -> None:
+    files.write_bytes(path, safetensors.numpy.save({name: np.asarray(own, order="C") for name, own in arrays.items()}))
 
 
 def materialize(
@@ -58,8 +80,7 @@ def materialize(
         return cached
 
     def store(index: int) -> None:
-        arrays = {name: np.asarray(value, order="C") for name, value in compute(source[index]).items()}
-        files.write_bytes(cached.path(index), safetensors.numpy.save(arrays))
+        write_arrays(cached.path(index), compute(source[index]))
 
     with tqdm(desc=description, total=len(cached), initial=len(cached) - len(missing), mininterval=1) as progress:
         store(missing[0])  # Alone, so that the threads neither race to open the source nor compile `compute` twice.
@@ -68,6 +89,16 @@ def materialize(
             for _ in pool.map(store, missing[1:]):  # An error or Ctrl-C cancels the records not yet begun.
                 progress.update()
     return cached
+
+
+def on_threads(function: Callable[[Any], Result], items: Sequence[Any], description: str) -> Iterator[Result]:
+    """For work that waits on files or on FFmpeg. A progress bar shows if it takes a while."""
+    with concurrent.futures.ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
+        yield from tqdm(pool.map(function, items), description, len(items), mininterval=1, delay=3)
+
+
+def user_cache() -> str:
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "dcl-visa")
 
 
 def cpu_count() -> int:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from dcl_visa.errors import DivergenceError, InputError
+from dcl_visa.problems import Report
 
 _OUR_PACKAGES = ("dcl_visa", "dcl_jax", "visa_jax")
 _INTERRUPTED = 130  # As a shell reports SIGINT and SIGPIPE.
@@ -29,6 +30,18 @@ class ArgumentParser(argparse.ArgumentParser):
         raise InputError(f"{message}. See {self.prog} --help.")
 
 
+def add_config(command: argparse.ArgumentParser, example: str) -> None:
+    command.add_argument("--config", required=True, metavar="NAME_OR_FILE[:VARIANT]", help=f"such as {example}")
+    command.epilog = "Override a setting with --config.a.b=VALUE."
+
+
+def add_train_command(commands: Any, example: str) -> ArgumentParser:
+    train = commands.add_parser("train", help="train or resume")
+    add_config(train, example)
+    train.add_argument("--workdir", required=True, metavar="DIR", help="where the run is kept")
+    return train
+
+
 def run_command(main: Callable[[], None]) -> int:
     """Runs a command and returns its exit status. Only a bug ends in a traceback."""
     try:
@@ -36,7 +49,7 @@ def run_command(main: Callable[[], None]) -> int:
             main()
         sys.stdout.flush()
     except (InputError, DivergenceError) as error:
-        print("error:", *str(error).splitlines(), file=sys.stderr)
+        print("error:", error if isinstance(error, Report) else " ".join(str(error).splitlines()), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from etils import epath
 
+from dcl_visa import archives
 from dcl_visa.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -23,11 +24,15 @@ PathLike: TypeAlias = str | os.PathLike[str]
 MAX_TEXT_BYTES = 2**30  # After unpacking. CLEVRER's largest question file is about a tenth of this.
 PARTIAL_SUFFIX = ".partial"  # Marks a write that is under way, or whose process was killed.
 _GZIP_MAGIC = b"\x1f\x8b"
+_UTF16_MARKS = b"\xff\xfe", b"\xfe\xff"  # Excel's "Unicode text", and PowerShell's output.
 
 
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[Any]:
-    """Opens a binary file, and turns the system's errors into an InputError."""
+    """Opens a binary file, which may lie in a zip archive, and turns the system's errors into an InputError."""
+    if archive := archives.archive_of(path):
+        yield io.BytesIO(archives.read_member(archive, pathlib.Path(path)))
+        return
     try:
         with epath.Path(path).open("rb") as file:
             yield file
@@ -54,7 +59,7 @@ def read_text(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
     if len(data) > max_bytes:
         raise InputError(f"{path} holds more than the limit of {max_bytes:,} bytes. Split it into smaller files.")
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
     if not text or text.isspace():
@@ -63,7 +68,10 @@ def read_text(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_json(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> Any:
-    text = read_text(path, max_bytes=max_bytes)
+    return parse_json(read_text(path, max_bytes=max_bytes), path)
+
+
+def parse_json(text: str, path: PathLike) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -71,21 +79,21 @@ def read_json(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> Any:
 
 
 def read_json_lines(path: PathLike) -> list[tuple[str, Any]]:
-    return parse_json_lines(read_text(path), path)
+    """Each line's place, for messages, and its value."""
+    return [(where, parse_json_line(line, where)) for where, line in numbered_lines(read_text(path), path)]
 
 
-def parse_json_lines(text: str, path: PathLike) -> list[tuple[str, Any]]:
-    """Each line's place, for messages, and its value. Blank lines are skipped."""
-    records = []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if line.strip():
-            try:
-                records.append((f"{path}, line {number}", json.loads(line)))
-            except (ValueError, RecursionError) as error:
-                raise InputError(
-                    f"{path}, line {number} is not valid JSON ({error}). Give each record one line."
-                ) from None
-    return records
+def numbered_lines(text: str, path: PathLike) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, after its place."""
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    return ((f"{path}, line {number}", line) for number, line in lines if line.strip())
+
+
+def parse_json_line(line: str, where: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where} is not valid JSON ({error}). Give each record one line.") from None
 
 
 def stream_lines(path: PathLike) -> Iterator[str]:
@@ -147,6 +155,19 @@ def write_json_lines(path: PathLike, values: Iterable[Any]) -> None:
     write_bytes(
         path, "".join(f"{json.dumps(value, ensure_ascii=False, default=_plain)}\n" for value in values).encode()
     )
+
+
+def checksum(path: PathLike) -> Any:
+    """Stands for the content of a file or of a folder's files, in a zip archive or out of it."""
+    if archive := archives.archive_of(path):
+        return archives.member_checksum(archive, pathlib.Path(path))
+    if (place := epath.Path(path)).is_dir():
+        return fingerprint({own.name: checksum(own) for own in place.iterdir() if not own.is_dir()})
+    size = code = 0
+    with reading(path) as file:
+        while block := file.read(2**22):
+            size, code = size + len(block), zlib.crc32(block, code)
+    return size, code
 
 
 def fingerprint(*parts: Any) -> str:

@@ -2,8 +2,8 @@
 
 import contextlib
 import inspect
+import io
 import pkgutil
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -43,7 +43,7 @@ def prepared_source(builder: Any, split: str) -> Source:
     import tensorflow_datasets as tfds
 
     if not builder.is_prepared():
-        with contextlib.redirect_stdout(sys.stderr):  # Standard output is for results.
+        with contextlib.redirect_stdout(io.StringIO()):  # TFDS would speak of downloading.
             try:
                 builder.download_and_prepare(
                     file_format="array_record", download_config=tfds.download.DownloadConfig(try_download_gcs=False)

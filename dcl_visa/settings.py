@@ -19,6 +19,13 @@ def build_settings(kind: type[Settings], values: Mapping[str, Any], section: str
     return kind(**{name: _checked(hints[name], values[name], f"{section}.{name}") for name in values})
 
 
+def require_rules(rules: Mapping[str, Any]) -> None:
+    """Refuses the first rule that does not hold. Each begins with a setting's name."""
+    for rule, holds in rules.items():
+        if not holds:
+            raise InputError(f"config.{rule}. Change the setting.")
+
+
 def _checked(hint: Any, value: Any, name: str) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(value, Mapping):

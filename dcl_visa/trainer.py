@@ -26,12 +26,13 @@ Metrics = Mapping[str, Float[Array, ""]]
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """An optimiser, with a linear warm-up and then a cosine decay to zero."""
+    """An optimiser, with a linear warm-up and then a cosine decay to zero or a constant rate."""
 
     steps: int
     batch_size: int  # Over all devices.
     learning_rate: float
     warmup_fraction: float = 0.05
+    cosine_decay: bool = True
     weight_decay: float = 0.0  # Of matrices and kernels, not of biases or scales.
     clip_norm: float = 1.0  # Of the whole gradient.
     optimizer: str = "adamw"  # Or "muon", which orthogonalises the kernels' updates and leaves the rest to AdamW.
@@ -58,7 +59,10 @@ class Schedule:
     def rate(self, step: Int[Array, ""]) -> Float[Array, ""]:
         warmup = int(self.warmup_fraction * self.steps)
         first = self.learning_rate / (warmup + 1)  # Above 0, so that no step is wasted.
-        return jnp.asarray(optax.warmup_cosine_decay_schedule(first, self.learning_rate, warmup, self.steps)(step))
+        last = 0.0 if self.cosine_decay else self.learning_rate
+        return jnp.asarray(
+            optax.warmup_cosine_decay_schedule(first, self.learning_rate, warmup, self.steps, last)(step)
+        )
 
     def transformation(self) -> optax.GradientTransformation:
         if self.optimizer == "muon":

@@ -36,6 +36,7 @@ def open_workdir(path: files.PathLike, config: ConfigDict) -> Iterator[epath.Pat
     if (folder / RESULTS).exists():
         yield folder
         return
+    existed = folder.exists()
     with _lock(folder):
         _check(folder, settings)  # Another run may have come and gone since the first check.
         is_new = not (folder / CONFIG).exists()
@@ -47,6 +48,8 @@ def open_workdir(path: files.PathLike, config: ConfigDict) -> Iterator[epath.Pat
             if is_new and _contents(folder) <= {CONFIG, DATA}:  # No work was done, so a mended config is welcome here.
                 for name in (DATA, CONFIG):
                     (folder / name).unlink(missing_ok=True)
+                if not existed:
+                    folder.rmtree()
             raise
 
 

@@ -10,15 +10,17 @@ from dcl_visa.lazy import lazy_names
 
 if TYPE_CHECKING:
     from dcl_visa.config import load_config
-    from visa_jax.predictor import Model, evaluate, load
+    from visa_jax.evaluation import evaluate
+    from visa_jax.predictor import EncodedVideo, Model, load
     from visa_jax.scoring import score
     from visa_jax.training import train
 
-__all__ = ["InputError", "Model", "evaluate", "load", "load_config", "score", "train"]
+__all__ = ["EncodedVideo", "InputError", "Model", "evaluate", "load", "load_config", "score", "train"]
 
 _HOMES = {
+    "EncodedVideo": "visa_jax.predictor",
     "Model": "visa_jax.predictor",
-    "evaluate": "visa_jax.predictor",
+    "evaluate": "visa_jax.evaluation",
     "load": "visa_jax.predictor",
     "load_config": "dcl_visa.config",
     "score": "visa_jax.scoring",

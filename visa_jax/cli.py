@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 
 import visa_jax
-from dcl_visa.command import ArgumentParser, run_command
+from dcl_visa.command import ArgumentParser, add_train_command, run_command
 from visa_jax import printing
 
 
@@ -13,19 +13,29 @@ def _parser() -> argparse.ArgumentParser:
     parser = ArgumentParser("visa-jax", description="Temporal grounding: the moment that a sentence describes.")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    train = commands.add_parser("train", help="train or resume", epilog="Override a setting with --config.a.b=VALUE.")
-    train.add_argument("--config", required=True, metavar="NAME_OR_FILE[:VARIANT]", help="such as visa_small:smoke")
-    train.add_argument("--workdir", required=True, metavar="DIR", help="where the run is kept")
+    train = add_train_command(commands, "visa_small:smoke")
+
+    ground = commands.add_parser("ground", help="print the moments that best fit a sentence")
+    ground.add_argument("video", metavar="VIDEO", help="a video, a folder of frames, a .npy or .npz file, or an id")
+    ground.add_argument("sentence", metavar="SENTENCE")
+    ground.add_argument("--duration", type=float, metavar="SECONDS", help="needed unless VIDEO is a video")
 
     evaluate = commands.add_parser("evaluate", help="ground a file of queries, and score where labels exist")
-    evaluate.add_argument("--model", required=True, metavar="DIR", help="a workdir or an exported model")
-    evaluate.add_argument("--features", metavar="PATH", help="a folder with VIDEO.npy or VIDEO.npz")
-    evaluate.add_argument("--detections", metavar="FILE", help="JSON lines of object and action labels")
-    evaluate.add_argument("--captions", metavar="FILE", help="JSON lines of captions, in place of those two")
-    evaluate.add_argument("--roles", metavar="FILE", help="JSON lines of semantic roles, in place of the parser")
-    evaluate.add_argument("--vectors", metavar="PATH", help="the model's GloVe file or encoder, if it has moved")
-    evaluate.add_argument("--cache", metavar="DIR", help="for parses and vectors (default: ~/.cache/dcl-visa)")
+    evaluate.add_argument("--videos", metavar="DIR", help="holds the videos, at any depth or in zips")
     evaluate.add_argument("--predictions", metavar="FILE", help="write the ranked moments here, as JSON lines")
+    evaluate.add_argument("--skip-bad", action="store_true", help="go on past bad videos, and count them as misses")
+
+    for command in (ground, evaluate):
+        command.add_argument("--model", required=True, metavar="DIR", help="a workdir or an exported model")
+        command.add_argument("--features", metavar="PATH", help="a folder of VIDEO.npy or VIDEO.npz, or an HDF5 file")
+        command.add_argument("--detections", metavar="FILE", help="JSON lines of object and action labels")
+        command.add_argument("--captions", metavar="FILE", help="JSON lines of captions, in place of those two")
+        command.add_argument("--fps", type=float, default=25.0, help="of a folder of frames (default: 25)")
+        command.add_argument("--roles", metavar="FILE", help="JSON lines of semantic roles, in place of the parser")
+        command.add_argument("--vectors", metavar="PATH", help="the model's GloVe file or encoder, if it has moved")
+        command.add_argument(
+            "--cache", metavar="DIR", help="for the pretrained models' work (default: ~/.cache/dcl-visa)"
+        )
 
     score = commands.add_parser("score", help="score a file of predictions")
     score.add_argument("--predictions", required=True, metavar="FILE", help="JSON lines of ranked moments")
@@ -33,9 +43,12 @@ def _parser() -> argparse.ArgumentParser:
 
     for command in (evaluate, score):
         command.add_argument("--annotations", required=True, metavar="FILE", help="the queries and their moments")
+        command.add_argument(
+            "--durations", metavar="FILE", help="a CSV of the videos' lengths, if the queries lack them"
+        )
         command.add_argument("--strict", action="store_true", help="count IoU > threshold, and not >=")
         command.add_argument("--clip", action="store_true", help="cut the labels to the video's duration")
-    for command in (train, evaluate, score):
+    for command in (train, ground, evaluate, score):
         command.add_argument("--json", action="store_true", help="print one JSON document")
     return parser
 
@@ -43,16 +56,23 @@ def _parser() -> argparse.ArgumentParser:
 def _run(argv: Sequence[str] | None) -> None:
     parser = _parser()
     args, overrides = parser.parse_known_args(argv)
-    options = {name: value for name, value in vars(args).items() if name not in ("command", "json", "model")}
+    options = {name: value for name, value in vars(args).items() if name not in ("command", "json")}
     if args.command == "train":
         result = visa_jax.train(visa_jax.load_config(args.config, overrides), args.workdir)
         text = "\n\n".join(f"The {split} split\n{printing.format_scores(own)}" for split, own in result.items())
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
-    elif args.command == "evaluate":
-        text = printing.format_scores(result := visa_jax.evaluate(visa_jax.load(args.model), **options))
-    else:
+    elif args.command == "score":
         text = printing.format_scores(result := visa_jax.score(**options))
+    else:
+        model = visa_jax.load(
+            options.pop("model"), **{name: options.pop(name) for name in ("roles", "vectors", "cache")}
+        )
+        if args.command == "evaluate":
+            text = printing.format_scores(result := visa_jax.evaluate(model, **options))
+        else:
+            model.check_sentence(options.pop("sentence"))  # Before the time is spent on the video.
+            text = printing.format_moments(result := model.ground(model.encode(**options), args.sentence))
     print(json.dumps(result, indent=2) if args.json else text)
 
 

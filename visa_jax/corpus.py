@@ -3,7 +3,6 @@
 import bisect
 import dataclasses
 import functools
-import re
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -11,19 +10,19 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from dcl_visa.errors import InputError
 from dcl_visa.files import PathLike
 from dcl_visa.padding import pad_to
-from visa_jax.formats.annotations import Query
-from visa_jax.formats.videos import Clip, ClipSource
+from visa_jax.formats.clips import Clip, Clips
+from visa_jax.frontend.pixels import PixelConfig, Watcher
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors, Vectors
 from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
+from visa_jax.query import Query
 from visa_jax.sentence import ROLES, Argument, Sentence, Structure
 
-MAX_WORDS = 128
 HASHED_WIDTH = 64
+_ROOM = 16  # Words.
 _FILLS = 0, 0, PADDING, PADDING, PADDING, 0  # What pads each field of a `SentenceInput`.
 
 
@@ -36,6 +35,7 @@ class FrontendConfig:
     vectors: Literal["hub", "glove", "hashed"] = "hub"
     vector_source: str = HubVectors.model  # The hub model's name or folder, or the GloVe file.
     role_model: str = ParsedRoles.model
+    pixels: PixelConfig = dataclasses.field(default_factory=PixelConfig)  # For raw videos.
     # The paper's word-order test, and the baselines.
     word_order: Literal["given", "shuffled", "bag"] = "given"
     sees: Literal["both", "query", "video"] = "both"
@@ -44,8 +44,16 @@ class FrontendConfig:
 @dataclasses.dataclass(frozen=True)
 class Frontend:
     config: FrontendConfig
-    cache: PathLike | None
+    cache: PathLike
     role_file: PathLike | None = None  # In place of the parser.
+
+    @property
+    def parses_english(self) -> bool:
+        return not self.role_file and self.config.role_model.startswith("en_")
+
+    @functools.cached_property
+    def watcher(self) -> Watcher:
+        return Watcher(self.config.pixels, self.cache)
 
     @functools.cached_property
     def roles(self) -> Callable[[Sequence[str]], list[Sentence]]:
@@ -76,36 +84,32 @@ class _Video(NamedTuple):
 class Corpus:
     """A source of network inputs. Text is parsed and embedded at once; features stay in `clips` until asked for."""
 
-    def __init__(self, clips: ClipSource, frontend: Frontend, feature_width: int = 0, stretch: int = 1) -> None:
-        """`stretch` multiplies the number of segments."""
-        self._clips, self._rows = clips, {"": 0}
+    def __init__(self, clips: Clips, frontend: Frontend, stretch: int = 1, roomy: bool = False) -> None:
+        """The clips have passed `inspection`. `stretch` multiplies the number of segments.
+
+        Sentences are padded to a multiple of four, or if `roomy` to one of few sizes, which bounds the compilations.
+        """
+        self._clips, self._rows, first = clips, {"": 0}, clips[0]
         self._config = dataclasses.replace(frontend.config, segments=stretch * frontend.config.segments)
-        self._parses_english = not frontend.role_file and frontend.config.role_model.startswith("en_")
+        self.has_captions, self.has_detections = not first.shape, first.detections is not None
         self.queries: list[Query] = []
         self._owners: list[int] = []
-        bare = []
+        captions: dict[str, None] = {}
         for index in range(len(clips)):
             clip = clips[index]
             self.queries += clip.queries
             self._owners += [index] * len(clip.queries)
-            shape = None if clip.features is None else clip.features.shape
-            feature_width = feature_width or (shape[1] if shape else 0)
-            if shape and shape[1] != feature_width:
-                video = clip.queries[0].video
-                raise InputError(
-                    f"The features of {video} have width {shape[1]}, not {feature_width}. Check their source."
-                )
-            bare.append((clip._replace(features=None), shape))
+            captions |= dict.fromkeys(filter(None, clip.captions))
 
         texts = [self._reworded(query) for query in self.queries]
-        captions = list(dict.fromkeys(text for clip, _ in bare for text in clip.captions if text))
         parsed = dict(zip([*texts, *captions], frontend.roles([*texts, *captions]), strict=True))
         parsed[""] = Sentence((), (), ())
-        self.has_captions, self.has_detections = bare[0][1] is None, any(clip.detections for clip, _ in bare)
-        self._videos = [self._index_video(clip, shape, parsed) for clip, shape in bare]
+        self._videos = [self._index_video(clips[index], parsed) for index in range(len(clips))]
         sentences = [self._index_sentence(text, parsed[text]) for text in texts]
-        # Sizes go in multiples of four, which bounds the number of compilations.
         sizes = [4 * max(-(-max(map(len, parts)) // 4), 1) for parts in zip(*sentences, strict=True)]
+        if roomy:
+            room = max(_ROOM, 1 << (max(*sizes, 4 * sizes[2]) - 1).bit_length())
+            sizes = [room, 1, room // 4, room, room, room]
         self._sentences = [
             SentenceInput(
                 *(pad_to(part, size, value=fill) for part, size, fill in zip(own, sizes, _FILLS, strict=True))
@@ -115,7 +119,7 @@ class Corpus:
         vectors = frontend.vectors(list(self._rows)[1:])
         self._vectors = np.concatenate([np.zeros_like(vectors[:1]), vectors])
         self.word_width = vectors.shape[1]
-        self.feature_width = self.word_width if self.has_captions else feature_width
+        self.feature_width = self.word_width if self.has_captions else first.shape[1]
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -145,14 +149,6 @@ class Corpus:
 
     def _reworded(self, query: Query) -> str:
         words = query.text.split()
-        if len(words) > MAX_WORDS:
-            raise InputError(
-                f"The query {query.qid} has {len(words)} words, over the limit of {MAX_WORDS}. Shorten it."
-            )
-        if not any(map(str.isalnum, query.text)):
-            raise InputError(f"The query {query.qid} has no word. Write one, or remove the query.")
-        if self._parses_english and not re.search("[a-zA-Z]", query.text):
-            raise InputError(f"The query {query.qid} has no English word, and the parser reads English. Translate it.")
         if self._config.word_order == "shuffled":
             # The capital and the full stop would give away which words stood first and last.
             words = " ".join(words).rstrip(".!? ").split()
@@ -164,9 +160,9 @@ class Corpus:
     def _numbers(self, texts: Sequence[str]) -> Int[np.ndarray, " S"]:
         return np.array([self._rows.setdefault(text, len(self._rows)) for text in texts], np.int32)
 
-    def _index_video(self, clip: Clip, shape: tuple[int, ...] | None, parsed: dict[str, Sentence]) -> _Video:
-        config, duration, detections = self._config, clip.queries[0].duration, clip.detections
-        if shape is None:
+    def _index_video(self, clip: Clip, parsed: dict[str, Sentence]) -> _Video:
+        config, duration, detections, shape = self._config, clip.queries[0].duration, clip.detections or (), clip.shape
+        if not shape:
             detections = tuple(caption_detections([parsed[text] for text in clip.captions], duration))
         count = min(config.segments, -(-(shape[0] if shape else len(clip.captions)) // config.frames_per_segment))
         labels = segment_labels(detections, duration, count)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from visa_jax.formats.annotations import COMPOSITION_TYPES, Query, Window
 from visa_jax.formats.predictions import Predictions
+from visa_jax.query import COMPOSITION_TYPES, Query, Window
 
 RANKS, THRESHOLDS = (1, 5), (0.3, 0.5, 0.7)
 _GRID = 100  # The constant interval's ends are multiples of the duration divided by this.
@@ -34,7 +34,7 @@ def temporal_iou(one: Float[np.ndarray, "... 2"], other: Float[np.ndarray, "... 
 def labels_of(query: Query, clip: bool) -> Float[np.ndarray, "W 2"]:
     """A reversed label is turned round."""
     windows = np.sort(np.reshape(query.windows, (-1, 2)))
-    return windows.clip(0, query.duration) if clip else windows
+    return windows.clip(0, query.duration) if clip and query.duration else windows
 
 
 def score_moments(queries: Sequence[Query], predictions: Predictions, rules: Rules) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def score_moments(queries: Sequence[Query], predictions: Predictions, rules: Rul
         "rule": str(rules),
         "unanswered": sum(not predictions.get(str(query.qid)) for query in labelled),
         "unlabelled": len(queries) - len(labelled),
-        "dirty_labels": dict(Counter(fault for query in labelled for fault in _faults(query))),
+        "dirty_labels": dict(Counter(fault for query in labelled for fault in faults_of(query))),
     }
     members = {kind: [kind in query.compositions for query in labelled] for kind in COMPOSITION_TYPES}
     if by_type := {kind: _summary(best[rows], rules) for kind, rows in members.items() if any(rows)}:
@@ -85,9 +85,9 @@ def _summary(best: Float[np.ndarray, "Q ranks"], rules: Rules) -> dict[str, Any]
     return {"count": len(best), **recalls, "miou": 100 * float(best[:, 0].mean())}
 
 
-def _faults(query: Query) -> list[str]:
+def faults_of(query: Query) -> list[str]:
     faults = []
     for start, end in query.windows:
-        outside = min(start, end) < 0 or max(start, end) > query.duration
+        outside = min(start, end) < 0 or max(start, end) > query.duration > 0
         faults += ["reversed"] * (end < start) + ["empty"] * (end == start) + ["outside_video"] * outside
     return faults

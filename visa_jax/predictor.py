@@ -1,33 +1,38 @@
-"""A trained VISA, and its use on files that it has never seen."""
+"""A trained VISA: encode a video once and ground many sentences in it."""
 
 import dataclasses
 import functools
 import logging
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dcl_visa import export, files
+from dcl_visa import export
+from dcl_visa.cache import user_cache
 from dcl_visa.errors import InputError
 from dcl_visa.evaluation import BatchRunner
 from dcl_visa.files import PathLike
+from dcl_visa.problems import Findings, Report
 from dcl_visa.settings import build_settings
 from dcl_visa.task import Batch, Params
+from dcl_visa.video import FOLDER_FPS
 from visa_jax.corpus import Corpus, Frontend, FrontendConfig
-from visa_jax.formats.annotations import Query, Window, read_annotations
-from visa_jax.formats.predictions import Moments, write_predictions
-from visa_jax.formats.videos import ClipSource, Subset, open_clips
+from visa_jax.formats.clips import Clip, Clips, Sources, read_clips
+from visa_jax.formats.features import ARRAY_SUFFIXES
+from visa_jax.formats.predictions import Moments
+from visa_jax.inspection import query_problems, usable_clips
 from visa_jax.metrics import Rules, constant_interval, constant_scores, score_moments
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.inputs import SentenceInput, VideoInput
 from visa_jax.network.model import Visa
+from visa_jax.query import UNKNOWN, Query
 
 MODEL_KIND = "visa"
 MOMENTS = 10  # For each query, at most.
@@ -45,7 +50,7 @@ class ModelConfig:
 
 @dataclasses.dataclass(frozen=True)
 class TrainedOn:
-    captions: bool  # Or else features.
+    source: Literal["features", "videos", "captions"]  # Of the segments' features.
     detections: bool
     feature_width: int
     word_width: int
@@ -54,10 +59,22 @@ class TrainedOn:
     constant_interval: tuple[float, ...]
 
     @classmethod
-    def of(cls, corpus: Corpus, frontend: Frontend) -> "TrainedOn":
-        inputs = corpus.has_captions, corpus.has_detections, corpus.feature_width
+    def of(cls, given: Clip, corpus: Corpus, frontend: Frontend) -> "TrainedOn":
+        """`given` is one of the clips, as it was before the front end watched its video."""
+        source: Any = "captions" if given.captions else "features" if given.shape else "videos"
+        inputs = source, corpus.has_detections, corpus.feature_width
         longest = max(query.duration for query in corpus.queries)
         return cls(*inputs, corpus.word_width, _signs(frontend), longest, constant_interval(corpus.queries))
+
+    def check_sources(self, features: bool, videos: bool, detections: bool, captions: bool) -> None:
+        if self.source != ("captions" if captions else "features" if features else "videos" if videos else None):
+            raise InputError(
+                f"The model was trained on {self.source}. Give --{self.source}, and nothing in their place."
+            )
+        if self.detections and not (detections or videos):
+            _log.warning("The model was trained with detections, and may do worse now. Give them, or the videos.")
+        elif detections and not self.detections:
+            _log.warning("The model was trained without detections, and may do worse now.")
 
     def check_vectors(self, frontend: Frontend) -> None:
         signs = _signs(frontend)
@@ -74,11 +91,19 @@ def _signs(frontend: Frontend) -> str:
     return "".join(np.where(frontend.probe < 0, "-", "+"))
 
 
-class Model:
-    """A trained VISA, made by `load`. `save` is public; all else is internal."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class EncodedVideo:
+    """What `Model.encode` made of a video. Its fields are internal."""
 
-    def __init__(self, config: ModelConfig, trained_on: TrainedOn, params: Params) -> None:
-        self.config, self.trained_on, self._params = config, trained_on, params
+    clip: Clip
+    features: Float[np.ndarray, "t F"] | None
+
+
+class Model:
+    """A trained VISA, made by `load`. `encode`, `ground` and `save` are public; all else is internal."""
+
+    def __init__(self, config: ModelConfig, trained_on: TrainedOn, params: Params, frontend: Frontend) -> None:
+        self.config, self.trained_on, self._params, self.frontend = config, trained_on, params, frontend
         network = Visa(config.network)
 
         def rank(params: Params, batch: Batch) -> Float[Array, "B count 3"]:
@@ -87,25 +112,76 @@ class Model:
 
             return jax.vmap(best)(batch)
 
-        self._runner = functools.cache(lambda stretch: BatchRunner(rank, params, max(_BATCH // stretch**2, 1)))
+        self._runner = functools.cache(lambda batch_size: BatchRunner(rank, params, batch_size))
 
     def save(self, folder: PathLike) -> None:
         """Writes a portable model folder."""
         config, facts = dataclasses.asdict(self.config), dataclasses.asdict(self.trained_on)
         export.save_model(folder, kind=MODEL_KIND, config=config, vocabulary=facts, params=self._params)
 
-    def predict(self, clips: ClipSource, frontend: Frontend) -> dict[Query, Moments]:
+    def encode(
+        self,
+        video: PathLike,
+        *,
+        features: PathLike | None = None,
+        detections: PathLike | None = None,
+        captions: PathLike | None = None,
+        duration: float | None = None,
+        fps: float = FOLDER_FPS,
+    ) -> EncodedVideo:
+        """`video` is a video, a folder of frames at `fps`, a file of features, or an id in `features` or `captions`.
+
+        Only the first two tell their own `duration`, which is in seconds.
+        """
+        path, findings = Path(video), Findings()
+        if is_array := path.suffix.lower() in ARRAY_SUFFIXES:
+            features = path
+        has_pixels = not is_array and (os.path.exists(path) or not (features or captions))
+        self.trained_on.check_sources(bool(features), has_pixels, bool(detections), bool(captions))
+        if not (has_pixels if duration is None else 0 < duration < math.inf):
+            raise InputError(f"Give the duration of {video}, in seconds above 0, with --duration.")
+        query = Query("", path.stem if is_array else path.name, "video", duration or UNKNOWN)
+        own = Sources(features, None, detections, captions, findings.fatal).find([query])[0]
+        own = own._replace(videos=path if has_pixels else None)
+        clips = read_clips([own], fps)
+        usable_clips(clips, "", self.trained_on.feature_width, False, findings)
+        if problems := findings.fatal.found + findings.skippable.found:
+            raise Report(problems)
+        clips = self.frontend.watcher(clips, fps, self.trained_on.detections)
+        return EncodedVideo(clips[0], clips.features(0) if clips[0].shape else None)
+
+    def ground(self, video: EncodedVideo | PathLike, sentence: str) -> dict[str, Any]:
+        """Gives the `moments`, best first, each with its `start` and `end` in seconds and its `score`."""
+        self.check_sentence(sentence)
+        video = video if isinstance(video, EncodedVideo) else self.encode(video)
+        query, features = dataclasses.replace(video.clip.queries[0], text=sentence), video.features
+        rows = self.predict(Clips([video.clip._replace(queries=(query,))], lambda _: cast(np.ndarray, features)))[
+            query.qid
+        ]
+        moments = [dict(zip(("start", "end", "score"), row, strict=True)) for row in rows]
+        return {"moments": moments, "duration": query.duration}
+
+    def check_sentence(self, sentence: str) -> None:
+        query = Query(f"{sentence!r:.60}", "", sentence, UNKNOWN)
+        if sentence.encode(errors="replace").decode() != sentence:
+            raise InputError(f"The query {query.qid} is not UTF-8 text. Check the terminal's encoding.")
+        if problems := list(query_problems(query, self.frontend.parses_english)):
+            raise Report(problems)
+
+    def predict(self, clips: Clips) -> dict[str | int, Moments]:
         """A video that is longer than any in training gets more segments, so that they keep about their length."""
-        self.trained_on.check_vectors(frontend)
+        self.trained_on.check_vectors(self.frontend)
         groups: dict[int, list[int]] = {}
         for index in range(len(clips)):
             groups.setdefault(self._stretch(clips[index].queries[0]), []).append(index)
         found = {}
         for stretch, indices in groups.items():
-            corpus = Corpus(Subset(clips, indices), frontend, self.trained_on.feature_width, stretch)
-            for query, rows in zip(corpus.queries, self._runner(stretch)(corpus, "grounding"), strict=True):
+            corpus = Corpus(clips.subset(indices), self.frontend, stretch, roomy=True)
+            alone = len(corpus) == 1
+            runner = self._runner(1 if alone else max(_BATCH // stretch**2, 1))
+            for query, rows in zip(corpus.queries, runner(corpus, None if alone else "grounding"), strict=True):
                 seconds = rows[rows[:, 2] >= 0].astype(float) * [query.duration, query.duration, 1]
-                found[query] = seconds.round(4).tolist()
+                found[query.qid] = seconds.round(4).tolist()
         return found
 
     def _stretch(self, query: Query) -> int:
@@ -116,16 +192,20 @@ class Model:
             _log.warning("The video %s is too long for fine moments. Cut it into parts.", query.video)
         return min(wanted, most)
 
-    def scores(self, found: Mapping[Query, Moments], rules: Rules) -> dict[str, Any]:
-        windows: dict[str, list[Window]] = {
-            str(query.qid): [(start, end) for start, end, _ in rows] for query, rows in found.items()
-        }
-        queries, (start, end) = list(found), self.trained_on.constant_interval
+    def scores(self, queries: Sequence[Query], found: Mapping[str | int, Moments], rules: Rules) -> dict[str, Any]:
+        windows = {str(qid): [(start, end) for start, end, _ in rows] for qid, rows in found.items()}
+        start, end = self.trained_on.constant_interval
         return score_moments(queries, windows, rules) | {"constant": constant_scores(queries, (start, end), rules)}
 
 
-def load(folder: PathLike) -> Model:
-    """Loads a workdir's or an exported model."""
+def load(
+    folder: PathLike, *, roles: PathLike | None = None, vectors: PathLike | None = None, cache: PathLike | None = None
+) -> Model:
+    """Loads a workdir's or an exported model.
+
+    `roles` takes the parser's place, and `vectors` is where the model's GloVe file or encoder now lies. Parses, vectors
+    and what was seen in videos are kept in `cache`, by default the user's cache folder.
+    """
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
     trained_on = build_settings(TrainedOn, stored.vocabulary, f"{folder}: vocabulary")
@@ -137,41 +217,5 @@ def load(folder: PathLike) -> Model:
         return Visa(config.network).init(key, video, sentence, np.zeros((1, 2)), method="losses")["params"]
 
     export.check_shapes(stored.params, jax.eval_shape(draw, jax.random.key(0)), folder)
-    return Model(config, trained_on, stored.params)
-
-
-def evaluate(
-    model: Model,
-    annotations: PathLike,
-    *,
-    features: PathLike | None = None,
-    detections: PathLike | None = None,
-    captions: PathLike | None = None,
-    roles: PathLike | None = None,
-    vectors: PathLike | None = None,
-    predictions: PathLike | None = None,
-    cache: PathLike | None = None,
-    strict: bool = False,
-    clip: bool = False,
-) -> dict[str, Any]:
-    """Grounds every query, writes the moments to `predictions`, and scores them where labels exist.
-
-    `roles` takes the parser's place, and `vectors` is where the model's GloVe file or encoder now lies.
-    Parses and vectors are kept in `cache`, by default the user's cache folder.
-    """
-    if bool(captions) != model.trained_on.captions:
-        wanted = "captions. Give --captions" if model.trained_on.captions else "features. Give --features"
-        raise InputError(f"The model was trained on {wanted}.")
-    if features and bool(detections) != model.trained_on.detections:
-        _log.warning("The model was trained %s detections, and may do worse now.", "without" if detections else "with")
-    if predictions is not None:
-        files.check_target(predictions, filter(None, (annotations, detections, captions, roles, vectors)))
-    queries = read_annotations(annotations)
-    cache = cache or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "dcl-visa"
-    settings = model.config.frontend
-    settings = dataclasses.replace(settings, vector_source=os.fspath(vectors or settings.vector_source))
-    frontend = Frontend(settings, cache, roles)
-    found = model.predict(open_clips(queries, features, detections, captions), frontend)
-    if predictions is not None:
-        write_predictions(predictions, queries, [found[query] for query in queries])
-    return model.scores(found, Rules(strict, clip))
+    settings = dataclasses.replace(config.frontend, vector_source=os.fspath(vectors or config.frontend.vector_source))
+    return Model(config, trained_on, stored.params, Frontend(settings, cache or user_cache(), roles))

@@ -10,6 +10,11 @@ from visa_jax.metrics import RANKS, THRESHOLDS
 _COLUMNS = ["count", *(f"r{rank}@{threshold}" for rank in RANKS for threshold in THRESHOLDS), "miou"]
 
 
+def format_moments(result: Mapping[str, Any]) -> str:
+    """The best five."""
+    return "\n".join("{start:.1f} to {end:.1f} s (score {score:.2f})".format(**own) for own in result["moments"][:5])
+
+
 def format_scores(results: Mapping[str, Any]) -> str:
     if not results["count"]:
         return f"{results['unlabelled']} queries, none of them labelled."

@@ -4,9 +4,10 @@ from typing import Any
 
 from dcl_visa.errors import InputError
 from dcl_visa.files import PathLike
-from visa_jax.formats.annotations import Query, read_annotations
+from visa_jax.formats.annotations import read_annotations
 from visa_jax.formats.predictions import read_predictions
 from visa_jax.metrics import Rules, constant_interval, constant_scores, score_moments
+from visa_jax.query import Query
 
 
 def score(
@@ -16,17 +17,22 @@ def score(
     strict: bool = False,
     clip: bool = False,
     training: PathLike | None = None,
+    durations: PathLike | None = None,
 ) -> dict[str, Any]:
     """Gives R@n at IoU m, and mIoU. With `training` annotations, also those of their best constant interval."""
-    queries, rules = _labelled(annotations), Rules(strict, clip)
+    queries, rules = _labelled(annotations, durations, clip or training is not None), Rules(strict, clip)
     results = score_moments(queries, read_predictions(predictions, queries), rules)
     if training is not None:
-        results["constant"] = constant_scores(queries, constant_interval(_labelled(training)), rules)
+        results["constant"] = constant_scores(queries, constant_interval(_labelled(training, durations, True)), rules)
     return results
 
 
-def _labelled(path: PathLike) -> list[Query]:
-    queries = read_annotations(path)
+def _labelled(path: PathLike, durations: PathLike | None, timed: bool) -> list[Query]:
+    queries = read_annotations(path, durations)
+    if timed and (untimed := [query.video for query in queries if not query.duration]):
+        raise InputError(f"{path} lacks the duration of {untimed[0]}, which this score needs. Give --durations.")
     if not any(query.windows for query in queries):
-        raise InputError(f"{path} labels no moment. Give a file with 'timestamps' or 'relevant_windows'.")
+        raise InputError(
+            f"{path} labels no moment. Give a file with 'timestamps', 'relevant_windows', or start and end."
+        )
     return queries

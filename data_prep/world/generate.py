@@ -1,25 +1,22 @@
 """Writes the generated world in CLEVRER's own file layout."""
 
-import concurrent.futures
 import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import av
-import loky
 import numpy as np
 from jaxtyping import UInt8
-from tqdm.auto import tqdm
 
 from dcl_jax.camera import Camera
 from dcl_jax.formats.layout import FIRST_INDEX, SPLIT_SIZE
 from dcl_jax.formats.proposals import encode_mask, mask_box
 from dcl_visa import files
 from dcl_visa.errors import InputError
-from dcl_visa.runtime import configure_runtime
 
 from ..markers import claim
+from ..workers import in_processes
 from .physics import World, sample_world
 from .questions import QuestionCounts, ask_about
 from .records import annotation, hidden_truth
@@ -29,7 +26,6 @@ from .simulation import OBSERVED_FRAMES
 WORLD_VERSION = 1  # Raise it when a seed comes to give other files.
 FRAME_RATE = 25
 MIN_MASK_PIXELS = 20
-MAX_WORKERS = 32
 # Questions cost little next to pixels, so a training video gets many. The other splits have CLEVRER's counts.
 TRAINING_QUESTIONS = QuestionCounts(descriptive=100, explanatory=15, predictive=2, counterfactual=6, plain=6)
 
@@ -45,15 +41,7 @@ def generate(root: Path, videos: Mapping[str, int], seed: int) -> None:
     indices = {split: range(FIRST_INDEX[split], FIRST_INDEX[split] + count) for split, count in videos.items()}
     missing = [(split, index) for split in indices for index in indices[split] if not _entry(root, index).exists()]
     if missing:
-        # Workers stay off the accelerator, which belongs to the training process.
-        workers = min(loky.cpu_count(), MAX_WORKERS, len(missing))
-        pool = loky.ProcessPoolExecutor(workers, initializer=configure_runtime, env={"JAX_PLATFORMS": "cpu"})
-        try:
-            jobs = [pool.submit(write_scene, root, split, index, seed) for split, index in missing]
-            for job in tqdm(concurrent.futures.as_completed(jobs), "generating videos", len(jobs), mininterval=1):
-                job.result()
-        finally:
-            pool.shutdown(kill_workers=True)
+        in_processes(write_scene, [(root, split, index, seed) for split, index in missing], "generating videos")
     for split, numbers in indices.items():
         path = root / "questions" / f"{split}.json"
         if len(numbers) > (len(files.read_json(path)) if path.exists() else 0):

@@ -28,7 +28,9 @@ def rollout_errors(dynamics: Dynamics, footage: Footage | None) -> list[Drift]:
         return []
     count, length = footage.visible.shape
     slots = next(size for size in learned.SLOTS[1:] if size > count)  # The run that is read removes only padding.
-    observations, ages = jax.device_get(dynamics.imagination(dynamics.params["propnet"], footage, slots, length, None))
+    observations, ages, *_ = jax.device_get(
+        dynamics.imagination(dynamics.params["propnet"], footage, slots, length, None)
+    )
     ground = Coordinates(dynamics.learner.camera, ground=True)
     states, drifts = states_at(footage, ground, np.arange(-STRIDE, length)), []
     for steps in HORIZONS:

@@ -15,8 +15,8 @@ from dcl_jax.dynamics.footage import STRIDE, Coordinates, Footage, states_at
 from dcl_jax.dynamics.propnet import History, PropNet, PropNetConfig, unit_patches
 from dcl_jax.dynamics.splice import Record, roll_out_all
 from dcl_jax.perception.boxes import box_centers
-from dcl_jax.perception.detections import CROP_SIZE, THUMBNAIL_SHRINK
-from dcl_jax.perception.observation import Observation
+from dcl_jax.perception.detections import CROP_SIZE
+from dcl_jax.perception.observation import NO_FRAMES, Observation, sampled_frames
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import NO_OBJECT
 from dcl_visa.padding import pad_to
@@ -32,6 +32,21 @@ class Imagined(NamedTuple):
 
     observations: Observation
     ages: Int[Array, "runs N T"]  # How many frames the object has been predicted for: 0 while it is observed.
+    # What `painted` makes the pictures of. They take a small part of the pictures' space.
+    patches: UInt8[Array, "runs K N H W 3"]
+    floor: UInt8[Array, "runs 3"]
+
+    def painted(self, camera: Camera, shrink: int) -> Observation:
+        """One run's observation, with its pictures."""
+        own, (width, height) = self.observations, camera.size.astype(int)
+        if not len(self.patches):
+            return own
+
+        def picture(frame: Int[Array, ""], patches: UInt8[Array, "N H W 3"]) -> Float[Array, "h w 3"]:
+            window, shape = jnp.array([0, 0, width, height]), (height // shrink, width // shrink)
+            return pasting.paste(patches, own.boxes[:, frame], own.visible[:, frame], self.floor, window, shape)
+
+        return own.replace(pictures=jax.vmap(picture)(sampled_frames(len(self.patches), own.length), self.patches))
 
 
 class _Given(NamedTuple):
@@ -51,7 +66,7 @@ class _Given(NamedTuple):
 class Imagination:
     config: PropNetConfig
     camera: Camera
-    thumbnails: int  # The whole frames that the concept learner reads.
+    pictures: int  # The whole frames that the concept learner reads.
 
     @property
     def coordinates(self) -> Coordinates:
@@ -105,8 +120,7 @@ class Imagination:
         _, trace = roll_out_all(step, record, splice, lead=1)
         predicted, free = jax.tree.map(lambda part: jnp.moveaxis(part, -1, 1), trace)
         removed = jnp.eye(count + 1, count, dtype=bool)
-        ages, observations = jax.vmap(self._observe, (None, None, 0, 0, 0))(given, patches, predicted, free, removed)
-        return Imagined(observations, ages)
+        return jax.vmap(self._observe, (None, None, 0, 0, 0))(given, patches, predicted, free, removed)
 
     def _observe(
         self,
@@ -115,7 +129,7 @@ class Imagination:
         predicted: Any,
         free: Bool[Array, "N K"],
         removed: Bool[Array, " N"],
-    ) -> tuple[Int[Array, "N T"], Observation]:
+    ) -> Imagined:
         """Fills in the frames between steps, and pastes the patches."""
         count, length = given.visible.shape
         size, frames = self.camera.size, jnp.arange(length)
@@ -130,25 +144,31 @@ class Imagination:
         visible = begun & ~gone & ~removed[:, None] & (frames <= given.last)
         floor = pasting.floor_color(patches[:, given.end // STRIDE], given.visible.any(1))
 
-        def picture(frame: Int[Array, ""], window: Float[Array, " 4"], shape: tuple[int, int]) -> Array:
+        def patches_at(frame: Int[Array, ""]) -> Float[Array, "N H W 3"]:
             step = jnp.maximum(steps[frame], 0)
-            now = jnp.where(free[:, frame, None, None, None], predicted.patch[:, step], patches[:, step])
-            pixels = pasting.paste(now, boxes[:, frame], visible[:, frame], floor, window, shape)
-            return jnp.round(127.5 * (pixels + 1)).astype(jnp.uint8)
+            return jnp.where(free[:, frame, None, None, None], predicted.patch[:, step], patches[:, step])
+
+        def crop(frame: Int[Array, ""], window: Float[Array, " 4"]) -> Float[Array, "h w 3"]:
+            shape = CROP_SIZE, CROP_SIZE
+            return pasting.paste(patches_at(frame), boxes[:, frame], visible[:, frame], floor, window, shape)
 
         best = _clearest_frames(box_centers(boxes), visible, free, size)
-        windows = pasting.squares(boxes[jnp.arange(count), best])
-        sampled = ((jnp.arange(self.thumbnails) + 0.5) / max(self.thumbnails, 1) * (given.last + 1)).astype(int)
-        shape = self.camera.height // THUMBNAIL_SHRINK, self.camera.width // THUMBNAIL_SHRINK
-        return jnp.cumsum(free, 1), Observation(
+        observation = Observation(
             boxes=boxes,
             visible=visible,
             doubtful=given.doubtful & ~free[..., None],
             length=jnp.asarray(given.last + 1),
-            crops=jax.vmap(picture, (0, 0, None))(best, windows, (CROP_SIZE, CROP_SIZE)),
+            crops=_as_bytes(jax.vmap(crop)(best, pasting.squares(boxes[jnp.arange(count), best]))),
             owners=jnp.where(visible.any(1), jnp.arange(count), NO_OBJECT),
-            thumbnails=jax.vmap(picture, (0, None, None))(sampled, jnp.array([0, 0, *size]), shape),
+            crop_frames=best,
+            pictures=jnp.asarray(NO_FRAMES),
         )
+        shown = jax.vmap(patches_at)(sampled_frames(self.pictures, observation.length))
+        return Imagined(observation, jnp.cumsum(free, 1), _as_bytes(shown), _as_bytes(floor))
+
+
+def _as_bytes(pixels: Float[Array, "... 3"]) -> UInt8[Array, "... 3"]:
+    return jnp.round(127.5 * (pixels + 1)).astype(jnp.uint8)
 
 
 def _clearest_frames(

@@ -31,8 +31,12 @@ def check_limits(name: str, objects: int, frames: int) -> None:
 @functools.partial(jax.jit, static_argnums=0)
 def read_runs(learner: ConceptLearner, params: Params, imagined: Imagined, end: Int[Array, ""]) -> Forecast:
     """It is differentiable, so that answers about the unseen teach the concepts."""
-    foresee = functools.partial(learner.apply, {"params": params}, method="foresee")
-    logits, frames = cast(tuple[Array, Array], jax.vmap(foresee)(*imagined))
+
+    def foresee(run: Imagined) -> tuple[Array, Array]:
+        observation = run.painted(learner.camera, learner.config.picture_shrink)
+        return cast(tuple[Array, Array], learner.apply({"params": params}, observation, run.ages, method="foresee"))
+
+    logits, frames = jax.vmap(foresee)(imagined)
     # The frames of a predicted step are interpolated, so a collision in the first may be dated a little early.
     later = jnp.where(frames[-1] > end - STRIDE, logits[-1], -CERTAIN)
     return Forecast(logits.max(-1), later.max(-1), frames[-1, jnp.arange(len(later)), later.argmax(-1)])

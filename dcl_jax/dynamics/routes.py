@@ -67,8 +67,7 @@ class Dynamics:
 
     @property
     def imagination(self) -> Imagination:
-        concepts = self.learner.config
-        return Imagination(self.config.propnet, self.learner.camera, concepts.sampled_frames * concepts.frame_features)
+        return Imagination(self.config.propnet, self.learner.camera, self.learner.config.picture_count)
 
     def __call__(self, scene: Scene, name: str = "The scene", footage: Footage | None = None) -> Scene:
         scene, config = jax.device_get(scene), self.config

@@ -1,15 +1,23 @@
-"""CLEVRER's question files. Programs and answers are optional, as the test split has neither."""
+"""Question files: CLEVRER's, or a table. Programs and answers are optional, as the test split has neither."""
 
 import dataclasses
+import re
 from typing import Any
 
+from dcl_jax.formats.question_table import table_entries
 from dcl_jax.programs.language import normalize
+from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.fields import integer, integer_field, list_field, malformed, require_distinct, text_field
-from dcl_visa.files import PathLike, read_json
+from dcl_visa.files import PathLike, parse_json, read_text
+from dcl_visa.problems import Problems, gathering
 
 DESCRIPTIVE = "descriptive"
 KINDS = (DESCRIPTIVE, "explanatory", "predictive", "counterfactual")
 CORRECT, WRONG = "correct", "wrong"
+_TRUTHS = dict.fromkeys(("yes", "true", CORRECT, "right"), True) | dict.fromkeys(
+    ("no", "false", WRONG, "incorrect"), False
+)
+_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,25 +45,65 @@ class VideoQuestions:
     questions: tuple[Question, ...]
 
 
-def read_questions(path: PathLike) -> list[VideoQuestions]:
-    document = read_json(path)
-    if not isinstance(document, list) or not document:
-        raise malformed(str(path), "expected CLEVRER's questions, a list with an entry for each video")
-    videos = [parse_video_questions(entry, f"{path}, entry {index}") for index, entry in enumerate(document)]
-    require_distinct((video.scene_index for video in videos), "scene_index", str(path))
+def read_questions(
+    path: PathLike, vocabulary: Vocabulary | None = None, problems: Problems | None = None, limit: int | None = None
+) -> list[VideoQuestions]:
+    """Reads the first `limit` videos. With a `vocabulary`, answers are brought to its words, and others are refused.
+
+    All problems are reported together, or added to `problems`.
+    """
+    videos = []
+    with gathering(problems) as found:
+        text = read_text(path)
+        entries = parse_json(text, path) if text.lstrip()[0] in "[{" else table_entries(text, path, found)
+        if not isinstance(entries, list) or not (entries or found.found):
+            raise malformed(str(path), "expected CLEVRER's questions, a list with an entry for each video")
+        for index, entry in enumerate(entries[:limit]):
+            with found.noting():
+                videos.append(parse_video_questions(entry, str(path), vocabulary, found, index))
+        require_distinct((video.scene_index for video in videos), "scene_index", str(path))
     return videos
 
 
-def parse_video_questions(entry: Any, where: str) -> VideoQuestions:
-    """Checks one video's entry. `where` names its file in messages."""
-    scene_index = integer_field(entry, "scene_index", where)
-    where = f"{where}, video {scene_index}"
-    questions = tuple(_question(record, where) for record in list_field(entry, "questions", where))
-    require_distinct((question.question_id for question in questions), "question_id", where)
-    return VideoQuestions(scene_index, text_field(entry, "video_filename", where), questions)
+def parse_video_questions(
+    entry: Any, path: str, vocabulary: Vocabulary | None = None, problems: Problems | None = None, index: int = 0
+) -> VideoQuestions:
+    scene_index = integer_field(entry, "scene_index", f"{path}, entry {index}")
+    name = text_field(entry, "video_filename", f"{path}, video {scene_index}")
+    where, questions = f"{path}, {name}", []
+    with gathering(problems) as found:
+        for record in list_field(entry, "questions", where):
+            with found.noting():
+                questions.append(_question(record, where, vocabulary))
+        require_distinct((question.question_id for question in questions), "question_id", where)
+    return VideoQuestions(scene_index, name, tuple(questions))
 
 
-def _question(record: Any, where: str) -> Question:
+def entry_of(video: VideoQuestions) -> dict[str, Any]:
+    """The video's entry in CLEVRER's schema."""
+
+    def record(own: Question | Choice) -> dict[str, Any]:
+        shared = {"program": own.program, "answer": own.answer}
+        if isinstance(own, Choice):
+            return {"choice_id": own.choice_id, "choice": own.text, **shared}
+        choices = list(map(record, own.choices))
+        return {
+            "question_id": own.question_id,
+            "question": own.text,
+            "question_type": own.kind,
+            "choices": choices,
+        } | shared
+
+    return vars(video) | {"questions": list(map(record, video.questions))}
+
+
+def parse_program(tokens: list[Any], where: str) -> tuple[str, ...] | None:
+    if not all(isinstance(token, str) for token in tokens):
+        raise malformed(where, "'program' must be a list of strings")
+    return normalize(own if own.startswith("<") else own.lower() for own in map(str.strip, tokens)) or None
+
+
+def _question(record: Any, where: str, vocabulary: Vocabulary | None) -> Question:
     question_id = integer_field(record, "question_id", where)
     where = f"{where}, question {question_id}"
     text, kind = text_field(record, "question", where), text_field(record, "question_type", where).lower()
@@ -64,7 +112,9 @@ def _question(record: Any, where: str) -> Question:
     if kind == DESCRIPTIVE:
         if record.get("choices"):
             raise malformed(where, "a descriptive question takes no choices")
-        return Question(question_id, text, kind, _program(record, where), _answer(record, where))
+        answer = _answer(record, where)
+        answer = _in_words_of(vocabulary, answer, f"{where} ({text:.80})") if vocabulary and answer else answer
+        return Question(question_id, text, kind, _program(record, where), answer)
     choices = tuple(_choice(choice, where) for choice in list_field(record, "choices", where))
     require_distinct((choice.choice_id for choice in choices), "choice_id", where)
     return Question(question_id, text, kind, _program(record, where), None, choices)
@@ -73,19 +123,14 @@ def _question(record: Any, where: str) -> Question:
 def _choice(record: Any, where: str) -> Choice:
     choice_id = integer_field(record, "choice_id", where)
     where = f"{where}, choice {choice_id}"
-    answer = _answer(record, where)
-    if answer not in (None, CORRECT, WRONG):
+    if (answer := _answer(record, where)) and answer not in _TRUTHS:
         raise malformed(where, f"'answer' must be '{CORRECT}' or '{WRONG}', not {answer!r:.40}")
-    return Choice(choice_id, text_field(record, "choice", where), _program(record, where), answer)
+    verdict = answer and (CORRECT if _TRUTHS[answer] else WRONG)
+    return Choice(choice_id, text_field(record, "choice", where), _program(record, where), verdict)
 
 
 def _program(record: Any, where: str) -> tuple[str, ...] | None:
-    if record.get("program") in (None, []):
-        return None
-    tokens = list_field(record, "program", where)
-    if not all(isinstance(token, str) for token in tokens):
-        raise malformed(where, "'program' must be a list of strings")
-    return normalize(token.strip() if token.strip().startswith("<") else token.strip().lower() for token in tokens)
+    return None if record.get("program") is None else parse_program(list_field(record, "program", where), where)
 
 
 def _answer(record: Any, where: str) -> str | None:
@@ -94,3 +139,18 @@ def _answer(record: Any, where: str) -> str | None:
     if isinstance(record["answer"], int | float):
         return str(integer(record["answer"], "answer", where))
     return text_field(record, "answer", where).lower()
+
+
+def _in_words_of(vocabulary: Vocabulary, answer: str, where: str) -> str:
+    if count := re.fullmatch(r"(\d{1,4})([.,]0*)?", answer, re.ASCII):
+        return str(int(count[1]))
+    spellings = {
+        word: concept for concept, words in vocabulary.synonyms for word in words if concept in vocabulary.concepts
+    }
+    spellings |= {word: word for word in vocabulary.concepts} | {word: str(n) for n, word in enumerate(_NUMBERS)}
+    spellings |= {word: "yes" if holds else "no" for word, holds in _TRUTHS.items()}
+    if (word := answer.rstrip(".")) not in spellings:
+        raise malformed(
+            where, f"the answer {answer!r:.40} is not a count, yes, no, or one of {', '.join(vocabulary.concepts)}"
+        )
+    return spellings[word]

@@ -13,10 +13,11 @@ from jaxtyping import Bool, Float
 
 from dcl_jax.camera import Camera
 from dcl_jax.facts import Event, EventKind, Facts
-from dcl_jax.formats.layout import JSON_SUFFIXES, find_numbered
+from dcl_jax.formats.layout import numbered
 from dcl_jax.programs.scenes import LIMITS, observed_counterfactual, scene_of
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
+from dcl_visa.catalog import walk
 from dcl_visa.errors import InputError
 from dcl_visa.fields import (
     field,
@@ -51,9 +52,9 @@ class _Tracks(NamedTuple):
 
 def find_scene_files(folder: PathLike) -> dict[int, Path]:
     """The scene files anywhere under a folder, by scene index."""
-    if not (found := find_numbered(folder, "sim|annotation", JSON_SUFFIXES)):
+    if not (found := numbered(walk(folder), "sim|annotation")):
         raise InputError(f"{folder} holds no sim_*.json or annotation_*.json. Give the folder that does.")
-    return dict(sorted(found.items()))
+    return found
 
 
 def read_scene(path: PathLike, vocabulary: Vocabulary) -> Scene:

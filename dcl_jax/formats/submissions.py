@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from dcl_jax.formats.layout import video_number
 from dcl_jax.formats.questions import DESCRIPTIVE, Question, VideoQuestions
 from dcl_jax.programs.interpreter import NO_ANSWER
 from dcl_visa.files import PathLike, write_json
@@ -31,8 +32,18 @@ def submission(videos: Iterable[VideoQuestions], predictions: Predictions) -> li
         choices = [{"choice_id": choice.choice_id, "answer": answer(choice.choice_id)} for choice in question.choices]
         return {"question_id": question.question_id, "choices": choices}
 
+    def name(video: VideoQuestions) -> dict[str, str]:
+        """CLEVRER's own names follow from the numbers."""
+        return (
+            {} if video_number(video.video_filename) == video.scene_index else {"video_filename": video.video_filename}
+        )
+
     return [
-        {"scene_index": video.scene_index, "questions": [entry(video.scene_index, q) for q in video.questions]}
+        {
+            "scene_index": video.scene_index,
+            **name(video),
+            "questions": [entry(video.scene_index, q) for q in video.questions],
+        }
         for video in videos
     ]
 

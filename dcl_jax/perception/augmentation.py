@@ -33,5 +33,5 @@ def mirrored(observation: Any, width: int) -> Observation:
         boxes=(observation.boxes[..., swap] * [-1, 1, -1, 1] + [width, 0, width, 0]).astype(np.float32),
         doubtful=observation.doubtful[..., swap],
         crops=observation.crops[..., ::-1, :],
-        thumbnails=observation.thumbnails[..., ::-1, :],
+        pictures=observation.pictures[..., ::-1, :],
     )

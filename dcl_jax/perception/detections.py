@@ -1,5 +1,6 @@
 """The boxes found in a video's frames, each with its pixels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import jax
@@ -18,7 +19,6 @@ DUPLICATE_IOU = 0.65
 CROP_SIZE = 32
 CROP_MARGIN = 1.1
 MIN_CROP_SIDE = 16  # So that a sliver at the border is not blown up.
-THUMBNAIL_SHRINK = 4
 
 
 class Detections(NamedTuple):
@@ -29,7 +29,6 @@ class Detections(NamedTuple):
     scores: Float[np.ndarray, " D"]
     crops: UInt8[np.ndarray, "D H W 3"]
     length: Int[np.ndarray, ""]  # The video's, in frames.
-    thumbnails: UInt8[np.ndarray, "K h w 3"]  # Evenly sampled frames, for the context and union features.
 
 
 class Proposer:
@@ -50,9 +49,17 @@ def shrink(image: UInt8[np.ndarray, "H W 3"], factor: int) -> UInt8[np.ndarray, 
     return np.asarray(Image.fromarray(image).reduce(factor))
 
 
-def collect_detections(
-    frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np.ndarray, "T D 5"], thumbnails: int
-) -> Detections:
+def joined_detections(stretches: Sequence[Detections]) -> Detections:
+    """Those of a whole video, from those of its stretches in turn."""
+    frames, boxes, scores, crops, lengths = zip(*stretches, strict=True)
+    starts = np.cumsum([0, *lengths])
+    numbers = np.concatenate([own + start for own, start in zip(frames, starts, strict=False)])
+    return Detections(
+        numbers, np.concatenate(boxes), np.concatenate(scores), np.concatenate(crops), np.array(starts[-1])
+    )
+
+
+def collect_detections(frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np.ndarray, "T D 5"]) -> Detections:
     """Keeps the proposals that are likely and distinct, and cuts out their pixels."""
     height, width = frames.shape[1:3]
     boxes, scores = proposals[..., :4].clip(0, [width, height, width, height]), proposals[..., 4]
@@ -60,15 +67,12 @@ def collect_detections(
     kept = (scores >= MIN_SCORE) & (box_sizes(boxes).min(-1) > 1) & ~outscored.any(-1)
     numbers = kept.nonzero()[0]
     crops = [_crop(frames[frame], box) for frame, box in zip(numbers, boxes[kept], strict=True)]
-    sampled = frames[((np.arange(thumbnails) + 0.5) * len(frames) / max(thumbnails, 1)).astype(int)]
-    small = [shrink(frame, THUMBNAIL_SHRINK) for frame in sampled]
     return Detections(
         frames=numbers,
         boxes=boxes[kept].astype(np.float32),
         scores=scores[kept].astype(np.float32),
         crops=np.array(crops, np.uint8).reshape(-1, CROP_SIZE, CROP_SIZE, 3),
         length=np.array(len(frames)),
-        thumbnails=np.array(small, np.uint8).reshape(-1, height // THUMBNAIL_SHRINK, width // THUMBNAIL_SHRINK, 3),
     )
 
 

@@ -8,7 +8,7 @@ from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
 from dcl_jax.perception.observation import Observation
 
 TAU = 5  # A window reaches this many frames each way.
-REGION_BINS = 3
+REGION_BINS = 7
 
 
 def _windows(values: Float[Array, "N T F"]) -> Float[Array, "N T window F"]:
@@ -39,21 +39,33 @@ def location_features(
     return jnp.concatenate([overlap[..., None], 10 * (one - other), one * other], -1).reshape(*frames.shape, -1)
 
 
-def union_features(
-    maps: Float[Array, "maps h w F"],
-    observation: Observation,
-    size: Float[np.ndarray, " 2"],
-    pairs: Int[np.ndarray, "P 2"],
-    frames: Int[Array, "P K"],
-) -> Float[Array, "P K F"]:
-    """f^u: bilinear samples over a pair's union box, from the map of the nearest sampled frame."""
-    one, other = observation.boxes[pairs.T[..., None], frames] / np.tile(size, 2)
-    low, high = jnp.minimum(one, other)[..., :2, None], jnp.maximum(one, other)[..., 2:, None]
+def pool_regions(
+    maps: Float[Array, "K h w F"], which: Int[Array, "*R"], boxes: Float[Array, "*R 4"]
+) -> Float[Array, "*R f"]:
+    """A bilinear sample in the middle of each bin of a box, on the map `which`. Boxes are in fractions of the image."""
+    low, high = boxes[..., :2, None], boxes[..., 2:, None]
     points = low + (high - low) * (np.arange(REGION_BINS) + 0.5) / REGION_BINS
 
-    def weights(fractions: Float[Array, "P K bins"], cells: int) -> Float[Array, "P K bins cells"]:
-        return jnp.maximum(1 - abs(jnp.clip(fractions * cells - 0.5, 0, cells - 1)[..., None] - np.arange(cells)), 0)
+    def neighbours(fractions: Float[Array, "*R bins"], cells: int) -> list[tuple[Array, Array]]:
+        place = jnp.clip(fractions * cells - 0.5, 0, cells - 1)
+        return [(place.astype(int), 1 - place % 1), (jnp.ceil(place).astype(int), place % 1)]
 
-    nearest = maps[jnp.minimum(frames * len(maps) // observation.length, len(maps) - 1)]
-    rows, columns = weights(points[:, :, 1], maps.shape[1]), weights(points[:, :, 0], maps.shape[2])
-    return jnp.einsum("pkyh,pkhwf,pkxw->pkyxf", rows, nearest, columns).reshape(*frames.shape, -1)
+    samples = sum(
+        maps[which[..., None, None], row[..., None], column[..., None, :]]
+        * (down[..., None] * across[..., None, :])[..., None]
+        for row, down in neighbours(points[..., 1, :], maps.shape[1])
+        for column, across in neighbours(points[..., 0, :], maps.shape[2])
+    )
+    return jnp.reshape(samples, (*which.shape, -1))
+
+
+def nearest_picture(observation: Observation, frames: Int[Array, "*R"]) -> Int[Array, "*R"]:
+    count = len(observation.pictures)
+    return jnp.minimum(frames * count // observation.length, count - 1)
+
+
+def union_boxes(
+    observation: Observation, pairs: Int[np.ndarray, "P 2"], frames: Int[Array, "P K"]
+) -> Float[Array, "P K 4"]:
+    one, other = observation.boxes[pairs.T[..., None], frames]
+    return jnp.concatenate([jnp.minimum(one, other)[..., :2], jnp.maximum(one, other)[..., 2:]], -1)

@@ -13,6 +13,8 @@ from dcl_jax.perception.tracking import NO_DETECTION
 from dcl_jax.scene import NO_OBJECT
 from dcl_visa.padding import pad_to
 
+NO_FRAMES = np.zeros((0, 1, 1, 3), np.uint8)
+
 
 class Observation(struct.PyTreeNode):
     boxes: Float[Array, "N T 4"]  # With hidden parts restored and gaps bridged.
@@ -21,7 +23,13 @@ class Observation(struct.PyTreeNode):
     length: Int[Array, ""]
     crops: UInt8[Array, "R H W 3"]
     owners: Int[Array, " R"]  # Each crop's object, or NO_OBJECT.
-    thumbnails: UInt8[Array, "K h w 3"]
+    crop_frames: Int[Array, " R"]
+    pictures: UInt8[Array, "K h w 3"]  # Evenly sampled frames, for a model that reads whole ones.
+
+
+def sampled_frames(count: int, length: Any) -> Any:
+    """The frames that the pictures show."""
+    return (2 * np.arange(count) + 1) * length // max(2 * count, 1)
 
 
 def bridged_boxes(detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Float[np.ndarray, "N T 4"]:
@@ -45,15 +53,17 @@ def observe(
     visible = begun & unfinished
     covered = covered_edges(boxes, visible, size)
     weights = clarity(detections, size)[tracks] * detected
-    picks = [members[_quantiles(own, crops_per_object)] for members, own in zip(tracks, weights, strict=True)]
+    rows = [members[_quantiles(own, crops_per_object)] for members, own in zip(tracks, weights, strict=True)]
+    picks = np.array(rows, int).ravel()
     fields: dict[str, Any] = {
         "boxes": whole_boxes(boxes, covered, detected),
         "visible": visible,
         "doubtful": covered | ~detected[..., None],
         "length": np.int32(detections.length),
-        "crops": detections.crops[np.array(picks, int).ravel()],
+        "crops": detections.crops[picks],
         "owners": np.arange(len(tracks), dtype=np.int32).repeat(crops_per_object),
-        "thumbnails": detections.thumbnails,
+        "crop_frames": detections.frames[picks].astype(np.int32),
+        "pictures": NO_FRAMES,
     }
     return Observation(**fields)
 
@@ -70,4 +80,5 @@ def pad_observation(observation: Observation, objects: int, frames: int, crops: 
         doubtful=pad_to(observation.doubtful, objects, frames),
         crops=pad_to(observation.crops, crops),
         owners=pad_to(observation.owners, crops, value=NO_OBJECT),
+        crop_frames=pad_to(observation.crop_frames, crops),
     )

@@ -108,7 +108,8 @@ class ConceptTask:
         turns = np.arange(len(owners)) - np.searchsorted(owners, owners)
         picks = order[np.argsort(turns + rng.random(len(owners)))[: self.supervision.crops_per_example]]
         boxes = observation.boxes + _box_errors(observation, rng)
-        observation = observation.replace(boxes=boxes, crops=observation.crops[picks], owners=owners[picks])
+        dealt = {name: getattr(observation, name)[picks] for name in ("crops", "owners", "crop_frames")}
+        observation = observation.replace(boxes=boxes, **dealt)
         if rng.random() < 0.5:
             return mirrored(observation, self.learner.camera.width)
         return observation.replace(boxes=boxes.astype(np.float32))

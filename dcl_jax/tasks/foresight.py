@@ -22,7 +22,8 @@ _PREFIX = "imagined_"
 
 
 def imagined_record(imagined: Imagined) -> dict[str, Any]:
-    return {_PREFIX + name: value for name, value in (vars(imagined.observations) | {"ages": imagined.ages}).items()}
+    fields = imagined._asdict()
+    return {_PREFIX + name: value for name, value in (vars(fields.pop("observations")) | fields).items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,10 +42,13 @@ class ForesightTask(ConceptTask):
         stored = {name.removeprefix(_PREFIX): value for name, value in record.items() if name.startswith(_PREFIX)}
         for name in ("boxes", "visible", "doubtful", "ages"):
             stored[name] = pad_to(stored[name], *stored[name].shape[:2], self.imagined_frames)
-        observations = pick(Observation, stored)
+        observations, patches = pick(Observation, stored), stored["patches"]
         if rng.random() < 0.5:
-            observations = mirrored(observations, self.learner.camera.width)
-        return {**super().example(record, rng), "imagined": Imagined(observations, stored["ages"])}
+            observations, patches = mirrored(observations, self.learner.camera.width), patches[..., ::-1, :]
+        return {
+            **super().example(record, rng),
+            "imagined": Imagined(observations, stored["ages"], patches, stored["floor"]),
+        }
 
     def choose(self, record: Mapping[str, Any], rng: np.random.Generator) -> Int[np.ndarray, " Q"]:
         """Questions about the unseen are few, so they get up to half the places."""
@@ -54,7 +58,8 @@ class ForesightTask(ConceptTask):
 
     def init(self, key: Array, batch: Batch) -> Params:
         first = jax.tree.map(lambda array: array[0, 0], batch["imagined"])
-        return self.learner.init(key, *first, method="foresee")["params"]
+        observation = first.painted(self.learner.camera, self.learner.config.picture_shrink)
+        return self.learner.init(key, observation, first.ages, method="foresee")["params"]
 
     def complete(self, params: Params, scene: Scene, example: Example) -> Scene:
         end = example["observation"].length - 1

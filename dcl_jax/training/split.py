@@ -2,33 +2,35 @@
 
 import dataclasses
 import functools
-import json
-from collections.abc import Callable, Mapping
-from typing import Any
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
+from jaxtyping import Float, UInt8
 
 from dcl_jax.dynamics import learned
 from dcl_jax.dynamics.footage import Coordinates, Footage, footage_of, states_at
 from dcl_jax.dynamics.routes import Dynamics
-from dcl_jax.formats.questions import VideoQuestions, parse_video_questions
-from dcl_jax.formats.scenes import parse_scene
+from dcl_jax.formats.parsed_programs import Programs
+from dcl_jax.formats.questions import VideoQuestions
+from dcl_jax.formats.scenes import read_scene
+from dcl_jax.inspection import VideoFiles
 from dcl_jax.oracle import track_labels
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.detections import Detections
-from dcl_jax.perception.observation import Observation
-from dcl_jax.scene import Scene
+from dcl_jax.perception.observation import NO_FRAMES, Observation
 from dcl_jax.tasks.concepts import lessons, pick
 from dcl_jax.tasks.detector import cut_windows
 from dcl_jax.tasks.foresight import imagined_record
-from dcl_jax.vocabulary import Vocabulary
-from dcl_visa.cache import CachedSource, materialize
+from dcl_visa.cache import CachedSource, Computed, materialize
 from dcl_visa.errors import InputError
 from dcl_visa.task import Source
-from dcl_visa.video import Video
 
-CACHE_VERSION = 1  # Raise it when the code comes to derive other arrays from the same inputs.
+CACHE_VERSION = 2  # Raise it when the code comes to derive other arrays from the same inputs.
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,55 +48,87 @@ class Merged:
 
 @dataclasses.dataclass(frozen=True)
 class Split:
+    """The first three sequences have an entry for every video. What is derived has one for each usable video."""
+
     name: str
     records: Source
+    files: Sequence[VideoFiles]
+    asked: Sequence[VideoQuestions]
+    usable: Sequence[int]
+    programs: Programs  # Given ones, in place of the parser's.
     identity: str  # Of the prepared data set.
-    cache: str
-    use_proposals: bool  # In place of the detector.
+    data: Mapping[str, Any]  # The config's section.
 
     @functools.cached_property
     def questions(self) -> list[VideoQuestions]:
-        entries = (json.loads(self.records[index]["questions"]) for index in range(len(self.records)))
-        return [parse_video_questions(entry, f"The {self.name} split") for entry in entries]
+        return [self.asked[index] for index in self.usable]
 
-    def annotation(self, index: int, vocabulary: Vocabulary) -> Scene | None:
-        text = self.records[index]["annotation"]
-        return parse_scene(json.loads(text), vocabulary, f"The annotation of {self._name(index)}") if text else None
+    def files_of(self, index: int) -> VideoFiles:
+        return self.files[self.usable[index]]
+
+    def frames(self, index: int, perceiver: Perceiver) -> UInt8[np.ndarray, "T H W 3"]:
+        """Decoded anew, and only for a model that reads whole frames."""
+        if not perceiver.config.concepts.frame_features:
+            return NO_FRAMES
+        return perceiver.read(self._path(index), self.data["folder_fps"]).frames
 
     def windows(self, perceiver: Perceiver, seed: int) -> Source:
         """The detector's training images."""
 
         def compute(index: int) -> Mapping[str, Any]:
-            video = self._video(index, perceiver)
-            return cut_windows(video.frames, self._given(index, video, perceiver), np.random.default_rng([seed, index]))
+            video = perceiver.read(self._path(index), self.data["folder_fps"])
+            proposals = perceiver.in_pixels(self._proposals(index), video, self._name(index))
+            return cut_windows(video.frames, proposals, np.random.default_rng([seed, index]))
 
         return self._derive("windows", compute, perceiver.config.fps, perceiver.config.camera, seed)
 
     def detections(self, perceiver: Perceiver) -> Source:
-        def compute(index: int) -> Mapping[str, Any]:
-            video = self._video(index, perceiver)
-            given = self._given(index, video, perceiver) if self.use_proposals else None
-            return perceiver.detect(video.frames, given)._asdict()
+        stored = self._watched(perceiver)
+        return Computed(lambda index: Detections(*map(stored[index].get, Detections._fields)), len(stored))
 
-        return self._derive("detections", compute, self._detection_key(perceiver))
+    def appearances(self, perceiver: Perceiver) -> Float[np.ndarray, "B F"]:
+        stored = self._watched(perceiver)
+        return np.stack([stored[index]["appearance"] for index in range(len(stored))])
+
+    def pictures(self, perceiver: Perceiver) -> Source:
+        """A ResNet's would fill 15 MB a video, so they are not cached."""
+        config = perceiver.config
+
+        def compute(index: int) -> Mapping[str, Any]:
+            return {"pictures": perceiver.pictures(self.frames(index, perceiver))}
+
+        if config.concepts.has_resnet or not config.concepts.frame_features:
+            return Computed(compute, len(self.usable))
+        return self._derive("pictures", compute, config.fps, config.camera, config.concepts.sampled_frames)
+
+    def tracks(self, index: int, perceiver: Perceiver, tracks: Any) -> Any:
+        """With `skip_bad`, a video with too many objects is left with none."""
+        try:
+            perceiver.check_count(tracks, self._name(index))
+        except InputError as error:
+            if not self.data["skip_bad"]:
+                raise InputError(f"{error} Or set config.data.skip_bad, in a new workdir.") from None
+            _log.warning("Skipped: %s", error)
+            return tracks[:0]
+        return tracks
 
     def observations(self, perceiver: Perceiver, *, refined: bool, oracle: bool) -> CachedSource:
         """Tracks by eq. 1, or if `refined` by eq. 2, with the oracle's labels where it is asked for."""
         stored = self.detections(perceiver)
 
         def compute(index: int) -> Mapping[str, Any]:
-            detections = Detections(**stored[index])
-            tracks = perceiver.track(detections, refined)
-            observation = perceiver.observe(detections, tracks, self._name(index))
+            detections = stored[index]
+            attributes = perceiver.attributes(detections, self.frames(index, perceiver)) if refined else None
+            tracks = self.tracks(index, perceiver, perceiver.track(detections, attributes))
+            observation = perceiver.observe(detections, tracks)
             record = vars(observation) | {"tracks": tracks}
             if not oracle:
                 return record
-            if (annotation := self.annotation(index, perceiver.vocabulary)) is None:
-                raise InputError(f"DCL-Oracle needs an annotation for {self._name(index)}. Add it, or drop the oracle.")
+            annotation = read_scene(cast(Path, self.files_of(index).annotation), perceiver.vocabulary)
             return record | track_labels(observation, annotation, perceiver.config.camera)
 
         key = self._detection_key(perceiver), perceiver.config, oracle, refined and perceiver.params["concepts"]
-        return self._derive(f"stage {1 + refined} tracks", compute, key)
+        return self._derive(f"stage {1 + refined} tracks", compute, key, self.data["skip_bad"])
 
     def footage(self, perceiver: Perceiver, observations: CachedSource, coordinates: Coordinates) -> CachedSource:
         """What PropNet learns from: the same tracks, with their patches."""
@@ -102,7 +136,7 @@ class Split:
 
         def compute(index: int) -> Mapping[str, Any]:
             record = observations[index]
-            footage = footage_of(Detections(**stored[index]), record["tracks"], pick(Observation, record))
+            footage = footage_of(stored[index], record["tracks"], pick(Observation, record))
             return footage._asdict() | {"states": states_at(footage, coordinates, np.arange(int(record["length"])))}
 
         return self._derive("patches", compute, observations.folder.name, coordinates)
@@ -116,6 +150,8 @@ class Split:
             own = Footage(*(record[name] for name in Footage._fields))
             count, length = own.visible.shape
             if count > objects or length > learned.MAX_FRAMES:
+                message = "%s has %d tracks in %d frames, too many for stage 4. It teaches only by what was observed."
+                _log.warning(message, self._name(index), count, length)
                 own = Footage(*(part[:0, :1] for part in own))
             last = dynamics.config.last_frame(own.visible.shape[1] - 1)
             return imagined_record(imagination(params, own, objects, last, None))
@@ -131,24 +167,28 @@ class Split:
 
         return self._derive("lessons", compute, parser.config, parser.vocabulary, parser.words, parser.params)
 
+    def _watched(self, perceiver: Perceiver) -> Source:
+        def compute(index: int) -> Mapping[str, Any]:
+            given = self._proposals(index) if self.data["use_proposals"] else None
+            watched = perceiver.watch(self._path(index), given, self.data["folder_fps"])
+            return watched.detections._asdict() | {"appearance": watched.appearance}
+
+        return self._derive("detections", compute, self._detection_key(perceiver))
+
     def _derive(self, what: str, compute: Callable[[int], Mapping[str, Any]], *key: Any) -> CachedSource:
-        folder = f"{self.cache}/{what.replace(' ', '_')}"
-        key = CACHE_VERSION, self.identity, self.name, *key
-        return materialize(range(len(self.records)), compute, folder, key, f"{self.name} {what}")
+        folder = f"{self.data['cache']}/{what.replace(' ', '_')}"
+        key = CACHE_VERSION, self.identity, self.name, list(self.usable), *key
+        return materialize(range(len(self.usable)), compute, folder, key, f"{self.name} {what}")
 
     def _detection_key(self, perceiver: Perceiver) -> tuple[Any, ...]:
         config = perceiver.config
-        thumbnails = config.concepts.frame_features and config.concepts.sampled_frames
-        return config.fps, config.camera, thumbnails, self.use_proposals or perceiver.params["detector"]
+        return config.fps, config.camera, self.data["use_proposals"] or perceiver.params["detector"]
 
     def _name(self, index: int) -> str:
         return self.questions[index].video_filename
 
-    def _video(self, index: int, perceiver: Perceiver) -> Video:
-        try:
-            return perceiver.read(self.records[index]["video"])
-        except InputError as error:
-            raise InputError(f"{self._name(index)}: {error}") from None
+    def _path(self, index: int) -> Path:
+        return cast(Path, self.files_of(index).video)
 
-    def _given(self, index: int, video: Video, perceiver: Perceiver) -> np.ndarray:
-        return perceiver.in_pixels(self.records[index]["proposals"], video, self._name(index))
+    def _proposals(self, index: int) -> Float[np.ndarray, "T D 5"]:
+        return self.records[self.usable[index]]["proposals"]

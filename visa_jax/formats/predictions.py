@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from dcl_visa import files
+from dcl_visa.catalog import plain_name
 from dcl_visa.fields import list_field, malformed, name_field, require_distinct
-from visa_jax.formats.annotations import Query, Window, window
+from visa_jax.formats.annotation_json import window
+from visa_jax.query import Query, Window
 
 Predictions = Mapping[str, Sequence[Window]]  # By the qid as text, best first.
 Moments = list[list[float]]  # Start, end and score, best first.
@@ -17,7 +19,11 @@ def read_predictions(path: files.PathLike, queries: Sequence[Query]) -> Predicti
     predictions = {}
     for where, record in records:
         qid = name_field(record, "qid", where)
-        if qid in videos and "vid" in record and (video := name_field(record, "vid", where)) != videos[qid]:
+        if (
+            qid in videos
+            and "vid" in record
+            and plain_name(video := name_field(record, "vid", where)) != plain_name(videos[qid])
+        ):
             raise malformed(where, f"qid {qid} is about the video {videos[qid]}, not {video}")
         rows = list_field(record, "pred_relevant_windows", where)
         predictions[qid] = [window(row[:2] if isinstance(row, list) and len(row) == 3 else row, where) for row in rows]

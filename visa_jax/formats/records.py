@@ -2,39 +2,35 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
+from dcl_visa.cache import Computed
 from dcl_visa.task import Source
-from visa_jax.formats.annotations import Query
-from visa_jax.formats.videos import Clip, Detection
+from visa_jax.formats.clips import Clip, ClipFiles, Clips
+from visa_jax.formats.labels import Detection
+from visa_jax.query import Query
 
 
-def record_of(clip: Clip) -> dict[str, Any]:
-    """A clip with captions gets one zero in place of features."""
-    texts = [list(map(dataclasses.astuple, clip.queries)), clip.captions, clip.detections]
-    features = np.zeros((1, 1), np.float32) if clip.features is None else clip.features
-    return {"texts": json.dumps(texts), "features": features}
+def record_of(own: ClipFiles, folder_fps: float) -> dict[str, Any]:
+    """A clip without features gets one zero in their place."""
+    clip, features = own.read(folder_fps)
+    texts = [list(map(dataclasses.astuple, clip.queries)), clip.shape, clip.captions, clip.detections, clip.problems]
+    return {"texts": json.dumps(texts), "features": np.zeros((1, 1), np.float32) if features is None else features}
 
 
-@dataclasses.dataclass(frozen=True)
-class StoredClips:
-    records: Source
+def stored_clips(records: Source, found: Sequence[ClipFiles]) -> Clips:
+    """Videos are not copied into the records, so `found` says where they lie now."""
 
-    def __len__(self) -> int:
-        return len(self.records)
+    def clip(index: int) -> Clip:
+        queries, shape, captions, rows, problems = _frozen(json.loads(records[index]["texts"]))
+        detections = rows and tuple(Detection(*row) for row in rows)
+        return Clip(tuple(Query(*row) for row in queries), shape, captions, detections, found[index].videos, problems)
 
-    def __getitem__(self, index: int) -> Clip:
-        record = self.records[index]
-        rows, captions, detections = json.loads(record["texts"])
-        queries = tuple(
-            Query(qid, video, text, duration, tuple(map(tuple, windows)), tuple(kinds))
-            for qid, video, text, duration, windows, kinds in rows
-        )
-        features = None if captions else record["features"]
-        return Clip(queries, features, tuple(captions), tuple(Detection(*row) for row in detections))
+    return Clips(Computed(clip, len(records)), lambda index: records[index]["features"])
 
-    def features(self, index: int) -> Float[np.ndarray, "t F"]:
-        return self.records[index]["features"]
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

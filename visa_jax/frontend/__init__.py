@@ -1,1 +1,1 @@
-"""From text to what the graphs are made of: roles and vectors."""
+"""From text and pixels to what the graphs are made of: roles, vectors, features and labels."""

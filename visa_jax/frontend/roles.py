@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dcl_visa.errors import InputError
+from dcl_visa.extras import require
 from dcl_visa.files import PathLike
 from visa_jax.formats.roles import parse_roles, read_roles, roles_record
 from visa_jax.frontend.dependencies import sentence_of
-from visa_jax.frontend.extras import require
 from visa_jax.frontend.store import remembered
 from visa_jax.sentence import Sentence
 
@@ -34,7 +34,7 @@ class ParsedRoles:
     @functools.cached_property
     def pipeline(self) -> Any:
         try:
-            return require("spacy").load(self.model, exclude=["ner"])
+            return require("spacy", "language").load(self.model, exclude=["ner"])
         except OSError:
             raise InputError(
                 f"The spaCy model {self.model} is not installed. Run make language, or python -m spacy download."

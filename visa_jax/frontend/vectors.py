@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import logging
 import os
 import string
@@ -15,9 +16,10 @@ from jaxtyping import Float
 from dcl_visa import files
 from dcl_visa.cache import cpu_count
 from dcl_visa.errors import InputError
+from dcl_visa.extras import require
 from dcl_visa.fields import malformed
+from dcl_visa.hub import model_file
 from dcl_visa.padding import pad_to
-from visa_jax.frontend.extras import require
 from visa_jax.frontend.store import remembered
 
 MAX_TOKENS = 254
@@ -101,33 +103,28 @@ class HubVectors:
     def _loaded(self) -> tuple[Any, Any, str]:
         """The tokenizer, the network, and a fingerprint of both."""
         words, network = (self._read(name) for name in ("tokenizer.json", "onnx/model.onnx"))
-        tokenizers, runtime = require("tokenizers"), require("onnxruntime")
+        tokenizers, runtime = require("tokenizers", "language"), require("onnxruntime", "language")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = cpu_count()  # Left alone, it counts cores that this process may not use.
         try:
-            tokenizer = tokenizers.Tokenizer.from_str(words.decode())
+            settings = json.loads(words) | {"truncation": None, "padding": None}
+            tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings))
             session = runtime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Both libraries raise types of their own.
             raise InputError(f"{self.model} is no sentence encoder ({error}). Download it again.") from None
-        tokenizer.truncation = tokenizer.padding = None
-        return tokenizer.compile(), session, files.fingerprint(words, network)
+        # Version 1 of tokenizers needs this step, and transformers needs an earlier version.
+        return (
+            tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer,
+            session,
+            files.fingerprint(words, network),
+        )
 
     def _read(self, name: str) -> bytes:
-        path = os.path.join(self.model, name)
         if os.path.isfile(self.model):
             raise InputError(
                 f"{self.model} is a file, and these vectors come from an encoder. Give its name or folder."
             )
-        if not os.path.isdir(self.model):
-            download = require("huggingface_hub").hf_hub_download
-            try:
-                path = download(self.model, name)
-            except Exception as error:  # The client raises its own types, and those of its HTTP library.
-                raise InputError(
-                    f"{name} of {self.model} cannot be downloaded ({type(error).__name__}). "
-                    "Check the name and the network, or give a folder that holds the model."
-                ) from None
-        with files.reading(path) as file:
+        with files.reading(model_file(self.model, name)) as file:
             return file.read()
 
 

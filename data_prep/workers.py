@@ -1,0 +1,24 @@
+"""Runs jobs on all the cores."""
+
+import concurrent.futures
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import loky
+from tqdm.auto import tqdm
+
+from dcl_visa.runtime import configure_runtime
+
+MAX_WORKERS = 32
+
+
+def in_processes(function: Callable[..., None], jobs: Sequence[Sequence[Any]], description: str) -> None:
+    """The workers stay off the accelerator, which belongs to the training process."""
+    workers = min(loky.cpu_count(), MAX_WORKERS, len(jobs))
+    pool = loky.ProcessPoolExecutor(workers, initializer=configure_runtime, env={"JAX_PLATFORMS": "cpu"})
+    try:
+        running = [pool.submit(function, *job) for job in jobs]
+        for job in tqdm(concurrent.futures.as_completed(running), description, len(running), mininterval=1):
+            job.result()
+    finally:
+        pool.shutdown(kill_workers=True)

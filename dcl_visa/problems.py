@@ -1,0 +1,84 @@
+"""Gathers the faults of a data set, so that one report names them all."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Iterable, Iterator
+
+from dcl_visa.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+
+class Report(InputError):
+    """Several problems, each on a line of its own."""
+
+    def __init__(self, problems: list[str], remedy: str = "") -> None:
+        super().__init__(problems, remedy)
+        self.problems, self.remedy = problems, remedy
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return f"{self.problems[0]} {self.remedy}".strip()
+        heading = f"There are {len(self.problems)} problems. {self.remedy}".strip()
+        return "\n".join([heading, *(f"- {problem}" for problem in self.problems)])
+
+
+class Problems:
+    def __init__(self) -> None:
+        self.found: list[str] = []
+
+    def add(self, messages: Iterable[str]) -> None:
+        self.found += [" ".join(message.splitlines()) for message in messages]
+
+    @contextlib.contextmanager
+    def noting(self) -> Iterator[None]:
+        """Bad input ends the block, and is noted."""
+        try:
+            yield
+        except InputError as error:
+            self.add(error.problems if isinstance(error, Report) else [str(error)])
+
+    def refuse(self, remedy: str = "") -> None:
+        if self.found:
+            raise Report(list(dict.fromkeys(self.found)), remedy)
+
+
+@dataclasses.dataclass
+class Findings:
+    """What reading a whole data set has shown."""
+
+    counts: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)  # For each split.
+    fatal: Problems = dataclasses.field(default_factory=Problems)
+    skippable: Problems = dataclasses.field(default_factory=Problems)  # Each spoils one video.
+    notes: list[str] = dataclasses.field(default_factory=list)  # These stop nothing.
+
+    def settle(self, skip: bool, option: str = "--config.data.skip_bad") -> None:
+        """Raises one report of all the problems, unless `skip` lets the work go on without the spoilt videos."""
+        if self.fatal.found:
+            raise Report(list(dict.fromkeys(self.fatal.found + self.skippable.found)))
+        if not skip:
+            self.skippable.refuse(f"To go on without the videos named, give {option}.")
+        for message in dict.fromkeys([*(f"Skipped: {problem}" for problem in self.skippable.found), *self.notes]):
+            _log.warning("%s", message)
+
+
+@contextlib.contextmanager
+def gathering(problems: Problems | None = None) -> Iterator[Problems]:
+    """Yields the caller's list, or else a new one that is reported at the end of the block."""
+    own = problems or Problems()
+    with own.noting():
+        yield own
+    if problems is None:
+        own.refuse()
+
+
+@contextlib.contextmanager
+def skipping(skip: bool) -> Iterator[None]:
+    """With `skip`, bad input ends only the block. It is for what only the work shows, such as too many objects."""
+    try:
+        yield
+    except InputError as error:
+        if not skip:
+            raise
+        _log.warning("Skipped: %s", error)

@@ -1,0 +1,51 @@
+"""Grounds a file of queries, and scores the moments where labels exist."""
+
+from typing import Any
+
+from dcl_visa import files
+from dcl_visa.files import PathLike
+from dcl_visa.problems import Findings
+from dcl_visa.video import FOLDER_FPS
+from visa_jax.formats.annotations import read_annotations
+from visa_jax.formats.clips import Sources, read_clips
+from visa_jax.formats.predictions import write_predictions
+from visa_jax.inspection import usable_clips
+from visa_jax.metrics import Rules
+from visa_jax.predictor import Model
+
+
+def evaluate(
+    model: Model,
+    annotations: PathLike,
+    *,
+    features: PathLike | None = None,
+    videos: PathLike | None = None,
+    detections: PathLike | None = None,
+    captions: PathLike | None = None,
+    durations: PathLike | None = None,
+    predictions: PathLike | None = None,
+    fps: float = FOLDER_FPS,
+    skip_bad: bool = False,
+    strict: bool = False,
+    clip: bool = False,
+) -> dict[str, Any]:
+    """Grounds every query, writes the moments to `predictions`, and scores them where labels exist.
+
+    `fps` is that of the videos that are folders of frames. With `skip_bad`, a bad video's queries count as misses.
+    """
+    findings, trained_on = Findings(), model.trained_on
+    trained_on.check_sources(bool(features), bool(videos), bool(detections), bool(captions))
+    if predictions is not None:
+        inputs = annotations, features, detections, captions, durations, model.frontend.role_file
+        files.check_target(predictions, filter(None, (*inputs, model.frontend.config.vector_source)))
+    queries = read_annotations(annotations, durations, findings.fatal)
+    with findings.fatal.noting():
+        clips = read_clips(Sources(features, videos, detections, captions, findings.fatal).find(queries), fps)
+        usable = usable_clips(clips, "", trained_on.feature_width, model.frontend.parses_english, findings)
+    findings.notes.clear()  # The scores count the dirty labels.
+    findings.settle(skip_bad, "--skip-bad")
+    found = model.predict(model.frontend.watcher(clips.subset(usable), fps, trained_on.detections))
+    if predictions is not None:
+        write_predictions(predictions, queries, [found.get(query.qid, []) for query in queries])
+    timed = [query for index in range(len(clips)) for query in clips[index].queries]
+    return model.scores(timed, found, Rules(strict, clip))

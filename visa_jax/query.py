@@ -1,0 +1,34 @@
+"""A sentence about a video, with its labels."""
+
+import dataclasses
+import re
+
+from dcl_visa.catalog import plain_name
+
+COMPOSITION_TYPES = ("v-n", "a-n", "n-n", "v-adv", "p-n")
+UNKNOWN = 0.0  # The duration of a video whose annotations give none.
+
+Window = tuple[float, float]  # Start and end, in seconds.
+Composition = tuple[str, str, str]  # A type and two lemmas.
+Word = tuple[str, str]  # A part of speech and a lemma.
+
+
+@dataclasses.dataclass(frozen=True)
+class Query:
+    qid: str | int  # As the file gives it, or else "VIDEO#INDEX".
+    video: str
+    text: str
+    duration: float
+    windows: tuple[Window, ...] = ()  # As labelled, however dirty. A query without labels has none.
+    novels: tuple[Composition, ...] = ()  # What its file says that training lacks.
+    news: tuple[Word, ...] = ()
+
+    @property
+    def compositions(self) -> tuple[str, ...]:
+        """The types of its novel compositions."""
+        return tuple(kind for kind in COMPOSITION_TYPES if any(own[0] == kind for own in self.novels))
+
+    @property
+    def source(self) -> str:
+        """QVHighlights cuts several clips, SOURCE_START_END, from one video. A split must keep them together."""
+        return re.sub(r"_\d+\.\d+_\d+\.\d+$", "", plain_name(self.video))
