@@ -10,6 +10,11 @@ import dcl_jax
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 
+def pytest_configure(config):
+    """Many tests and their child processes compile the same steps, so they share the results."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "jax"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real videos and annotations, which are not part of the repository."""

@@ -13,7 +13,11 @@ def path(start, stop, frames, side=40):
     return {frame: np.r_[center - side / 2, center + side / 2] for frame, center in zip(frames, centers, strict=True)}
 
 
-def detections_of(paths, length, thumbnails=0):
+def pictures(count, shape=(80, 120)):
+    return np.random.default_rng(0).integers(0, 255, (count, *shape, 3), np.uint8)
+
+
+def detections_of(paths, length):
     """Gives the detections, in an order that says nothing of identity, and the path that each came from."""
     rng = np.random.default_rng(0)
     rows = [(frame, rng.random(), owner, box) for owner, boxes in enumerate(paths) for frame, box in boxes.items()]
@@ -26,6 +30,5 @@ def detections_of(paths, length, thumbnails=0):
         scores=np.full(len(rows), 0.9, np.float32),
         crops=pictures[owners],
         length=np.array(length),
-        thumbnails=rng.integers(0, 255, (thumbnails, 80, 120, 3), np.uint8),
     )
     return detections, owners

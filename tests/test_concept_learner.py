@@ -3,7 +3,7 @@ import functools
 import jax
 import numpy as np
 import pytest
-from perception_samples import SIZE, detections_of, path
+from perception_samples import SIZE, detections_of, path, pictures
 
 from dcl_jax.camera import Camera
 from dcl_jax.facts import EventKind
@@ -30,11 +30,11 @@ IMPACT = [
 ]
 
 
-def observation_of(paths, thumbnails=0):
-    detections, _ = detections_of(paths, 60, thumbnails)
+def observation_of(paths, count=0):
+    detections, _ = detections_of(paths, 60)
     tracks = link(detections, None, TrackingConfig(), SIZE)
     order = np.argsort([detections.boxes[track[0], 0] for track in tracks]).astype(int)
-    return observe(detections, tracks[order], SIZE, 2)
+    return observe(detections, tracks[order], SIZE, 2).replace(pictures=pictures(count))
 
 
 def test_concept_scores_are_equation_9():
@@ -76,7 +76,7 @@ def test_the_sharpest_jolt_is_at_the_impact():
 @pytest.mark.parametrize("config", [DEFAULT, pytest.param(PAPER, marks=pytest.mark.slow)], ids=["default", "paper"])
 def test_padding_and_the_order_of_objects_change_nothing(config):
     learner = ConceptLearner(config, VOCABULARY, Camera())
-    plain = observation_of(IMPACT, thumbnails=2 * config.frame_features)
+    plain = observation_of(IMPACT, count=2 * config.frame_features)
     flipped = {name: getattr(plain, name)[::-1] for name in ("boxes", "visible", "doubtful")}
     padded = pad_observation(plain.replace(**flipped, owners=1 - plain.owners), objects=5, frames=128, crops=9)
     (scene, _), params = jax.jit(learner.init_with_output)(jax.random.key(0), plain)

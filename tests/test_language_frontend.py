@@ -10,13 +10,15 @@ import pytest
 from dcl_visa import files
 from dcl_visa.errors import InputError
 from visa_jax.corpus import Corpus, Frontend, FrontendConfig
-from visa_jax.formats.annotations import Query, read_annotations
+from visa_jax.formats.annotations import read_annotations
+from visa_jax.formats.clips import Clip, Sources, read_clips
+from visa_jax.formats.labels import Detection
 from visa_jax.formats.roles import roles_record
-from visa_jax.formats.videos import Clip, Detection, open_clips
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
 from visa_jax.frontend.store import remembered
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors
+from visa_jax.query import Query
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +133,9 @@ def test_hub_vectors_carry_meaning_and_do_not_depend_on_their_batch():
 @pytest.mark.slow
 def test_real_captions_are_most_like_their_query_inside_its_moment(real_data):
     folder = real_data / "qvhighlights"
-    clips = open_clips(read_annotations(folder / "train.jsonl")[:12], captions=folder / "captions.jsonl.gz")
+    clips = read_clips(
+        Sources(captions=folder / "captions.jsonl.gz").find(read_annotations(folder / "train.jsonl")[:12])
+    )
     corpus, inside = Corpus(clips, Frontend(FrontendConfig(segments=75, frames_per_segment=1), None)), 0
     for index, query in enumerate(corpus.queries):
         video = corpus.video(index)
@@ -145,7 +149,7 @@ def test_shuffling_keeps_the_words_and_hides_which_came_first_and_last():
     asked, frontend = [], Frontend(FrontendConfig(vectors="hashed", word_order="shuffled"), None)
     vars(frontend)["roles"] = lambda texts, parse=frontend.roles: asked.extend(texts) or parse(texts)
     query = Query(0, "a", "The woman slowly follows the teacher.", 2)
-    Corpus([Clip((query,), np.ones((1, 4)), (), ())], frontend)
+    Corpus([Clip((query,), (1, 4))], frontend)
     (text,) = asked
     assert text != query.text and text == text.capitalize() and text.index(".") == len(text) - 1
     assert sorted(text[:-1].lower().split()) == sorted(query.text[:-1].lower().split())

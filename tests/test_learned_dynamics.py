@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from perception_samples import detections_of
+from perception_samples import detections_of, pictures
 
 import dcl_jax
 from dcl_jax.camera import Camera
@@ -41,14 +41,14 @@ def ball():
     return np.where(x**2 + y**2 < 1, np.array([140, 40, 40]) * (1 - 0.3 * y), 115).astype(np.uint8)
 
 
-def staged(thumbnails=0):
+def staged():
     """Gives detections and their tracks, in the order of the names above."""
     paths = []
     for times, *axes in KNOTS.values():
         frames = np.arange(times[0], 128)
         states = np.stack([*(np.interp(frames, times, axis) for axis in axes), 1 + 0 * frames, 1 + 0 * frames], -1)
         paths.append(dict(zip(frames.tolist(), Coordinates(Camera(), True).boxes(states), strict=True)))
-    detections, owners = detections_of(paths, 128, thumbnails)
+    detections, owners = detections_of(paths, 128)
     tracks = np.full((6, 128), -1)
     tracks[owners, detections.frames] = np.arange(len(owners))
     return detections._replace(crops=np.tile(ball(), (len(owners), 1, 1, 1))), tracks
@@ -137,13 +137,15 @@ def test_a_scene_file_and_a_video_past_the_limits_are_refused(model, video):
 def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(model, paper):
     config = ConceptConfig(4, 8, 8, (), 2, "boxes", frame_features=True) if paper else model.perceiver.config.concepts
     dynamics = dataclasses.replace(model.dynamics, learner=model.perceiver.learner.clone(config=config))
-    detections, tracks = staged(2 * paper)
+    detections, tracks = staged()
     footage = perceived(model.perceiver, *staged(), "", None).footage
     imagined = jax.device_get(dynamics.imagination(dynamics.params["propnet"], footage, 6, 185, None))
     pair = "all_events objects red filter_color unique filter_collision objects unique filter_collision unique"
     choice = Choice(0, "", tuple(pair.split()), "correct")
     question = Question(0, "", "predictive", ("unseen_events", "belong_to"), None, (choice,))
-    record = vars(model.perceiver.observe(detections, tracks, "")) | imagined_record(imagined)
+    record = vars(model.perceiver.observe(detections, tracks).replace(pictures=pictures(2 * paper))) | imagined_record(
+        imagined
+    )
     record |= lessons(VideoQuestions(0, "", (question,)), model.perceiver.vocabulary)
     observed = ConceptTask(dynamics.learner, Supervision(answers_per_example=2, consistency=0.0), 6, 128)
     task, keys = ForesightTask.extending(observed, [record]), jax.random.split(jax.random.key(0), 1)
@@ -164,5 +166,7 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     def with_runs(**changes):
         return gradient(params, batch | {"imagined": batch["imagined"]._replace(observations=runs.replace(**changes))})
 
-    assert with_runs(crops=255 - runs.crops, thumbnails=255 - runs.thumbnails)[0] != loss
+    assert with_runs(crops=255 - runs.crops)[0] != loss
+    repainted = batch["imagined"]._replace(patches=255 - batch["imagined"].patches)
+    assert not paper or gradient(params, batch | {"imagined": repainted})[0] != loss
     assert abs(with_runs(visible=runs.visible & False)[1]["collision"]["embeddings"]).max() == 0

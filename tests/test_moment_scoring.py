@@ -8,6 +8,7 @@ import pytest
 import visa_jax
 from visa_jax import cli
 from visa_jax.formats.annotations import read_annotations
+from visa_jax.inspection import query_problems
 from visa_jax.metrics import Rules, constant_interval, constant_scores
 
 # Past the end; reversed; empty; an IoU of exactly one half that rounding would put below it; left unanswered.
@@ -106,9 +107,20 @@ def test_published_predictions_get_their_known_scores(real_data, model, expected
 
 
 @pytest.mark.slow
-def test_the_constant_interval_of_activitynet_cg(real_data):
-    train, novel = (read_annotations(real_data / f"activitynet_cg/{name}.json.gz") for name in ("train", "novel_word"))
-    assert (len(train), len(novel)) == (36724, 3920)
-    assert constant_interval(train) == (0.29, 0.95)
-    scores = constant_scores(novel, (0.29, 0.95), Rules(clip=True))
-    assert [round(scores[key], 2) for key in ("r1@0.5", "r1@0.7", "miou")] == [24.13, 9.16, 27.03]
+def test_the_counts_and_the_constant_interval_of_activitynet_cg(real_data):
+    expected = {
+        "train": (9659, 36724),
+        "test_trivial": (4775, 15712, 29.46, 8.67, 29.66),
+        "novel_composition": (4202, 12028, 20.94, 6.94, 25.60),
+        "novel_word": (1991, 3920, 24.13, 9.16, 27.03),
+    }
+    for name, (videos, count, *figures) in expected.items():
+        queries = read_annotations(real_data / f"activitynet_cg/{name}.json.gz")
+        assert (len({query.video for query in queries}), len(queries)) == (videos, count)
+        assert not [problem for query in queries for problem in query_problems(query, english=True)]
+        if name == "train":
+            interval = constant_interval(queries)
+        else:
+            scores = constant_scores(queries, interval, Rules(clip=True))
+            assert [round(scores[key], 2) for key in ("r1@0.5", "r1@0.7", "miou")] == figures
+    assert interval == (0.29, 0.95)

@@ -13,7 +13,7 @@ from dcl_visa.data_prep.stories.generate import SPLITS, generate
 from dcl_visa.errors import InputError
 from visa_jax.corpus import Corpus, Frontend, FrontendConfig
 from visa_jax.formats.annotations import COMPOSITION_TYPES, read_annotations
-from visa_jax.formats.videos import open_clips
+from visa_jax.formats.clips import Sources, read_clips
 from visa_jax.network.config import NetworkConfig
 from visa_jax.task import GroundingTask, Objective
 
@@ -26,7 +26,9 @@ def world(tmp_path_factory):
 
 
 def corpus_of(root, **settings):
-    clips = open_clips(read_annotations(root / "test_trivial.json"), root / "features", root / "detections.jsonl")
+    clips = read_clips(
+        Sources(root / "features", None, root / "detections.jsonl").find(read_annotations(root / "test_trivial.json"))
+    )
     return Corpus(clips, Frontend(FrontendConfig(vectors="hashed", **settings), None, root / "roles.jsonl"))
 
 

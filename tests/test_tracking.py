@@ -91,6 +91,12 @@ def test_a_brief_visitor_counts_and_a_fast_one_leaves():
     assert observe(detections, link(detections, None, TrackingConfig(), SIZE), SIZE, 4).visible.sum() == 15
 
 
+def test_a_second_box_on_an_entering_object_is_no_visitor():
+    entering, echo = path((0, 200), (150, 200), range(10, 60)), path((2, 186), (14, 186), range(11, 16))
+    assert owners_by_track([entering, echo], 60) == [[0]]
+    assert owners_by_track([entering, path((2, 150), (14, 150), range(11, 16))], 60) == [[0], [1]]
+
+
 def test_an_object_that_reappears_out_of_reach_joins_its_track():
     paths = [path((100, 100), (100, 100), range(20)) | path((300, 100), (300, 100), range(22, 40))]
     assert owners_by_track(paths, 40) == [[0], [0]]

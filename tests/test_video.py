@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from dcl_visa.errors import InputError
-from dcl_visa.video import read_video
+from dcl_visa.video import joined, measure_video, stream_video
 
 SIZE = (48, 32)
 FASTSTART = {"movflags": "faststart"}  # The header goes first, so a cut file still opens.
@@ -45,8 +45,8 @@ def write(path, ticks=range(40), rate=25, codec="libx264", size=SIZE, rotation=0
     return path
 
 
-def read(source, fps=25, size=SIZE, max_frames=200):
-    return read_video(source, fps=fps, size=size, max_frames=max_frames)
+def read(source, fps=25, size=SIZE, max_frames=200, **more):
+    return joined(stream_video(source, 7, fps=fps, size=size, max_seconds=max_frames / fps, **more))
 
 
 def decoded(path):
@@ -58,7 +58,7 @@ def decoded(path):
 @pytest.mark.parametrize("length", [1, 40])
 def test_with_no_resampling_it_equals_plain_decoding(tmp_path, name, length):
     path = write(tmp_path / name, range(length))
-    for source in (path, str(path), path.read_bytes()):
+    for source in (path, str(path)):
         video = read(source, max_frames=length)
         np.testing.assert_array_equal(video.frames, decoded(path))
         assert video.source_frames.tolist() == list(range(length)) and video.source_size == SIZE
@@ -113,6 +113,21 @@ def test_a_folder_is_read_in_numeric_order(tmp_path):
         read(tmp_path)
 
 
+def test_frames_may_count_from_0_or_1_and_have_any_rate_but_none_may_be_missing_or_stray(tmp_path):
+    for first in (0, 1):
+        (folder := tmp_path / str(first)).mkdir()
+        for number in range(12):
+            Image.fromarray(picture(number)).save(folder / f"{number + first}.png")
+        assert numbers(read(folder, folder_fps=50)) == [0, 2, 4, 6, 8, 10]
+    assert measure_video(folder, 9, folder_fps=4) == (3, 12)
+    (folder / "5.png").rename(folder / "cover.png")
+    with pytest.raises(InputError, match=r"cover\.png has no number"):
+        read(folder)
+    (folder / "cover.png").unlink()
+    with pytest.raises(InputError, match=r"lacks the frames between 4\.png and 6\.png"):
+        read(folder)
+
+
 def test_what_is_no_video_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds no frames"):
         read(tmp_path)
@@ -141,11 +156,10 @@ def test_a_cut_file_is_refused(tmp_path, name, options):
     data = path.read_bytes()
     with av.open(str(path)) as container:
         starts = [packet.pos for packet in container.demux(video=0) if packet.size]
-    if name == "a.mkv":  # It states a duration and no count, and its last packets are not the last frames shown.
-        starts = starts[:-4]
     for length in [20, *starts, *(start + 30 for start in starts)]:
+        path.write_bytes(data[:length])
         with pytest.raises(InputError, match="cut short"):
-            read(data[:length])
+            read(path)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.h264"])  # The second has no header that tells its length.

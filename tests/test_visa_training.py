@@ -33,7 +33,7 @@ def trained(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(trained):
-    return visa_jax.load(trained / "run")
+    return visa_jax.load(trained / "run", roles=trained / "world" / "roles.jsonl")
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def records(trained):
 
 
 def sources(trained):
-    names = {"features": "features", "detections": "detections.jsonl", "roles": "roles.jsonl"}
+    names = {"features": "features", "detections": "detections.jsonl"}
     return {key: trained / "world" / name for key, name in names.items()}
 
 
@@ -128,6 +128,7 @@ def test_each_query_counts_once_alone_in_a_batch_and_on_any_number_of_devices(mo
     command = [os.path.join(os.path.dirname(sys.executable), "visa-jax"), "evaluate", "--json"]
     files = {"model": trained / "run", "annotations": write(tmp_path / "all", records), "predictions": tmp_path / "out"}
     command += [f"--{key}={path}" for key, path in (files | sources(trained)).items()]
+    command += [f"--roles={trained}/world/roles.jsonl"]
     for devices in (2, 8):
         environment = os.environ | {"XLA_FLAGS": f"--xla_force_host_platform_device_count={devices}"}
         output = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
@@ -154,6 +155,55 @@ def test_bad_input_gets_status_2_and_its_name(trained, records, tmp_path, capsys
         cli.main(["evaluate", f"--model={trained}/run", f"--annotations={annotations}", f"--features={tmp_path}"]) == 2
     )
     assert message in capsys.readouterr().err
+
+
+def test_ground_gives_what_evaluate_does_from_an_id_or_a_file_of_features(model, trained, records, tmp_path, capsys):
+    _, (expected, *_) = evaluate(model, trained, tmp_path, records[:13])
+    own, world = records[0], trained / "world"
+    video = model.encode(own["vid"], duration=own["duration"], **sources(trained))
+    best = model.ground(video, own["query"])["moments"][0]
+    assert list(best.values()) == pytest.approx(expected["pred_relevant_windows"][0], abs=1e-3)
+    command = ["ground", f"{world}/features/{own['vid']}.npy", own["query"], f"--model={trained}/run", "--json"]
+    command += [f"--detections={world}/detections.jsonl", f"--roles={world}/roles.jsonl"]
+    assert cli.main(command) == 2 and "--duration" in capsys.readouterr().err
+    assert cli.main([*command, f"--duration={own['duration']}"]) == 0
+    assert json.loads(capsys.readouterr().out)["moments"][0] == best
+
+
+def test_skipping_is_opt_in_and_keeps_the_denominator(model, trained, records, tmp_path):
+    asked = [*records[:10], *(own | {"vid": "nowhere"} for own in records[12:17])]
+    asked = [own | {"duration": 30} if own["vid"] == "nowhere" else own for own in asked]
+    whole, _ = evaluate(model, trained, tmp_path, records[:10])
+    with pytest.raises(visa_jax.InputError, match="--skip-bad"):
+        evaluate(model, trained, tmp_path, asked)
+    results, predictions = evaluate(model, trained, tmp_path, asked, skip_bad=True)
+    assert (results["count"], results["unanswered"], len(predictions)) == (15, 5, 15)
+    assert results["miou"] == pytest.approx(whole["miou"] * 10 / 15)
+
+
+def test_200_lengths_and_a_sentence_at_the_limit_need_few_compilations(trained, records, tmp_path, monkeypatch):
+    """The one-row video and the 20-minute one are among them."""
+    model, shapes = visa_jax.load(trained / "run", cache=tmp_path), set()
+
+    def noting(batch_size):
+        def run(corpus, description):
+            shapes.add((batch_size, *(leaf.shape for part in corpus[0].values() for leaf in part)))
+            return [np.zeros((1, 3))] * len(corpus)
+
+        return run
+
+    monkeypatch.setattr(model, "_runner", noting)
+    lengths = [*range(1, 70), *range(70, 2400, 18), 2400, 2401]
+    for rows in lengths:
+        np.save(tmp_path / str(rows), np.ones((rows, 128), np.float16))
+    asked = [{"qid": rows, "vid": rows, "query": "A dog runs.", "duration": rows / 2} for rows in lengths]
+    asked[0]["query"] = "dog " * 128
+    assert (
+        evaluate(model, trained, tmp_path, asked, features=tmp_path, detections=None)[0]["unlabelled"]
+        == len(lengths)
+        >= 200
+    )
+    assert len(shapes) <= 6
 
 
 def test_a_model_says_when_it_misses_its_detections(model, trained, records, tmp_path, caplog):
@@ -200,9 +250,7 @@ def test_the_papers_form_trains_on_captions_with_the_jraph_kernel(tmp_path):
     results = train(tmp_path, "visa_qvh_captions:smoke,paper", "--config.model.network.kernel=jraph")["validation"]
     rows, world = read(tmp_path / "run" / "metrics.jsonl"), tmp_path / "world"
     assert all(row["loss"] == pytest.approx(row["with_posterior"] + row["divergence"], rel=1e-4) for row in rows)
-    model, annotations = visa_jax.load(tmp_path / "run"), world / "test_trivial.json"
-    assert (
-        visa_jax.evaluate(model, annotations, captions=world / "captions.jsonl", roles=world / "roles.jsonl") == results
-    )
+    model, annotations = visa_jax.load(tmp_path / "run", roles=world / "roles.jsonl"), world / "test_trivial.json"
+    assert visa_jax.evaluate(model, annotations, captions=world / "captions.jsonl") == results
     with pytest.raises(visa_jax.InputError, match="trained on captions"):
         visa_jax.evaluate(model, annotations, features=world / "features")

@@ -6,17 +6,22 @@ import shutil
 
 import numpy as np
 import pytest
+from official_layouts import clevrer_downloads
 from snapshots import snapshot
 
 from dcl_jax.camera import Camera
 from dcl_jax.formats.proposals import encode_mask, parse_proposals
 from dcl_jax.perception.boxes import box_centers
+from dcl_jax.vocabulary import clevrer_vocabulary
+from dcl_visa import files
+from dcl_visa.data_prep import sharded
 from dcl_visa.data_prep.world.generate import generate, write_scene
 from dcl_visa.data_prep.world.render import render
 from dcl_visa.data_prep.world.simulation import Body
 from dcl_visa.errors import InputError
 from dcl_visa.input_pipeline import load_builder, prepared_source
-from dcl_visa.video import read_video
+from dcl_visa.problems import gathering
+from dcl_visa.video import measure_video
 
 VIDEOS = {"train": 1, "test": 1}
 BUILDER = "dcl_visa.data_prep.clevrer:Clevrer"
@@ -29,8 +34,16 @@ def world(tmp_path_factory):
     return root
 
 
+def builder_of(root, prepared, videos=VIDEOS):
+    settings = {"vocabulary": clevrer_vocabulary(), "max_seconds": 9, "folder_fps": 25}
+    with gathering() as problems:
+        return load_builder(
+            BUILDER, root=str(root), prepared=str(prepared), videos=videos, problems=problems, **settings
+        )
+
+
 def records(root, prepared, split="train", videos=VIDEOS):
-    return prepared_source(load_builder(BUILDER, root=str(root), prepared=str(prepared), videos=videos), split)
+    return prepared_source(builder_of(root, prepared, videos), split)
 
 
 def test_the_camera_is_clevrers():
@@ -66,9 +79,10 @@ def test_the_files_lie_where_clevrer_has_them(world):
 
 def test_a_record_agrees_with_its_annotation(world, tmp_path):
     (record,) = records(world, tmp_path)
-    assert read_video(record["video"], fps=25, size=(480, 320), max_frames=128).frames.shape == (128, 320, 480, 3)
+    (own,) = builder_of(world, tmp_path).files["train"]
+    assert measure_video(own.video, 9) == pytest.approx((5.12, 128))
     assert json.loads(record["questions"])["video_filename"] == "video_00000.mp4"
-    frames = json.loads(record["annotation"])["motion_trajectory"]
+    frames = files.read_json(own.annotation)["motion_trajectory"]
     centers = Camera().project(np.array([[body["location"] for body in frame["objects"]] for frame in frames]))
     found = box_centers(record["proposals"][..., :4]) * Camera().size
     distances = np.linalg.norm(found[:, :, None] - centers[:, None], axis=-1).min(-1)
@@ -92,14 +106,48 @@ def test_generating_again_changes_nothing_and_other_folders_are_refused(world):
     assert snapshot(world) == before
 
 
-def test_an_edit_gives_a_new_data_set_and_a_missing_video_is_named(world, tmp_path):
-    root = shutil.copytree(world, tmp_path / "world")
-    assert records(root, tmp_path / "prepared")[0]["annotation"]
-    shutil.rmtree(root / "annotations")
-    assert not records(root, tmp_path / "prepared")[0]["annotation"]
+def test_an_edit_remakes_only_its_shard_and_a_missing_video_is_named(world, tmp_path):
+    root, prepared = shutil.copytree(world, tmp_path / "world"), tmp_path / "prepared"
+    assert not json.loads(records(root, prepared, "test")[0]["problems"])
+    before = snapshot(prepared / "shards")
     shutil.rmtree(root / "videos" / "test")
-    with pytest.raises(InputError, match=r"lacks video_15000\.mp4"):
-        records(root, tmp_path / "prepared")
+    assert "nothing for the video video_15000.mp4" in records(root, prepared, "test")[0]["problems"].decode()
+    after = snapshot(prepared / "shards")
+    assert len(after) == len(before) + 1 and before.items() <= after.items()
+
+
+def test_the_zips_their_contents_and_both_together_are_one_data_set(world, tmp_path):
+    clevrer_downloads(root := tmp_path / "zips", VIDEOS, world, seed=3)
+    zipped = builder_of(root, tmp_path / "zipped")
+    expected = prepared_source(zipped, "train")[0]
+    assert expected["proposals"].any() and "video_train.zip" in str(zipped.files["train"][0].video)
+    for archive in list(root.rglob("*.zip")):
+        shutil.unpack_archive(archive, root / "somewhere" / "else")
+    for _ in ("with the zips", "without them"):
+        unpacked = builder_of(root, tmp_path / "unpacked")
+        assert unpacked.identity == zipped.identity and ".zip" not in str(unpacked.files)
+        np.testing.assert_equal(prepared_source(unpacked, "train")[0], expected)
+        for archive in list(root.rglob("*.zip")):
+            archive.unlink()
+
+
+@pytest.mark.slow
+def test_preparing_goes_on_after_an_interruption_and_in_other_processes(world, tmp_path, monkeypatch):
+    def write_one(function, jobs, description):
+        function(*jobs[0])
+        raise KeyboardInterrupt
+
+    (entry,) = files.read_json(world / "questions" / "train.json")
+    root = shutil.copytree(world, tmp_path / "world")
+    files.write_json(root / "questions" / "train.json", [entry | {"scene_index": index} for index in range(5)])
+    expected = list(records(root, tmp_path / "whole", videos={"train": -1}))
+    monkeypatch.setattr(sharded, "SHARD_SIZE", 2)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(sharded, "in_processes", write_one)
+        records(root, tmp_path / "broken", videos={"train": -1})
+    before = snapshot(tmp_path / "broken" / "shards")
+    np.testing.assert_equal(list(records(root, tmp_path / "broken", videos={"train": -1})), expected)
+    assert len(before) == 1 and before.items() <= snapshot(tmp_path / "broken" / "shards").items()
 
 
 def test_the_builder_reads_real_files(real_data, tmp_path):
@@ -110,9 +158,9 @@ def test_the_builder_reads_real_files(real_data, tmp_path):
     entry = {"scene_index": 1000, "video_filename": "video_01000.mp4", "questions": []}
     (root / "train.json").write_text(json.dumps([entry]))
     (record,) = records(root, tmp_path / "prepared", videos={"train": -1})
-    assert record["video"] == (root / "videos" / "video_01000.mp4").read_bytes()
-    assert json.loads(record["annotation"])["scene_index"] == 1000
-    assert not record["proposals"].any()
+    (own,) = builder_of(root, tmp_path / "prepared", {"train": -1}).files["train"]
+    assert (own.video.name, own.annotation.name) == ("video_01000.mp4", "annotation_01000.json")
+    assert not record["proposals"].any() and not json.loads(record["problems"])
 
 
 def test_no_attribute_of_a_proposal_enters_a_record(world, tmp_path):

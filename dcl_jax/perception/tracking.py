@@ -7,13 +7,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.optimize import linear_sum_assignment
 
-from dcl_jax.perception.boxes import at_border, box_centers, box_iou, box_sizes
+from dcl_jax.perception.boxes import at_border, box_centers, box_iou, box_overlap, box_sizes
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.occlusion import clarity
 
 NO_DETECTION = -1
 _PATIENCE = 4  # Frames that a track may go unseen if it is young, or was last seen at the border.
 _BRIEF_VISIT = 4  # Detections that suffice where the border or the video's ends explain a short track.
+_ECHO = 0.5  # The share of the smaller box that two detections of one object have in common.
 _BIRTH_SCORE = 0.4  # A weaker detection can continue a track, but not start one.
 _REACH, _REACH_PER_FRAME = 0.5, 0.2  # How far an object may have moved, in its own size.
 _DISTANCE_WEIGHT = 0.2  # Ranks the candidates that do not overlap at all.
@@ -92,19 +93,35 @@ def link(
                 tracks.append(_Track([index], trust[index] * looks[index], _Kalman(boxes[index])))
                 alive.append(tracks[-1])
 
-    def is_object(members: list[int]) -> bool:
-        first, last = members[0], members[-1]
-        comes_and_goes = (leaving[first] or frames[first] == 0) and (leaving[last] or frames[last] == length - 1)
-        needed = min(_BRIEF_VISIT if comes_and_goes else config.min_detections, length)
-        return int(np.sum(detections.scores[members] >= _BIRTH_SCORE)) >= needed
-
     if attributes is not None:
         tracks = _join_fragments(tracks, detections, leaving)
-    kept = [track.members for track in tracks if is_object(track.members)]
+    kept = _objects([track.members for track in tracks], detections, leaving, config)
     table = np.full((len(kept), length), NO_DETECTION)
     for row, members in enumerate(kept):
         table[row, frames[members]] = members
     return table
+
+
+def _objects(
+    tracks: list[list[int]], detections: Detections, leaving: Bool[np.ndarray, " D"], config: TrackingConfig
+) -> list[list[int]]:
+    """The tracks that are long enough, or that are brief visits."""
+    frames, boxes, length = detections.frames, detections.boxes, int(detections.length)
+    sure, areas = detections.scores >= _BIRTH_SCORE, box_sizes(boxes).prod(-1)
+    lasts = [sure[members].sum() >= min(config.min_detections, length) for members in tracks]
+    lasting = np.array([index for members, long in zip(tracks, lasts, strict=True) if long for index in members], int)
+
+    def is_echo(index: int) -> bool:
+        """An object that the border cuts can be detected twice, in parts."""
+        others = lasting[frames[lasting] == frames[index]]
+        return bool(np.any(box_overlap(boxes[index], boxes[others]) > _ECHO * np.minimum(areas[index], areas[others])))
+
+    def is_visit(members: list[int]) -> bool:
+        first, last = members[0], members[-1]
+        comes_and_goes = (leaving[first] or frames[first] == 0) and (leaving[last] or frames[last] == length - 1)
+        return bool(comes_and_goes) and sum(sure[own] and not is_echo(own) for own in members) >= _BRIEF_VISIT
+
+    return [members for members, long in zip(tracks, lasts, strict=True) if long or is_visit(members)]
 
 
 def _join_fragments(tracks: list[_Track], detections: Detections, leaving: Bool[np.ndarray, " D"]) -> list[_Track]:

@@ -69,6 +69,8 @@ def _fit_model(plan: Plan, split: Split, params: dict[str, Params], folder: epat
         words = parser_words(annotations, vocabulary)
         run("parser", "parser", ParserTask(config.parser, vocabulary, words), annotations)
     lessons = split.lessons(Parser(config.parser, vocabulary, words, params["parser"]))
+    taught = sum(len(lessons[index]["answers"]) - 1 for index in range(len(lessons)))
+    _log.info("The parser gives programs for %d of the training answers.", taught)
 
     if "detector" not in plan.fixed:
         run("detector", "detector", DetectorTask(perceiver().detector), split.windows(perceiver(), plan.seed))
