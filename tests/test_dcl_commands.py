@@ -9,6 +9,8 @@ import sys
 
 import numpy as np
 import pytest
+from footage import frames_of, write_video
+from official_layouts import clevrer_downloads, write_question_table
 from PIL import Image
 from snapshots import snapshot
 
@@ -16,6 +18,7 @@ import dcl_jax
 from dcl_jax import cli
 from dcl_jax.dynamics.drift import mean_errors, rollout_errors
 from dcl_jax.printing import format_reply
+from dcl_visa import files
 from dcl_visa.configs import dcl_small
 from dcl_visa.data_prep.world.generate import generate
 
@@ -229,6 +232,103 @@ def test_evaluate_prints_both_tables(run, world):
         "evaluate", "--questions", world / "questions" / "test.json", "--videos", world / "videos/test"
     )
     assert status == 0 and "Table 1" in out and "Table 2" in out
+
+
+def test_a_table_zips_and_nsdrs_programs_give_the_same_answers(model, world, tmp_path):
+    clevrer_downloads(tmp_path, {"test": 4}, world, SEED)
+    write_question_table(tmp_path / "test.csv", files.read_json(world / "questions" / "test.json"))
+
+    def answers(questions, **options):
+        results = dcl_jax.evaluate(model, questions, predictions=tmp_path / "out", **options)
+        return results["unparsed"], files.read_json(tmp_path / "out")
+
+    official, scenes = tmp_path / "questions" / "test.json", {"scenes": world / "annotations"}
+    assert answers(official, **scenes) == answers(tmp_path / "test.csv", **scenes)
+    programs = [tmp_path / "oe_test.json", tmp_path / "mc_test.json"]
+    assert answers(official, **scenes, programs=programs) == answers(official, **scenes)
+    changed = files.read_json(programs[0])
+    changed[0]["questions"][0]["program"], changed[0]["questions"][1]["program"] = ["objects", "exist"], ["count"]
+    files.write_json(programs[0], changed)
+    zips = {"videos": tmp_path / "videos" / "test" / "video_test.zip", "proposals": tmp_path / "derender_proposals.zip"}
+    unparsed, submitted = answers(official, **zips, programs=programs)
+    assert unparsed == 1 and submitted[0]["questions"][:2] == [
+        {"question_id": 0, "answer": "yes"},
+        {"question_id": 1, "answer": "error"},
+    ]
+    assert [list(entry) for entry in submitted] == [["scene_index", "questions"]] * 4
+
+
+def test_evaluate_names_all_bad_videos_and_skipping_them_keeps_the_denominator(run, world, tmp_path):
+    shutil.copytree(world / "videos", tmp_path / "videos")
+    next(tmp_path.rglob("video_15001.mp4")).write_bytes(b"")
+    next(tmp_path.rglob("video_15002.mp4")).unlink()
+    command = "evaluate", "--questions", world / "questions" / "test.json", "--videos", tmp_path / "videos", "--json"
+    status, _, log = run(*command)
+    assert status == 2 and all(text in log for text in ("15001.mp4 is empty", "video video_15002.mp4", "--skip-bad"))
+    results = json.loads(run(*command, "--skip-bad")[1])
+    assert results["skipped_videos"] == 2 and results["questions"]["descriptive"]["questions"] == 44
+    assert 40 < results["questions"]["descriptive"]["per_question"] <= 50
+
+
+def test_104_frames_and_proposals_from_1_with_an_empty_frame_and_8_masks_line_up(model, world, video, tmp_path):
+    """CLEVRER's oddities (scenario 8). The frames of the proposals are also sorted as text."""
+    short = write_video(tmp_path / "short.mp4", list(frames_of(video))[:104], crf=12)
+    document = files.read_json(world / "derender_proposals" / "proposal_15000.json")
+    del document["frames"][104:]
+    files.write_json(tmp_path / "plain.json", document)
+    frames = document["frames"]
+    frames[50]["objects"], frames[70]["objects"] = [], (frames[70]["objects"] * 8)[:8]
+    frames = sorted(
+        (own | {"frame_index": own["frame_index"] + 1} for own in frames), key=lambda own: str(own["frame_index"])
+    )
+    files.write_json(tmp_path / "odd.json", {"frames": frames})
+    plain, odd = (
+        named(model.describe(model.encode(short, proposals=tmp_path / f"{n}.json"))) for n in ("plain", "odd")
+    )
+    assert plain[1] and odd[0] == plain[0] and odd[1] == pytest.approx(plain[1], abs=1)
+    with pytest.raises(dcl_jax.InputError, match="more frames than its 104 of proposals"):
+        model.encode(video, proposals=tmp_path / "odd.json")
+
+
+def test_a_strange_video_draws_a_warning_and_a_generated_one_none(model, video, tmp_path, caplog):
+    model.encode(video)
+    assert "unlike" not in caplog.text
+    Image.linear_gradient("L").resize((480, 320)).save(tmp_path / "0.png")
+    model.encode(tmp_path)
+    assert "is unlike the videos that the model was trained on" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_long_video_is_seen_to_its_end_and_one_past_the_limit_is_refused(model, video, tmp_path):
+    """Scenario 13: the first frame stands still for 15 seconds."""
+    frames = list(frames_of(video))
+    late = named(model.describe(write_video(tmp_path / "late.mp4", frames[:1] * 375 + frames, crf=12)))
+    objects, collisions = named(model.describe(video))
+    assert late[0] == objects and late[1] == pytest.approx({pair: t + 375 for pair, t in collisions.items()}, abs=3)
+    with pytest.raises(dcl_jax.InputError, match=r"longer than the limit of 81\.92 seconds"):
+        model.describe(write_video(tmp_path / "endless.mp4", [frames[0].resize((48, 32))] * 1200, 1))
+
+
+@pytest.mark.slow
+def test_a_folder_of_videos_and_a_table_tune_the_packaged_concepts(model, world, tmp_path):
+    """The walk-through of docs/own_data.md, in few steps, past a video that is skipped."""
+    entries, root = files.read_json(world / "questions" / "test.json"), tmp_path / "data"
+    root.mkdir()
+    for number, entry in enumerate(entries):
+        shutil.copy(next(world.rglob(entry["video_filename"])), root / f"my clip {number}.mp4")
+        entry["video_filename"] = f"My Clip {number}"
+    (root / "my clip 3.mp4").write_bytes(b"")
+    write_question_table(root / "train.csv", [entries[0], entries[3], entries[1]])
+    write_question_table(root / "validation.csv", entries[2:])
+    config = dcl_jax.load_config("dcl_videos")
+    config.data.update(root=str(root), cache=str(tmp_path / "cache"), skip_bad=True)
+    config.stages.update(refined_concepts={"steps": 2}, all_questions={"steps": 2})
+    results = dcl_jax.train(config, tmp_path / "run")["validation"]
+    assert results["skipped_videos"] == 1 and 35 < results["questions"]["descriptive"]["per_question"] <= 50
+    tuned = dcl_jax.load(tmp_path / "run")
+    assert dcl_jax.evaluate(tuned, root / "validation.csv", videos=root, skip_bad=True).items() <= results.items()
+    same = {part: files.fingerprint(tuned.params[part]) == files.fingerprint(own) for part, own in model.params.items()}
+    assert same == {"parser": True, "detector": True, "propnet": True, "concepts": False}
 
 
 COUNT = "How many collisions happen?"

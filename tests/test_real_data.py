@@ -3,6 +3,8 @@
 import collections
 
 import pytest
+from footage import frames_of, write_video
+from robustness import agreement, conversions, summary
 
 import dcl_jax
 from dcl_jax.formats.scenes import read_scene
@@ -62,6 +64,21 @@ def test_the_six_labelled_videos(model, real_data):
 def test_the_first_question_of_clevrer(model, real_data):
     question = "What is the shape of the object to collide with the purple object?"
     assert model.ask(video(real_data, 0), question)["answer"] == "sphere"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("index", [0, 1000, 15000])
+def test_a_converted_video_gives_the_same_objects_and_collisions(model, real_data, tmp_path, caplog, index):
+    original = summary(model, video(real_data, index))
+    for name, path, rate in conversions(video(real_data, index), tmp_path):
+        assert agreement(original, summary(model, path, rate)) == (True, True), name
+    assert original[1] and "unlike" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["bottle-detection.mp4", "one-by-one-person-detection.mp4"])
+def test_an_ordinary_video_draws_a_warning(model, real_data, tmp_path, caplog, name):
+    model.encode(write_video(tmp_path / name, frames_of(real_data / "videos" / name, 0, 1)))
+    assert f"{name} is unlike the videos that the model was trained on" in caplog.text
 
 
 @pytest.mark.slow
