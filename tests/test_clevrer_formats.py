@@ -67,7 +67,7 @@ ENTRY = {
             "question_id": 1,
             "question": "Which of the following is responsible for the sphere's exit?",
             "question_type": "explanatory",
-            "program": "events events objects filter_out unique filter_ancestor belong_to".split(),  # noqa: SIM905
+            "program": "events events objects filter_out unique filter_ancestor belong_to".split(),
             "choices": [
                 {
                     "choice_id": index,

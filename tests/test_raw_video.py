@@ -112,8 +112,8 @@ def test_an_untrained_action_model_and_clip_encoder_load_from_folders(tmp_path):
             transformers.CLIPImageProcessor(**crop),
         ),
     }
-    for name, part in ((name, part) for name in parts for part in parts[name]):
-        part.save_pretrained(tmp_path / name)
+    for name, (network, processor) in parts.items():
+        network.save_pretrained(tmp_path / name), processor.save_pretrained(tmp_path / name)
     settings = PixelConfig(str(tmp_path / "features"), "", str(tmp_path / "actions"))
     video = write_video(tmp_path / "a.mp4", [Image.effect_noise((64, 48), 50).convert("RGB")] * 75)
     clip, features = watched(Watcher(settings, tmp_path), video)

@@ -12,9 +12,10 @@ from snapshots import snapshot
 from dcl_visa.data_prep.stories.generate import SPLITS, generate
 from dcl_visa.errors import InputError
 from visa_jax.corpus import Corpus, Frontend, FrontendConfig
-from visa_jax.formats.annotations import COMPOSITION_TYPES, read_annotations
+from visa_jax.formats.annotations import read_annotations
 from visa_jax.formats.clips import Sources, read_clips
 from visa_jax.network.config import NetworkConfig
+from visa_jax.query import COMPOSITION_TYPES
 from visa_jax.task import GroundingTask, Objective
 
 
