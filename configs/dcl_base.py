@@ -79,7 +79,7 @@ def _paper(config: ConfigDict) -> None:
     """The paper's features, linear concept maps, conjunction and dynamics."""
     config.model.perception.concepts.update(motion_features="boxes", frame_features=True, hidden=())
     config.supervision.conjunction = "min"
-    config.model.dynamics.update(route="paper", propnet={"coordinates": "image", "reach": 100.0})
+    config.model.dynamics.update(route="paper", propnet={"stride": 4, "coordinates": "image", "reach": 100.0})
     config.rehearsal.update(steps=1, objects=6, box_loss="squared")
 
 

@@ -66,7 +66,7 @@ class EncodedVideo:
 
 
 class Model:
-    """A trained DCL, made by `load`. Its methods are public; its constructor and attributes are internal."""
+    """A trained DCL, made by `load`. Its constructor, its attributes and `perceived` are internal."""
 
     def __init__(
         self,
@@ -108,7 +108,20 @@ class Model:
             _log.warning("%s is unlike the videos that the model was trained on, so its results may be wrong.", name)
         detections, frames = watched.detections, watched.frames
         tracks = self.perceiver.track(detections, self.perceiver.attributes(detections, frames))
-        return perceived(self.perceiver, detections, tracks, name, watched.source_frames, frames)
+        return self.perceived(detections, tracks, name, watched.source_frames, frames)
+
+    def perceived(
+        self,
+        detections: Detections,
+        tracks: Int[np.ndarray, "N T"],
+        name: str,
+        source_frames: Int[np.ndarray, " T"],
+        frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES,
+    ) -> EncodedVideo:
+        self.perceiver.check_count(tracks, name)
+        observation = self.perceiver.observe(detections, tracks, frames)
+        footage = footage_of(detections, tracks, observation, self._config.dynamics.propnet.stride)
+        return EncodedVideo(name, self.perceiver.scene(observation), range(len(tracks)), source_frames, footage)
 
     def describe(self, video: EncodedVideo | files.PathLike) -> dict[str, list[dict[str, Any]]]:
         """Lists the objects, and the collisions, entries and exits in time order."""
@@ -183,20 +196,6 @@ class Model:
             if probability >= LISTED_PROBABILITY and view.removed not in pair
         ]
         return {"events": events}
-
-
-def perceived(
-    perceiver: Perceiver,
-    detections: Detections,
-    tracks: Int[np.ndarray, "N T"],
-    name: str,
-    source_frames: Int[np.ndarray, " T"],
-    frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES,
-) -> EncodedVideo:
-    perceiver.check_count(tracks, name)
-    observation = perceiver.observe(detections, tracks, frames)
-    footage = footage_of(detections, tracks, observation)
-    return EncodedVideo(name, perceiver.scene(observation), range(len(tracks)), source_frames, footage)
 
 
 def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) -> Params:

@@ -13,7 +13,6 @@ from dcl_jax.dynamics import learned
 from dcl_jax.dynamics.footage import Coordinates, Footage
 from dcl_jax.formats.questions import Choice, Question, VideoQuestions
 from dcl_jax.model import ConceptConfig
-from dcl_jax.predictor import perceived
 from dcl_jax.programs.scenes import facts_of
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import CERTAIN
@@ -56,7 +55,7 @@ def staged():
 
 @pytest.fixture(scope="module")
 def video(model):
-    return perceived(model.perceiver, *staged(), "staged", np.arange(128))
+    return model.perceived(*staged(), "staged", np.arange(128))
 
 
 def routed(model, route):
@@ -84,7 +83,7 @@ def test_the_future_and_a_removal_are_foreseen_and_the_removed_never_collide(mod
 @pytest.mark.slow
 def test_a_collision_at_the_end_of_the_video_is_seen_or_foreseen_once(model, route, length):
     detections, tracks = staged()
-    video = perceived(model.perceiver, detections._replace(length=np.array(length)), tracks[:LATE, :length], "", None)
+    video = model.perceived(detections._replace(length=np.array(length)), tracks[:LATE, :length], "", None)
     assert [event.objects for event in removals(model, video, route)[1].events].count((STRIKER, BLOCKER)) == 1
 
 
@@ -115,7 +114,7 @@ def test_order_and_padding_change_nothing(model, video):
         imagined = dynamics.imagination(dynamics.params["propnet"], footage, count, 185, None)
         logits = np.zeros((count + 1, count, count))
         logits[:, *pair_slots(count).T] = learned.read_runs(
-            dynamics.learner, dynamics.params["concepts"], imagined, 127
+            dynamics.learner, dynamics.params["concepts"], imagined, 127, 5
         ).ever
         back = order.argsort()
         return (logits + logits.mT)[np.ix_([*back, count], back, back)]
@@ -138,7 +137,7 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     config = ConceptConfig(4, 8, 8, (), 2, "boxes", frame_features=True) if paper else model.perceiver.config.concepts
     dynamics = dataclasses.replace(model.dynamics, learner=model.perceiver.learner.clone(config=config))
     detections, tracks = staged()
-    footage = perceived(model.perceiver, *staged(), "", None).footage
+    footage = model.perceived(*staged(), "", None).footage
     imagined = jax.device_get(dynamics.imagination(dynamics.params["propnet"], footage, 6, 185, None))
     pair = "all_events objects red filter_color unique filter_collision objects unique filter_collision unique"
     choice = Choice(0, "", tuple(pair.split()), "correct")
@@ -148,7 +147,7 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     )
     record |= lessons(VideoQuestions(0, "", (question,)), model.perceiver.vocabulary)
     observed = ConceptTask(dynamics.learner, Supervision(answers_per_example=2, consistency=0.0), 6, 128)
-    task, keys = ForesightTask.extending(observed, [record]), jax.random.split(jax.random.key(0), 1)
+    task, keys = ForesightTask.extending(observed, [record], 5), jax.random.split(jax.random.key(0), 1)
     batch = stack([task.example(record, np.random.default_rng(0))])
     params = (
         jax.jit(lambda batch: observed.init(keys[0], batch) | task.init(keys[0], batch))(batch)

@@ -6,7 +6,7 @@ import pytest
 
 from dcl_jax.camera import Camera
 from dcl_jax.dynamics import pasting
-from dcl_jax.dynamics.footage import STRIDE, Coordinates, Footage, states_at
+from dcl_jax.dynamics.footage import Coordinates, Footage, states_at
 from dcl_jax.dynamics.propnet import History, PropNet, PropNetConfig, draw_weights, remember
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.tasks.dynamics import DynamicsTask, Rehearsal
@@ -103,7 +103,7 @@ def test_untrained_propnet_has_no_loss_at_constant_velocity_and_clips_keep_to_th
     record = {
         "states": states.astype(np.float32),
         "visible": np.ones((objects, frames), bool),
-        "patches": np.zeros((objects, -(-frames // STRIDE), 24, 24, 3), np.uint8),
+        "patches": np.zeros((objects, -(-frames // 5), 24, 24, 3), np.uint8),
     }
     batch = stack([TASK.example(record, rng)])
     assert batch["counted"][..., 3:].any() == (frames == 128)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from dcl_jax.dynamics import learned
-from dcl_jax.dynamics.footage import STRIDE, Coordinates, Footage, states_at
+from dcl_jax.dynamics.footage import Coordinates, Footage, states_at
 from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.perception.boxes import box_centers
 
@@ -26,16 +26,16 @@ def rollout_errors(dynamics: Dynamics, footage: Footage | None) -> list[Drift]:
     """Predicts every object from its entry, as the paper does after a removal. Gives nothing past PropNet's limits."""
     if footage is None or len(footage.visible) >= learned.SLOTS[-1] or footage.visible.shape[1] > learned.MAX_FRAMES:
         return []
-    count, length = footage.visible.shape
+    (count, length), stride = footage.visible.shape, dynamics.config.propnet.stride
     slots = next(size for size in learned.SLOTS[1:] if size > count)  # The run that is read removes only padding.
     observations, ages, *_ = jax.device_get(
         dynamics.imagination(dynamics.params["propnet"], footage, slots, length, None)
     )
     ground = Coordinates(dynamics.learner.camera, ground=True)
-    states, drifts = states_at(footage, ground, np.arange(-STRIDE, length)), []
+    states, drifts = states_at(footage, ground, np.arange(-stride, length)), []
     for steps in HORIZONS:
-        objects, frames = np.nonzero((ages[count, :count, :length] == steps * STRIDE) & footage.visible)
-        before, start = (states[objects, frames - steps * STRIDE + shift] for shift in (0, STRIDE))
+        objects, frames = np.nonzero((ages[count, :count, :length] == steps * stride) & footage.visible)
+        before, start = (states[objects, frames - steps * stride + shift] for shift in (0, stride))
         straight = ground.boxes(start + steps * (start - before) * [1, 1, 0, 0])
         guesses = box_centers(np.stack([observations.boxes[count, objects, frames], straight], 1))
         errors = np.linalg.norm(guesses - box_centers(footage.boxes)[objects, frames, None], axis=-1)

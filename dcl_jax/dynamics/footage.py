@@ -15,7 +15,6 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.kinematics import CENTER_HEIGHT
 from dcl_jax.perception.tracking import NO_DETECTION
 
-STRIDE = 5  # Frames in one step, as in CLEVRER's own predictions.
 PATCH_SIZE = 24
 SMOOTHING = 2.0  # Frames.
 _DOUBTFUL_WEIGHT = 0.1
@@ -27,12 +26,12 @@ class Footage(NamedTuple):
     boxes: Float[np.ndarray, "N T 4"]
     visible: Bool[np.ndarray, "N T"]
     doubtful: Bool[np.ndarray, "N T 4"]
-    patches: UInt8[np.ndarray, "N K H W 3"]  # Of every STRIDE-th frame, the last included.
+    patches: UInt8[np.ndarray, "N K H W 3"]  # One for each of PropNet's steps, ending at the last frame.
 
 
-def footage_of(detections: Detections, tracks: Int[np.ndarray, "N T"], observation: Any) -> Footage:
+def footage_of(detections: Detections, tracks: Int[np.ndarray, "N T"], observation: Any, stride: int) -> Footage:
     """A patch comes from the track's detection that is nearest in time."""
-    frames = np.arange((tracks.shape[1] - 1) % STRIDE, tracks.shape[1], STRIDE)
+    frames = np.arange((tracks.shape[1] - 1) % stride, tracks.shape[1], stride)
     patches = np.zeros((len(tracks), len(frames), PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
     for track, own in zip(tracks, patches, strict=True):
         members = track[track != NO_DETECTION]

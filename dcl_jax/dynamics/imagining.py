@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dcl_jax.camera import Camera
 from dcl_jax.dynamics import pasting
-from dcl_jax.dynamics.footage import STRIDE, Coordinates, Footage, states_at
+from dcl_jax.dynamics.footage import Coordinates, Footage, states_at
 from dcl_jax.dynamics.propnet import History, PropNet, PropNetConfig, unit_patches
 from dcl_jax.dynamics.splice import Record, roll_out_all
 from dcl_jax.perception.boxes import box_centers
@@ -76,18 +76,18 @@ class Imagination:
         self, params: Params, footage: Footage, count: int, last: int, collisions: Bool[np.ndarray, "T N N"] | None
     ) -> Imagined:
         """Pads to `count` objects and runs to frame `last`. With the observed `collisions`, it splices."""
-        end, history = footage.visible.shape[1] - 1, self.config.history
-        steps = _STEP_BUCKET * -(-(last // STRIDE + 2) // _STEP_BUCKET)
+        end, history, stride = footage.visible.shape[1] - 1, self.config.history, self.config.stride
+        steps = _STEP_BUCKET * -(-(last // stride + 2) // _STEP_BUCKET)
         numbers = np.arange(1 - history, steps)
         collides = np.zeros((steps, count, count), bool)
         if collisions is not None:
             frames, one, other = collisions.nonzero()
-            collides[np.maximum(np.round((frames - end % STRIDE) / STRIDE).astype(int), 0), one, other] = True
+            collides[np.maximum(np.round((frames - end % stride) / stride).astype(int), 0), one, other] = True
         given = _Given(
-            boxes=pad_to(footage.boxes, count, steps * STRIDE),
-            visible=pad_to(footage.visible, count, steps * STRIDE),
-            doubtful=pad_to(footage.doubtful, count, steps * STRIDE),
-            states=pad_to(states_at(footage, self.coordinates, end % STRIDE + STRIDE * numbers), count),
+            boxes=pad_to(footage.boxes, count, steps * stride),
+            visible=pad_to(footage.visible, count, steps * stride),
+            doubtful=pad_to(footage.doubtful, count, steps * stride),
+            states=pad_to(states_at(footage, self.coordinates, end % stride + stride * numbers), count),
             patches=pad_to(footage.patches.take(numbers, 1, mode="clip"), count),
             collides=collides[:, *pair_slots(count).T],
             end=end,
@@ -98,7 +98,7 @@ class Imagination:
     @functools.partial(jax.jit, static_argnums=0)
     def _imagine(self, params: Params, given: _Given, splice: Bool[Array, ""]) -> Imagined:
         network, history = PropNet(self.config).bind({"params": params}), self.config.history
-        count, steps, end = len(given.visible), len(given.collides), given.end
+        count, steps, end, stride = len(given.visible), len(given.collides), given.end, self.config.stride
         pairs, windows = pair_slots(count), np.arange(steps)[:, None] + np.arange(history)
 
         def step(state: History, linked: Bool[Array, " P"]) -> tuple[History, Bool[Array, " P"]]:
@@ -109,13 +109,13 @@ class Imagination:
 
         looks, patches = network.encode(unit_patches(given.patches)), unit_patches(given.patches[:, history - 1 :])
         states = History(given.states[:, windows], looks[:, windows], patches)
-        entries = -((end % STRIDE - given.visible.argmax(1)) // STRIDE)
+        entries = -((end % stride - given.visible.argmax(1)) // stride)
         record = Record(
             states=jax.tree.map(lambda part: jnp.moveaxis(part, 0, -1), states),
             exists=given.visible.any(1) & (jnp.arange(steps)[:, None] >= entries - 1),
             collides=jnp.asarray(given.collides),
             entries=entries + history - 2,  # Without the splice, an object is predicted once its history is whole.
-            end=jnp.asarray(end // STRIDE),
+            end=jnp.asarray(end // stride),
         )
         _, trace = roll_out_all(step, record, splice, lead=1)
         predicted, free = jax.tree.map(lambda part: jnp.moveaxis(part, -1, 1), trace)
@@ -132,17 +132,17 @@ class Imagination:
     ) -> Imagined:
         """Fills in the frames between steps, and pastes the patches."""
         count, length = given.visible.shape
-        size, frames = self.camera.size, jnp.arange(length)
-        steps, into = jnp.divmod(frames - 1 - given.end % STRIDE, STRIDE)
+        size, frames, stride = self.camera.size, jnp.arange(length), self.config.stride
+        steps, into = jnp.divmod(frames - 1 - given.end % stride, stride)
         free = free[:, steps] & (steps >= 0)
         before, after = (predicted.boxes[:, steps, index] for index in (-2, -1))
-        boxes = self.coordinates.boxes(before + (after - before) * (into[:, None] + 1) / STRIDE)
+        boxes = self.coordinates.boxes(before + (after - before) * (into[:, None] + 1) / stride)
         boxes = jnp.where(free[..., None], boxes, given.boxes)
         near_view = (abs(box_centers(boxes) / size - 0.5) < 0.5 + _MARGIN).all(-1)
         begun = jnp.cumsum(given.visible, 1) > 0
         gone = jnp.cumsum(begun & ~jnp.where(free, near_view, given.visible), 1) > 0
         visible = begun & ~gone & ~removed[:, None] & (frames <= given.last)
-        floor = pasting.floor_color(patches[:, given.end // STRIDE], given.visible.any(1))
+        floor = pasting.floor_color(patches[:, given.end // stride], given.visible.any(1))
 
         def patches_at(frame: Int[Array, ""]) -> Float[Array, "N H W 3"]:
             step = jnp.maximum(steps[frame], 0)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from dcl_jax.dynamics.footage import STRIDE, Footage
+from dcl_jax.dynamics.footage import Footage
 from dcl_jax.dynamics.forecast import Forecast
 from dcl_jax.dynamics.imagining import Imagination, Imagined
 from dcl_jax.model import ConceptLearner
@@ -29,7 +29,9 @@ def check_limits(name: str, objects: int, frames: int) -> None:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def read_runs(learner: ConceptLearner, params: Params, imagined: Imagined, end: Int[Array, ""]) -> Forecast:
+def read_runs(
+    learner: ConceptLearner, params: Params, imagined: Imagined, end: Int[Array, ""], stride: int
+) -> Forecast:
     """It is differentiable, so that answers about the unseen teach the concepts."""
 
     def foresee(run: Imagined) -> tuple[Array, Array]:
@@ -38,7 +40,7 @@ def read_runs(learner: ConceptLearner, params: Params, imagined: Imagined, end: 
 
     logits, frames = jax.vmap(foresee)(imagined)
     # The frames of a predicted step are interpolated, so a collision in the first may be dated a little early.
-    later = jnp.where(frames[-1] > end - STRIDE, logits[-1], -CERTAIN)
+    later = jnp.where(frames[-1] > end - stride, logits[-1], -CERTAIN)
     return Forecast(logits.max(-1), later.max(-1), frames[-1, jnp.arange(len(later)), later.argmax(-1)])
 
 
@@ -54,7 +56,8 @@ class LearnedDynamics:
         footage = Footage(*(part[slots] for part in self.footage))
         collisions = _collisions(scene, end)[:, slots[:, None], slots] if splice else None
         imagined = self.imagination(self.params["propnet"], footage, count, last, collisions)
-        ever, future, frames = jax.device_get(read_runs(self.learner, self.params["concepts"], imagined, end))
+        stride = self.imagination.config.stride
+        ever, future, frames = jax.device_get(read_runs(self.learner, self.params["concepts"], imagined, end, stride))
         runs, used = np.r_[: len(slots), count], pair_slots(count)[:, 1] < len(slots)
         return Forecast(ever[runs][:, used], future[used], frames[used])
 

@@ -20,6 +20,7 @@ _FADE = 0.5  # An edge fades out over this many object widths.
 
 @dataclasses.dataclass(frozen=True)
 class PropNetConfig:
+    stride: int = 5  # Frames in one step, as in CLEVRER's own predictions. The paper's is 4.
     history: int = 3  # w, in steps.
     propagation_steps: int = 2  # L.
     width: int = 64

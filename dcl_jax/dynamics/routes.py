@@ -9,7 +9,7 @@ from jaxtyping import Int
 from scipy.special import logit
 
 from dcl_jax.dynamics import learned
-from dcl_jax.dynamics.footage import STRIDE, Footage
+from dcl_jax.dynamics.footage import Footage
 from dcl_jax.dynamics.forecast import Route, with_forecast
 from dcl_jax.dynamics.imagining import Imagination
 from dcl_jax.dynamics.propnet import PropNetConfig
@@ -53,8 +53,8 @@ class DynamicsConfig:
         return self.rigid.removal_threshold if removal else self.rigid.future_threshold
 
     def last_frame(self, end: int) -> int:
-        """The future is counted from the last multiple of the paper's step."""
-        return max(end - end % STRIDE + self.future_frames, end + 1)
+        """The future is counted from the last multiple of five, where CLEVRER's given scenes end."""
+        return max(end - end % 5 + self.future_frames, end + 1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Key
 
-from dcl_jax.dynamics.footage import STRIDE
 from dcl_jax.dynamics.propnet import History, PropNet, draw_weights, remember, unit_patches
 from dcl_jax.programs.tables import pair_slots
 from dcl_visa.padding import pad_to
@@ -40,15 +39,15 @@ class DynamicsTask:
     patches: bool
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
-        history, size = self.network.config.history, self.rehearsal.objects
+        history, stride, size = self.network.config.history, self.network.config.stride, self.rehearsal.objects
         count = max(size, len(record["states"]))
         states, visible, patches = (pad_to(record[name], count) for name in ("states", "visible", "patches"))
         length = visible.shape[1]
         gaps = np.linalg.norm(states[:, None, :, :2] - states[..., :2], axis=-1)
         gaps = np.where(visible[:, None] & visible, gaps, 1e3)
         first, second, moment = _encounters(gaps, states, visible, rng)
-        starts = moment - rng.integers(0, STRIDE * self.rehearsal.steps, _CLIPS)
-        frames = np.maximum(starts, STRIDE * (history - 1))[:, None] + STRIDE * np.arange(
+        starts = moment - rng.integers(0, stride * self.rehearsal.steps, _CLIPS)
+        frames = np.maximum(starts, stride * (history - 1))[:, None] + stride * np.arange(
             1 - history, self.rehearsal.steps + 1
         )
         inside, frames = frames < length, np.minimum(frames, length - 1)
@@ -71,7 +70,7 @@ class DynamicsTask:
         mirrored = rng.random(_CLIPS) < 0.5
         example["boxes"][mirrored, ..., across] *= -1
         if self.patches:
-            steps = np.clip(np.round((frames - (length - 1) % STRIDE) / STRIDE).astype(int), 0, patches.shape[1] - 1)
+            steps = np.clip(np.round((frames - (length - 1) % stride) / stride).astype(int), 0, patches.shape[1] - 1)
             pixels = patches[chosen[..., None], steps[:, None]]
             pixels[mirrored] = pixels[mirrored][..., ::-1, :]
             example["patches"] = pixels

@@ -30,13 +30,14 @@ def imagined_record(imagined: Imagined) -> dict[str, Any]:
 class ForesightTask(ConceptTask):
     """A record also holds an `imagined_record`. If that shows no object, the unseen is not asked about."""
 
-    imagined_frames: int = 0
+    imagined_frames: int
+    stride: int
 
     @classmethod
-    def extending(cls, task: ConceptTask, rollouts: Source) -> "ForesightTask":
+    def extending(cls, task: ConceptTask, rollouts: Source, stride: int) -> "ForesightTask":
         frames = max(rollouts[index][_PREFIX + "ages"].shape[-1] for index in range(len(rollouts)))
         objects = max(task.objects, task.supervision.imagined_objects)
-        return cls(task.learner, task.supervision, objects, task.frames, frames)
+        return cls(task.learner, task.supervision, objects, task.frames, frames, stride)
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         stored = {name.removeprefix(_PREFIX): value for name, value in record.items() if name.startswith(_PREFIX)}
@@ -63,5 +64,5 @@ class ForesightTask(ConceptTask):
 
     def complete(self, params: Params, scene: Scene, example: Example) -> Scene:
         end = example["observation"].length - 1
-        forecast = read_runs(self.learner, params, example["imagined"], end)
+        forecast = read_runs(self.learner, params, example["imagined"], end, self.stride)
         return with_forecast(scene, forecast, np.arange(self.supervision.imagined_objects), end)

@@ -20,7 +20,7 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
 from dcl_jax.perception.scoring import label_frames, track_accuracies
 from dcl_jax.perception.tracking import NO_DETECTION, link
-from dcl_jax.predictor import EncodedVideo, Model, perceived
+from dcl_jax.predictor import EncodedVideo, Model
 from dcl_jax.training.split import Split
 from dcl_visa.files import read_json
 
@@ -56,7 +56,7 @@ def split_results(
                 )
                 tracked[name].append((_tubes(detections, tracks), true_boxes))
         tracks = split.tracks(index, perceiver, perceiver.track(detections, attributes))
-        encoded = perceived(perceiver, detections, tracks, video.video_filename, np.arange(tracks.shape[1]), frames)
+        encoded = model.perceived(detections, tracks, video.video_filename, np.arange(tracks.shape[1]), frames)
         drifts.extend(rollout_errors(model.dynamics, encoded.footage))
         return video.scene_index, encoded
 

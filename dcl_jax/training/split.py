@@ -11,7 +11,8 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from dcl_jax.dynamics import learned
-from dcl_jax.dynamics.footage import Coordinates, Footage, footage_of, states_at
+from dcl_jax.dynamics.footage import Footage, footage_of, states_at
+from dcl_jax.dynamics.imagining import Imagination
 from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.formats.parsed_programs import Programs
 from dcl_jax.formats.questions import VideoQuestions
@@ -130,16 +131,16 @@ class Split:
         key = self._detection_key(perceiver), perceiver.config, oracle, refined and perceiver.params["concepts"]
         return self._derive(f"stage {1 + refined} tracks", compute, key, self.data["skip_bad"])
 
-    def footage(self, perceiver: Perceiver, observations: CachedSource, coordinates: Coordinates) -> CachedSource:
+    def footage(self, perceiver: Perceiver, observations: CachedSource, imagination: Imagination) -> CachedSource:
         """What PropNet learns from: the same tracks, with their patches."""
-        stored = self.detections(perceiver)
+        stored, coordinates, stride = self.detections(perceiver), imagination.coordinates, imagination.config.stride
 
         def compute(index: int) -> Mapping[str, Any]:
             record = observations[index]
-            footage = footage_of(stored[index], record["tracks"], pick(Observation, record))
+            footage = footage_of(stored[index], record["tracks"], pick(Observation, record), stride)
             return footage._asdict() | {"states": states_at(footage, coordinates, np.arange(int(record["length"])))}
 
-        return self._derive("patches", compute, observations.folder.name, coordinates)
+        return self._derive("patches", compute, observations.folder.name, coordinates, stride)
 
     def rollouts(self, footage: CachedSource, dynamics: Dynamics, objects: int) -> Source:
         """The paper's predicted scenes: empty ones for a video with over `objects` tracks, or with too many frames."""

@@ -86,13 +86,14 @@ def _fit_model(plan: Plan, split: Split, params: dict[str, Params], folder: epat
                 run(stage, "concepts", task, seen)
 
     # Stage 3 learns the dynamics on those tracks, and predicts the unseen. Stage 4 learns from every answer.
-    footage = split.footage(perceiver(), observations, dynamics().imagination.coordinates)
+    footage = split.footage(perceiver(), observations, dynamics().imagination)
     for stage, patches in (("box_dynamics", False), ("patch_dynamics", True)):
         if "propnet" not in plan.fixed and (patches or "propnet" not in plan.tuned):
             run(stage, "propnet", DynamicsTask(PropNet(config.dynamics.propnet), plan.rehearsal, patches), footage)
     if "concepts" not in plan.fixed:
         rollouts = split.rollouts(footage, dynamics(), supervision.imagined_objects)
-        run("all_questions", "concepts", ForesightTask.extending(task, rollouts), Merged((seen, rollouts)))
+        foresight = ForesightTask.extending(task, rollouts, config.dynamics.propnet.stride)
+        run("all_questions", "concepts", foresight, Merged((seen, rollouts)))
     return Model(config, vocabulary, words, params, domains)
 
 
