@@ -185,9 +185,9 @@ def test_damage_anywhere_gives_a_message_and_never_a_crash(name):
         ("annotation", ("motion_trajectory", 2, "frame_id"), 99, "lacks frame 2"),
         ("annotation", ("motion_trajectory", 2, "objects"), [], "frame 2: 0 of the 2 objects are listed"),
         ("annotation", ("collision", 0, "frame_id"), 21, "collision 0: frame 21 lies outside 0 to 20"),
-        ("questions", ("questions", 1, "question_id"), 0, "video 4: question_id 0 appears 2 times"),
-        ("questions", ("questions", 1, "choices", 0, "answer"), "maybe", "video 4, question 1, choice 0: 'answer'"),
-        ("questions", ("questions", 0, "question_type"), "other", "video 4, question 0: 'question_type'"),
+        ("questions", ("questions", 1, "question_id"), 0, "video_00004.mp4: question_id 0 appears 2 times"),
+        ("questions", ("questions", 1, "choices", 0, "answer"), "maybe", "00004.mp4, question 1, choice 0: 'answer'"),
+        ("questions", ("questions", 0, "question_type"), "other", "video_00004.mp4, question 0: 'question_type'"),
     ],
 )
 def test_messages_name_the_place_and_the_cause(name, place, value, message):

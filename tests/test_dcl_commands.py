@@ -293,7 +293,7 @@ def test_104_frames_and_proposals_from_1_with_an_empty_frame_and_8_masks_line_up
 def test_a_strange_video_draws_a_warning_and_a_generated_one_none(model, video, tmp_path, caplog):
     model.encode(video)
     assert "unlike" not in caplog.text
-    Image.linear_gradient("L").resize((480, 320)).save(tmp_path / "0.png")
+    Image.new("RGB", (480, 320), "skyblue").save(tmp_path / "0.png")
     model.encode(tmp_path)
     assert "is unlike the videos that the model was trained on" in caplog.text
 

@@ -16,7 +16,14 @@ BOM = b"\xef\xbb\xbf"
 
 
 @pytest.mark.parametrize(
-    "data", [CLEAN, BOM + CLEAN, CLEAN.replace(b"\n", b"\r\n"), gzip.compress(BOM + CLEAN, mtime=0)]
+    "data",
+    [
+        CLEAN,
+        BOM + CLEAN,
+        CLEAN.replace(b"\n", b"\r\n"),
+        gzip.compress(BOM + CLEAN, mtime=0),
+        CLEAN.decode().encode("utf-16"),
+    ],
 )
 def test_json_as_people_save_it(tmp_path, data):
     (tmp_path / "a.json").write_bytes(data)
@@ -29,7 +36,7 @@ BAD_JSON = {
     "cut": (CLEAN[:-4], "not valid JSON"),
     "deep": (b"[" * 50_000, "not valid JSON"),
     "cut gzip": (gzip.compress(CLEAN, mtime=0)[:-6], "damaged gzip"),
-    "utf-16": (CLEAN.decode().encode("utf-16"), "not UTF-8"),
+    "latin-1": (CLEAN.decode().encode("latin-1"), "not UTF-8"),
     "large": (b"1" * 100_001, "limit of 100,000 bytes"),
     "large gzip": (gzip.compress(b"1" * 100_001), "limit of 100,000 bytes"),
 }

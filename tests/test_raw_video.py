@@ -52,7 +52,7 @@ def test_a_phones_video_is_upright_and_a_flash_at_7_seconds_is_found_there(meter
         container.mux(audio.encode(silence) + audio.encode())
         for time in times:
             upright = np.zeros((321, 241, 3), np.uint8)
-            upright[:100] = 255 if 7000 <= time < 7250 else 100
+            upright[:100] = 255 if 7000 <= time < 7200 else 100
             frame = av.VideoFrame.from_ndarray(np.rot90(upright).copy(), "rgb24")
             frame.pts, frame.time_base = 3000 + time, fractions.Fraction(1, 1000)
             container.mux(stream.encode(frame))

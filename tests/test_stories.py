@@ -11,9 +11,11 @@ from snapshots import snapshot
 
 from dcl_visa.data_prep.stories.generate import SPLITS, generate
 from dcl_visa.errors import InputError
+from dcl_visa.problems import Findings
 from visa_jax.corpus import Corpus, Frontend, FrontendConfig
 from visa_jax.formats.annotations import read_annotations
 from visa_jax.formats.clips import Sources, read_clips
+from visa_jax.inspection import usable_clips
 from visa_jax.network.config import NetworkConfig
 from visa_jax.query import COMPOSITION_TYPES
 from visa_jax.task import GroundingTask, Objective
@@ -26,11 +28,13 @@ def world(tmp_path_factory):
     return root
 
 
+def clips_of(root):
+    queries = read_annotations(root / "test_trivial.json")
+    return read_clips(Sources(root / "features", None, root / "detections.jsonl").find(queries))
+
+
 def corpus_of(root, **settings):
-    clips = read_clips(
-        Sources(root / "features", None, root / "detections.jsonl").find(read_annotations(root / "test_trivial.json"))
-    )
-    return Corpus(clips, Frontend(FrontendConfig(vectors="hashed", **settings), None, root / "roles.jsonl"))
+    return Corpus(clips_of(root), Frontend(FrontendConfig(vectors="hashed", **settings), None, root / "roles.jsonl"))
 
 
 def test_novel_pairs_and_words_are_in_no_training_sentence_but_the_pairs_words_are(world):
@@ -108,12 +112,13 @@ def test_each_baseline_sees_only_its_side(world):
         (lambda path: path.unlink(), "nothing for the video test_trivial_00001"),
         (lambda path: np.save(path, np.ones((9, 7))), "test_trivial_00001 have width 7, not 128"),
         (lambda path: np.save(path, np.full((9, 128), np.nan)), r"test_trivial_00001\.npy: .* not finite"),
-        (lambda path: np.save(path, np.array([{}, {}])), "expected an array of numbers"),
-        (lambda path: path.write_bytes(path.read_bytes()[:300]), "expected an array of numbers"),
+        (lambda path: np.save(path, np.array([{}, {}])), "holds no array of numbers"),
+        (lambda path: path.write_bytes(path.read_bytes()[:300]), "it is damaged"),
     ],
 )
 def test_bad_features_are_refused_by_name(world, tmp_path, damage, message):
     root = shutil.copytree(world, tmp_path / "world")
     damage(root / "features" / "test_trivial_00001.npy")
+    assert len(usable_clips(clips_of(root), "test", 128, True, findings := Findings())) == 19
     with pytest.raises(InputError, match=message):
-        corpus_of(root)
+        findings.settle(skip=False)

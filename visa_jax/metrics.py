@@ -58,12 +58,13 @@ def score_moments(queries: Sequence[Query], predictions: Predictions, rules: Rul
     return results
 
 
-def constant_interval(training: Sequence[Query]) -> Window:
-    """The interval, in fractions of the duration, with the most hits at IoU 0.5."""
+def constant_interval(training: Sequence[Query], threshold: float = 0.5) -> Window:
+    """The interval, in fractions of the duration, with the most hits at that IoU."""
     candidates = np.stack(np.triu_indices(_GRID + 1, 1), -1) / _GRID
     hits = np.zeros(len(candidates))
     for query in training:
-        hits += temporal_iou(labels_of(query, clip=True)[:, None] / query.duration, candidates).max(0, initial=0) >= 0.5
+        labels = labels_of(query, clip=True)[:, None] / query.duration
+        hits += temporal_iou(labels, candidates).max(0, initial=0) >= threshold
     start, end = candidates[hits.argmax()].tolist()
     return start, end
 

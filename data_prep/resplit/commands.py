@@ -121,7 +121,7 @@ def _given_away(given: Sequence[Sequence[Query]], predictions: Sequence[Path]) -
             ranked.get(str(query.qid), [])[:1] for ranked, own in zip(found, given, strict=True) for query in own
         ]
     elif all(query.duration for query in queries):
-        start, end = constant_interval(queries)
+        start, end = constant_interval(queries, GIVEN_AWAY_IOU)
         guesses = [[(start * query.duration, end * query.duration)] for query in queries]
     else:
         raise InputError("--drop-given-away needs every video's duration, or files of predictions. Give --durations.")
