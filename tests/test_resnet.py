@@ -48,7 +48,7 @@ def test_imported_weights_give_timms_own_features(name, tmp_path):
     if name == "resnet34":
         for key, statistic in model.named_buffers():
             if "running" in key:
-                statistic.uniform_(0.5, 1.5)
+                statistic.uniform_(*((0.5, 1.5) if "var" in key else (-0.05, 0.05)))
         safetensors.torch.save_file(model.state_dict(), source := tmp_path / "weights.safetensors")
     mean, spread = (np.array(model.pretrained_cfg[key]) for key in ("mean", "std"))
     with torch.no_grad():

@@ -119,6 +119,7 @@ def test_each_baseline_sees_only_its_side(world):
 def test_bad_features_are_refused_by_name(world, tmp_path, damage, message):
     root = shutil.copytree(world, tmp_path / "world")
     damage(root / "features" / "test_trivial_00001.npy")
-    assert len(usable_clips(clips_of(root), "test", 128, True, findings := Findings())) == 19
+    findings = Findings()
+    assert len(usable_clips(clips_of(root), "test", 128, True, findings)) == 19
     with pytest.raises(InputError, match=message):
         findings.settle(skip=False)
