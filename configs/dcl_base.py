@@ -12,6 +12,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.trainer import Schedule
 
 _GENERATED = "dcl_visa.data_prep.clevrer:generated_clevrer"
+TOWERS = "dcl_visa.data_prep.clevrer:generated_towers"
 
 
 def base_config() -> ConfigDict:
@@ -38,6 +39,7 @@ def base_config() -> ConfigDict:
     return ConfigDict(
         {
             "seed": 0,
+            "concepts": "",  # A concept file. It adds to those of the model that training starts from, if there is one.
             "data": data,
             "start": dataclasses.asdict(Start()),
             "model": dataclasses.asdict(ModelConfig()),
@@ -59,7 +61,10 @@ def with_variants(config: ConfigDict, variants: str) -> ConfigDict:
 
 def _smoke(config: ConfigDict) -> None:
     """Every stage on six videos. It learns next to nothing."""
-    config.data.update(builder=_GENERATED, options={"seed": 0}, root="data/world_smoke")
+    if config.concepts == "towers":
+        config.data.update(builder=TOWERS, options={"seed": 0}, root="data/towers_smoke")
+    else:
+        config.data.update(builder=_GENERATED, options={"seed": 0}, root="data/world_smoke")
     config.data.videos.update(train=4, validation=0, test=2)
     if not config.start.fixed:  # The weights that it takes have their own sizes.
         config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
@@ -78,7 +83,7 @@ def _oracle(config: ConfigDict) -> None:
 def _paper(config: ConfigDict) -> None:
     """The paper's features, linear concept maps, conjunction and dynamics."""
     config.model.perception.concepts.update(motion_features="boxes", frame_features=True, hidden=())
-    config.supervision.conjunction = "min"
+    config.supervision.update(conjunction="min", programs="given")
     config.model.dynamics.update(route="paper", propnet={"stride": 4, "coordinates": "image", "reach": 100.0})
     config.rehearsal.update(steps=1, objects=6, box_loss="squared")
 

@@ -8,7 +8,7 @@ from .dcl_base import base_config, read_from, with_variants
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     read_from(config, "data/videos")
-    # Without programs and proposals, the parser and the detector cannot be trained.
+    # Without proposals, the detector cannot be trained.
     config.start.update(fixed="parser,detector,propnet", tuned="concepts")
     for stage, steps in {"refined_concepts": 100, "all_questions": 30}.items():
         config.stages[stage].update(steps=steps, batch_size=8, optimizer="adamw", learning_rate=1e-4, log_every=10)

@@ -19,6 +19,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.problems import Problems
 
 from .sharded import Recipe, ShardedBuilder, checksums
+from .towers.generate import generate as generate_towers
 from .world.generate import generate
 
 _QUESTION_SUFFIXES = tuple(kind + packing for kind in (".json", ".csv", ".tsv") for packing in ("", ".gz"))
@@ -72,7 +73,12 @@ class Clevrer(ShardedBuilder):
 
 def generated_clevrer(*, root: str, videos: Mapping[str, int], seed: int, **settings: Any) -> Clevrer:
     """Generates the videos that are missing, and gives their builder."""
-    generate(Path(root), videos, seed)
+    generate(Path(root), videos, seed, settings["vocabulary"])
+    return Clevrer(root=root, videos=videos, **settings)
+
+
+def generated_towers(*, root: str, videos: Mapping[str, int], seed: int, **settings: Any) -> Clevrer:
+    generate_towers(Path(root), videos, seed)
     return Clevrer(root=root, videos=videos, **settings)
 
 

@@ -19,6 +19,13 @@ def _parser() -> argparse.ArgumentParser:
     generate.add_argument("root", metavar="DIR", type=Path, help="a new folder, or a world to extend")
     for split, count in {"train": 0, "validation": 0, "test": 200}.items():
         generate.add_argument(f"--{split}", type=int, default=count, metavar="N", help=f"videos (default: {count})")
+    generate.add_argument("--concepts", metavar="FILE", help="a concept file that adds colours to CLEVRER's")
+
+    expressions = commands.add_parser("expressions", help="write expressions to ground and retrieve, from annotations")
+    expressions.add_argument("annotations", metavar="DIR", type=Path, help="holds annotation_*.json")
+    expressions.add_argument("--out", required=True, metavar="FILE", type=Path, help="for dcl-jax evaluate")
+    expressions.add_argument("--gallery", type=int, default=1000, metavar="N", help="videos to rank (default: 1000)")
+    expressions.add_argument("--queries", type=int, default=1200, metavar="N", help="at most (default: 1200)")
 
     check = commands.add_parser("check", help="read a config's whole data set, and name every problem")
     build = commands.add_parser("build", help="check, and do all the preparation that needs no training")
@@ -44,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     for split in _SPLITS:
         audit.add_argument(f"--{split.replace('_', '-')}", metavar="FILE", type=Path, help="in place of the folder's")
 
-    for command in (generate, resplit):
+    for command in (generate, expressions, resplit):
         command.add_argument("--seed", type=int, default=0, help="(default: 0)")
     for command in (resplit, audit):
         command.add_argument("--cache", metavar="DIR", help="for parses (default: ~/.cache/dcl-visa)")
@@ -62,11 +69,26 @@ def _run(argv: Sequence[str] | None) -> None:
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     elif args.command == "generate":
-        from .world.generate import generate
+        _generate(args)
+    elif args.command == "expressions":
+        from .expressions import write_expressions
 
-        generate(args.root, {"train": args.train, "validation": args.validation, "test": args.test}, args.seed)
+        counts = write_expressions(
+            args.annotations, args.out, gallery=args.gallery, queries=args.queries, seed=args.seed
+        )
+        print("{videos} videos, {expressions} expressions to ground and {queries} queries.".format(**counts))
     else:
         _split(args)
+
+
+def _generate(args: argparse.Namespace) -> None:
+    from dcl_jax.formats.concepts import read_concepts
+    from dcl_jax.vocabulary import clevrer_vocabulary
+
+    from .world.generate import generate
+
+    vocabulary = read_concepts(args.concepts, clevrer_vocabulary()) if args.concepts else None
+    generate(args.root, {"train": args.train, "validation": args.validation, "test": args.test}, args.seed, vocabulary)
 
 
 def _check(args: argparse.Namespace, overrides: Sequence[str]) -> None:

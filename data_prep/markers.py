@@ -1,12 +1,13 @@
 """Marks a folder as holding one generated world, so that no other is mixed into it."""
 
 from pathlib import Path
+from typing import Any
 
 from dcl_visa import files
 from dcl_visa.errors import InputError
 
 
-def claim(root: Path, settings: dict[str, int]) -> None:
+def claim(root: Path, settings: dict[str, Any]) -> None:
     marker = root / "world.json"
     if marker.exists():
         if (stored := files.read_json(marker)) != settings:

@@ -9,17 +9,32 @@ from dcl_visa.errors import InputError
 from dcl_visa.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from dcl_jax.encoded import EncodedVideo
     from dcl_jax.evaluation import evaluate
-    from dcl_jax.predictor import EncodedVideo, Model, load
+    from dcl_jax.expression_scores import evaluate_expressions
+    from dcl_jax.index import VideoIndex
+    from dcl_jax.predictor import Model, load
     from dcl_jax.training.stages import train
     from dcl_visa.config import load_config
 
-__all__ = ["EncodedVideo", "InputError", "Model", "evaluate", "load", "load_config", "train"]
+__all__ = [
+    "EncodedVideo",
+    "InputError",
+    "Model",
+    "VideoIndex",
+    "evaluate",
+    "evaluate_expressions",
+    "load",
+    "load_config",
+    "train",
+]
 
 _HOMES = {
-    "EncodedVideo": "dcl_jax.predictor",
+    "EncodedVideo": "dcl_jax.encoded",
     "Model": "dcl_jax.predictor",
+    "VideoIndex": "dcl_jax.index",
     "evaluate": "dcl_jax.evaluation",
+    "evaluate_expressions": "dcl_jax.expression_scores",
     "load": "dcl_jax.predictor",
     "load_config": "dcl_visa.config",
     "train": "dcl_jax.training.stages",

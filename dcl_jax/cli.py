@@ -19,14 +19,25 @@ def _parser() -> argparse.ArgumentParser:
 
     describe = commands.add_parser("describe", help="list a video's objects and events")
     ask = commands.add_parser("ask", help="answer a question about a video")
-    for command in (describe, ask):
+    ground = commands.add_parser("ground", help="find the object or the event that an expression names")
+    for command in (describe, ask, ground):
         command.add_argument("input", metavar="INPUT", help="a video, a folder of frames or a scene file")
         command.add_argument("--proposals", metavar="FILE", help="CLEVRER proposals to use in place of the detector")
     ask.add_argument("question", metavar="QUESTION")
     ask.add_argument("--choice", action="extend", nargs="+", default=[], metavar="TEXT", help="a choice to judge")
 
+    retrieve = commands.add_parser("retrieve", help="rank a folder's videos by an expression")
+    for command in (ground, retrieve):
+        command.add_argument("expression", metavar="EXPRESSION")
+    retrieve.add_argument("--videos", required=True, metavar="DIR", help="holds the videos, at any depth or in zips")
+    retrieve.add_argument("--index", metavar="DIR", help="where to keep the index (default: ~/.cache/dcl-visa/indexes)")
+    retrieve.add_argument("--top", type=int, metavar="N", help="list only the best N (default: all)")
+    retrieve.add_argument("--skip-bad", action="store_true", help="go on past broken videos")
+
     evaluate = commands.add_parser("evaluate", help="answer a file of questions, and score where labels exist")
-    evaluate.add_argument("--questions", required=True, metavar="FILE", help="CLEVRER's JSON, or a CSV")
+    asked = evaluate.add_mutually_exclusive_group(required=True)
+    asked.add_argument("--questions", metavar="FILE", help="CLEVRER's JSON, or a CSV")
+    asked.add_argument("--expressions", metavar="FILE", help="score grounding and retrieval on these instead")
     inputs = evaluate.add_mutually_exclusive_group(required=True)
     inputs.add_argument("--videos", metavar="DIR", help="holds the videos, at any depth or in zips")
     inputs.add_argument("--scenes", metavar="DIR", help="holds sim_*.json or annotation_*.json files")
@@ -44,14 +55,14 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--splice", action=argparse.BooleanOptionalAction, help="keep observed tracks until a removal reaches them"
         )
-    describe.set_defaults(route=None, splice=None)
+    parser.set_defaults(route=None, splice=None)
 
-    for command in (describe, ask, evaluate):
+    for command in (describe, ask, ground, retrieve, evaluate):
         command.add_argument(
             "--model", metavar="DIR", help="a workdir or an exported model (default: packaged weights)"
         )
         command.add_argument("--fps", type=float, default=25.0, help="of a folder of frames (default: 25)")
-    for command in (train, describe, ask, evaluate):
+    for command in (train, describe, ask, ground, retrieve, evaluate):
         command.add_argument("--json", action="store_true", help="print one JSON document")
     return parser
 
@@ -59,31 +70,48 @@ def _parser() -> argparse.ArgumentParser:
 def _run(argv: Sequence[str] | None) -> None:
     parser = _parser()
     args, overrides = parser.parse_known_args(argv)
-    result: Any
     if args.command == "train":
         result = dcl_jax.train(dcl_jax.load_config(args.config, overrides), args.workdir)
         text = "\n\n".join(f"The {split} split\n\n{printing.format_results(own)}" for split, own in result.items())
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
-    elif args.command == "evaluate":
-        options = {
-            name: own for name, own in vars(args).items() if name not in ("command", "json", "model", "route", "splice")
-        }
-        result = dcl_jax.evaluate(dcl_jax.load(args.model, route=args.route, splice=args.splice), **options)
-        text = printing.format_results(result)
     else:
-        model = dcl_jax.load(args.model, route=args.route, splice=args.splice)
-        # Given a path, `ask` checks the question before it spends time on the video.
-        video = (
-            model.encode(args.input, proposals=args.proposals, fps=args.fps)
-            if args.proposals or os.path.isdir(args.input)
-            else args.input
-        )
-        if args.command == "describe":
-            text = printing.format_description(result := model.describe(video))
-        else:
-            text = printing.format_reply(result := model.ask(video, args.question, args.choice))
+        run = {"evaluate": _evaluate, "retrieve": _retrieve}.get(args.command, _on_one_video)
+        result, text = run(dcl_jax.load(args.model, route=args.route, splice=args.splice), args)
     print(json.dumps(result, indent=2) if args.json else text)
+
+
+def _evaluate(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
+    options = {
+        name: own for name, own in vars(args).items() if name not in ("command", "json", "model", "route", "splice")
+    }
+    if (expressions := options.pop("expressions")) is None:
+        return (result := dcl_jax.evaluate(model, **options)), printing.format_results(result)
+    shared = {name: options.pop(name) for name in ("videos", "fps", "skip_bad")}
+    if given := [name for name in options if options[name]]:
+        raise dcl_jax.InputError(f"--{given[0].replace('_', '-')} does not go with --expressions. Give only --videos.")
+    result = dcl_jax.evaluate_expressions(model, expressions, **shared)
+    return result, printing.format_expression_results(result)
+
+
+def _retrieve(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
+    if args.top is not None and args.top < 1:
+        raise dcl_jax.InputError(f"--top cannot be {args.top}. Make it at least 1.")
+    model.check_expression(args.expression)  # Before the time is spent on the videos.
+    index = model.index(args.videos, index=args.index, fps=args.fps, skip_bad=args.skip_bad)
+    ranked = model.retrieve(index, args.expression)[: args.top]
+    return ranked, printing.format_ranking(ranked)
+
+
+def _on_one_video(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
+    video = args.input  # Given a path, the model checks the text before it spends time on the video.
+    if args.proposals or os.path.isdir(video):
+        video = model.encode(video, proposals=args.proposals, fps=args.fps)
+    if args.command == "describe":
+        return (description := model.describe(video)), printing.format_description(description)
+    if args.command == "ground":
+        return (found := model.ground(video, args.expression)), printing.format_grounding(found)
+    return (reply := model.ask(video, args.question, args.choice)), printing.format_reply(reply)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

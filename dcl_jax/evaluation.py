@@ -1,7 +1,6 @@
 """Answers a file of questions, and scores the answers and the concepts where labels exist."""
 
 import contextlib
-import functools
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,16 +13,17 @@ from tqdm.auto import tqdm
 from dcl_jax.answering import MAX_LENGTH, answer_questions
 from dcl_jax.dynamics.outlook import choice_probability, outlook
 from dcl_jax.dynamics.routes import UNSEEN_KINDS
+from dcl_jax.encoded import EncodedVideo
 from dcl_jax.formats.layout import numbered
 from dcl_jax.formats.parsed_programs import read_parsed_programs, with_parsed_programs
 from dcl_jax.formats.questions import CORRECT, WRONG, Question, VideoQuestions, read_questions
 from dcl_jax.formats.scenes import find_scene_files, read_scene
 from dcl_jax.formats.submissions import Key, write_submission
 from dcl_jax.inspection import VideoFiles, find_files, inspect
-from dcl_jax.metrics import question_accuracies
+from dcl_jax.metrics import descriptive_accuracies, question_accuracies
 from dcl_jax.perception.scoring import concept_accuracies
-from dcl_jax.predictor import EncodedVideo, Model
-from dcl_jax.programs.compiler import compile_program
+from dcl_jax.predictor import Model
+from dcl_jax.programs.compiler import compiles
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.cache import on_threads
@@ -121,6 +121,7 @@ def score(
         "videos": len(asked),
         "skipped_videos": len(asked) - len(scenes),
         "questions": question_accuracies(parsed, predictions),
+        "descriptive": descriptive_accuracies(parsed, predictions),
         "unparsed": wanted - len(predictions),
         "unclear_referents": len(problems),
         "dynamics": model.dynamics.config.route,
@@ -145,7 +146,7 @@ def _runnable(video: VideoQuestions, vocabulary: Vocabulary) -> VideoQuestions:
     """Another parser's program may be ill-formed. Its question then goes unanswered, as in NS-DR."""
 
     def kept(program: tuple[str, ...] | None, rest: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        return program if program and rest is not None and _compiles(program + rest, vocabulary) else None
+        return program if program and rest is not None and compiles(program + rest, vocabulary, MAX_LENGTH) else None
 
     def checked(question: Question) -> Question:
         if question.kind == "descriptive":
@@ -154,15 +155,6 @@ def _runnable(video: VideoQuestions, vocabulary: Vocabulary) -> VideoQuestions:
         return replace(question, choices=tuple(choices))
 
     return replace(video, questions=tuple(map(checked, video.questions)))
-
-
-@functools.lru_cache(maxsize=2**16)
-def _compiles(program: tuple[str, ...], vocabulary: Vocabulary) -> bool:
-    try:
-        compile_program(program, vocabulary, MAX_LENGTH)
-    except InputError:
-        return False
-    return True
 
 
 def _likeliest_choices(video: VideoQuestions, scene: Scene, vocabulary: Vocabulary) -> dict[Key, str]:

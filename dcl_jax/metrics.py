@@ -36,6 +36,16 @@ def question_accuracies(videos: Iterable[VideoQuestions], predictions: Predictio
     return table
 
 
+def descriptive_accuracies(videos: Iterable[VideoQuestions], predictions: Predictions) -> dict[str, float | None]:
+    """Table 5's columns, which the labels tell apart."""
+    marks = defaultdict(list)
+    for video in videos:
+        for own in filter(lambda question: question.answer, video.questions):
+            subtype = "exist" if own.answer in ("yes", "no") else "count" if str(own.answer).isdecimal() else "query"
+            marks[subtype].append(predictions.get(Key(video.scene_index, own.question_id)) == own.answer)
+    return {subtype: _percent(marks[subtype]) for subtype in ("query", "exist", "count") if subtype in marks}
+
+
 def question_only_baseline(
     training: Iterable[VideoQuestions], videos: Iterable[VideoQuestions], vocabulary: Vocabulary
 ) -> dict[Key, str]:

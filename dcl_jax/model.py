@@ -1,6 +1,7 @@
 """The concept learner: from a video's tracks and pixels to a `Scene`."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -60,6 +61,14 @@ class ConceptConfig:
         return 1 if self.has_resnet else 4
 
 
+def _no_events(shape: tuple[int, int]) -> tuple[Float[Array, "rows K"], Int[Array, "rows K"]]:
+    return jnp.full(shape, -CERTAIN), jnp.zeros(shape, int)
+
+
+def _spaces(attributes: Sequence[tuple[str, Sequence[str]]]) -> tuple[int, ...]:
+    return tuple(space for space, (_, values) in enumerate(attributes) for _ in values)
+
+
 class ConceptLearner(nn.Module):
     config: ConceptConfig
     vocabulary: Vocabulary
@@ -72,14 +81,15 @@ class ConceptLearner(nn.Module):
         small = config.backbone_width // 3 + 1
         self.frame_backbone = ResNet(BLOCKS[config.backbone][:3]) if config.has_resnet else Backbone(small)
         self.union = nn.Dense(config.object_width)
-        self.static = Concepts(tuple(self.vocabulary.membership.argmax(0).tolist()), config.concept_width)
+        self.static = Concepts(_spaces(self.vocabulary.looks.attributes), config.concept_width)
+        self.place = Concepts(_spaces(self.vocabulary.positions), config.concept_width, config.hidden)
         self.motion = Concepts((0,) * len(self.vocabulary.motions), config.concept_width, config.hidden)
         self.crossing = Concepts((0, 1), config.concept_width, config.hidden)
         self.collision = Concepts((0,), config.concept_width, config.hidden)
         self.allowance = Allowance(config.concept_width)
 
     def __call__(self, observation: Observation) -> tuple[Scene, Float[Array, "R C"]]:
-        """Gives the scene, and the static concepts' scores on each crop alone."""
+        """Gives the scene, and the scores of the looks on each crop alone."""
         maps = self._frame_maps(observation.pictures)
         present, count = observation.visible.any(1), len(observation.visible)
         owned = observation.owners == jnp.arange(count)[:, None]
@@ -90,15 +100,20 @@ class ConceptLearner(nn.Module):
             temporal = kinematics.motion_features(observation, measured)
         else:
             temporal = features.sequence_features(observation, self.camera.size)
-        events = event_slots(
-            observation.length,
-            *self._crossings(observation, temporal),
-            pair_slots(count),
-            *self._collisions(observation, measured, maps),
-        )
+        pairs, attributes = pair_slots(count), [self.static(average)]
+        if self.vocabulary.positional:
+            attributes.append(self.place(features.place_features(observation, self.camera.size)))
+        if self.vocabulary.events:
+            crossings, collisions = (
+                self._crossings(observation, temporal),
+                self._collisions(observation, measured, maps),
+            )
+        else:
+            crossings, collisions = (_no_events(shape) for shape in ((2, count), (len(pairs), 0)))
+        events = event_slots(observation.length, *crossings, pairs, *collisions)
         scene = Scene(
             present=present,
-            attributes=self.static(average),
+            attributes=jnp.concatenate(attributes, -1),
             centers=box_centers(observation.boxes) / self.camera.size,
             visible=observation.visible,
             motion=self.motion(temporal),

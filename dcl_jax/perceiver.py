@@ -25,6 +25,7 @@ from dcl_visa.cache import Computed
 from dcl_visa.errors import InputError
 from dcl_visa.evaluation import BatchRunner
 from dcl_visa.files import PathLike
+from dcl_visa.playback import Size
 from dcl_visa.task import Params
 from dcl_visa.video import FOLDER_FPS, Video, joined, stream_video
 
@@ -53,6 +54,7 @@ class Watched(NamedTuple):
     source_frames: Int[np.ndarray, " T"]
     appearance: Float[np.ndarray, " F"]
     frames: UInt8[np.ndarray, "T H W 3"]  # Kept only for a model with frame features.
+    source_size: Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +92,9 @@ class Perceiver:
             message = "%s is %dx%d and is stretched to %dx%d, so shapes may be misread."
             _LOG.warning(message, source, width, height, *camera.size)
         frames = np.concatenate(kept or [NO_FRAMES])
-        return Watched(joined_detections(found), np.concatenate(numbers), np.median(appearances, 0), frames)
+        return Watched(
+            joined_detections(found), np.concatenate(numbers), np.median(appearances, 0), frames, (width, height)
+        )
 
     def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], video: Video, name: str) -> Float[np.ndarray, "T D 5"]:
         """Brings a file's proposals to the model's frames and pixels."""
@@ -106,10 +110,10 @@ class Perceiver:
     def attributes(
         self, detections: Detections, frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES
     ) -> Bool[np.ndarray, "D C"]:
-        """Each detection's likeliest value of every attribute. Only a model with frame features reads `frames`."""
+        """Each detection's likeliest value of every look. Only a model with frame features reads `frames`."""
         concepts, rows = self.config.concepts, np.arange(len(detections.frames))
         if not len(rows):
-            return np.zeros((0, len(self.vocabulary.concepts)), bool)
+            return np.zeros((0, len(self.vocabulary.looks.concepts)), bool)
         size = _CROPS_OF_A_FRAME if concepts.frame_features else _CROPS_AT_ONCE
         runs = np.split(rows, np.flatnonzero(np.diff(detections.frames * concepts.frame_features)) + 1)
         groups = [run[start : start + size] for run in runs for start in range(0, len(run), size)]
@@ -152,7 +156,9 @@ class Perceiver:
         observation = jax.device_put(observation)
 
         def read_both(learner: ConceptLearner) -> Any:
-            return learner(observation), learner.foresee(observation, observation.visible.astype(int))
+            return learner(observation), self.vocabulary.events and learner.foresee(
+                observation, observation.visible * 1
+            )
 
         def draw(key: Array) -> Params:
             detector = self.detector.init(key, frames[:, :CROP_SIZE, :CROP_SIZE])
@@ -174,7 +180,7 @@ class Perceiver:
     def _classifier(self) -> BatchRunner:
         def quantize(params: Params, pixels: Any) -> Bool[Array, "R C"]:
             logits = cast(Array, self.learner.apply({"params": params}, *pixels, method="classify"))
-            best = within_attribute(logits[:, None], self.vocabulary.membership).argmax(-1)
+            best = within_attribute(logits[:, None], self.vocabulary.looks.membership).argmax(-1)
             return jax.nn.one_hot(best, logits.shape[-1]).any(1)
 
         return BatchRunner(jax.vmap(quantize, (None, 0)), self.params["concepts"], batch_size=1)

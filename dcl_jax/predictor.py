@@ -1,4 +1,4 @@
-"""A trained model: encode a video once, then describe it or ask about it."""
+"""A trained model: encode a video once, then describe it, ask about it or search it."""
 
 import dataclasses
 import functools
@@ -7,24 +7,29 @@ import os
 import weakref
 from collections.abc import Sequence
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Int, UInt8
+from scipy.special import expit
 
 from dcl_jax.answering import answer_programs
-from dcl_jax.dynamics.footage import Footage, footage_of
+from dcl_jax.dynamics.footage import footage_of
 from dcl_jax.dynamics.outlook import choice_probability, outlook
 from dcl_jax.dynamics.propnet import draw_weights
 from dcl_jax.dynamics.routes import UNSEEN_KINDS, Dynamics, DynamicsConfig
+from dcl_jax.encoded import EncodedVideo
 from dcl_jax.facts import EventKind
 from dcl_jax.formats.layout import JSON_SUFFIXES
 from dcl_jax.formats.proposals import read_proposals
 from dcl_jax.formats.questions import CORRECT, WRONG
 from dcl_jax.formats.scenes import read_object_ids, read_scene
+from dcl_jax.grounding import Grounder
+from dcl_jax.index import VideoIndex, update_index
 from dcl_jax.parser import parser as parsing
-from dcl_jax.parser.grammar import CHOICE, QUESTION
+from dcl_jax.parser.grammar import CHOICE, EXPRESSION, QUESTION
 from dcl_jax.parser.lexicon import Words
 from dcl_jax.parser.model import ParserConfig
 from dcl_jax.parser.parser import Parse, Parser
@@ -32,6 +37,8 @@ from dcl_jax.perceiver import Perceiver, PerceptionConfig
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.familiarity import Domain
 from dcl_jax.perception.observation import NO_FRAMES
+from dcl_jax.programs.language import Language, Node
+from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.scenes import facts_of
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
@@ -54,19 +61,8 @@ class ModelConfig:
     dynamics: DynamicsConfig = dataclasses.field(default_factory=DynamicsConfig)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class EncodedVideo:
-    """What `Model.encode` saw in a video, or read in a scene file. Its fields are internal."""
-
-    name: str
-    scene: Scene
-    object_ids: Sequence[int]  # For each of the scene's objects.
-    source_frames: Int[np.ndarray, " T"]  # The input's own number for each of the scene's frames.
-    footage: Footage | None = None  # A scene file has none.
-
-
 class Model:
-    """A trained DCL, made by `load`. Its constructor, its attributes and `perceived` are internal."""
+    """A trained DCL, made by `load`. Its constructor, its attributes, `perceived` and `grounder` are internal."""
 
     def __init__(
         self,
@@ -108,7 +104,8 @@ class Model:
             _log.warning("%s is unlike the videos that the model was trained on, so its results may be wrong.", name)
         detections, frames = watched.detections, watched.frames
         tracks = self.perceiver.track(detections, self.perceiver.attributes(detections, frames))
-        return self.perceived(detections, tracks, name, watched.source_frames, frames)
+        video = self.perceived(detections, tracks, name, watched.source_frames, frames)
+        return dataclasses.replace(video, source_size=watched.source_size)
 
     def perceived(
         self,
@@ -163,6 +160,74 @@ class Model:
         ]
         return {"choices": verdicts, "program": list(asked.program)}
 
+    def ground(self, video: EncodedVideo | files.PathLike, expression: str) -> dict[str, Any]:
+        """Gives the `object_ids`, with an object's `track` or an event's `frame_id` and `box`.
+
+        Raises if nothing matches the expression, or if several things do.
+        """
+        ((program, node),) = self._read([expression])
+        grounder = self.grounder(video)
+        return grounder.report(grounder.only(node, expression)) | {"program": program}
+
+    def index(
+        self,
+        folder: files.PathLike,
+        *,
+        index: files.PathLike | None = None,
+        fps: float = FOLDER_FPS,
+        skip_bad: bool = False,
+    ) -> VideoIndex:
+        """Brings a folder's index up to date. It is kept in the folder `index`, by default under the user's cache."""
+
+        def summary(path: Path) -> Summary:
+            return summarize(self.encode(path, fps=fps).scene, self._vocabulary)
+
+        return update_index(folder, index, self._identity, summary, fps, skip_bad)
+
+    def retrieve(self, videos: VideoIndex | files.PathLike, expression: str) -> list[dict[str, Any]]:
+        """Each `video`, with its `path` and `score`, best first. It matches the expression if its score is over 0.5."""
+        ((_, node),) = self._read([expression])
+        videos = videos if isinstance(videos, VideoIndex) else self.index(videos)
+        if videos.model != self._identity:
+            raise InputError("The index was made by another model. Make one with this model's `index`.")
+        scores = expit(videos.gallery.logits(node))
+        if scores.max() <= 0.5:
+            _log.warning("No video matches %r.", expression)
+        ranked = ((videos.paths[index], scores[index]) for index in np.argsort(-scores, kind="stable").tolist())
+        return [{"video": path.name, "path": str(path), "score": float(score)} for path, score in ranked]
+
+    def rank_expressions(
+        self, video: EncodedVideo | files.PathLike, expressions: Sequence[str]
+    ) -> list[dict[str, Any]]:
+        """Video to text: each `expression` with its `score`, best first."""
+        expressions = [expressions] if isinstance(expressions, str) else list(expressions)
+        parsed, grounder = self._read(expressions), self.grounder(video)
+        logits = [max((own.logit for own in grounder.candidates(node)), default=float(NEVER)) for _, node in parsed]
+        scored = (
+            {"expression": own, "score": float(expit(logit))} for own, logit in zip(expressions, logits, strict=True)
+        )
+        return sorted(scored, key=lambda item: -item["score"])
+
+    def grounder(self, video: EncodedVideo | files.PathLike) -> Grounder:
+        video = video if isinstance(video, EncodedVideo) else self.encode(video)
+        return Grounder(video, self._vocabulary, self._config.perception.camera)
+
+    def check_expression(self, expression: str) -> None:
+        """Raises if the parser refuses it."""
+        self._read([expression])
+
+    def _read(self, expressions: Sequence[str]) -> list[tuple[list[str], Node]]:
+        parses = self.parser.parse(expressions, [EXPRESSION] * len(expressions))
+        if problem := next((parse.problem for parse in parses if parse.problem), None):
+            raise InputError(problem)
+        return [(list(parse.program), Language(self._vocabulary).parse(parse.program)) for parse in parses]
+
+    @functools.cached_property
+    def _identity(self) -> str:
+        """Stands for all that `encode` depends on. Synonyms and the parser are no part of it."""
+        concepts = dataclasses.replace(self._vocabulary, synonyms=())
+        return files.fingerprint(self._config.perception, concepts, self.params["detector"], self.params["concepts"])
+
     def _foresee(self, video: EncodedVideo, asked: Parse, choices: list[str], offered: list[Parse]) -> dict[str, Any]:
         if video not in self._predicted:
             self._predicted[video] = self.dynamics(video.scene, video.name, video.footage)
@@ -184,7 +249,7 @@ class Model:
                 for text, parse, p in zip(choices, offered, chances, strict=True)
             ]
             return {"choices": verdicts, "threshold": threshold}
-        names = [" ".join(looks.values()) for looks in view.facts.objects]
+        names = list(map(self._vocabulary.name, view.facts.objects))
         verb = "do not collide" if view.negated else "collide"
         events = [
             {
@@ -203,6 +268,14 @@ def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) 
         "parser": parsing.parameter_shapes(config.parser, vocabulary, words),
         "propnet": jax.eval_shape(functools.partial(draw_weights, config.dynamics.propnet), jax.random.key(0)),
     }
+
+
+def trained_parts(shapes: Params, params: Params) -> Params:
+    """A model has no weights for the stages 3 and 4 if it skipped them."""
+    shapes = {part: own for part, own in shapes.items() if part != "propnet" or part in params}
+    if "concepts" in shapes and "allowance" not in params.get("concepts", {}):
+        shapes["concepts"] = {name: own for name, own in shapes["concepts"].items() if name != "allowance"}
+    return shapes
 
 
 def load(folder: files.PathLike | None = None, *, route: str | None = None, splice: bool | None = None) -> Model:
@@ -226,5 +299,5 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
         expected = parameter_shapes(config, vocabulary, words)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder} has a damaged vocabulary ({error!r}). Copy the model again.") from None
-    export.check_shapes(stored.params, expected, folder)
+    export.check_shapes(stored.params, trained_parts(expected, stored.params), folder)
     return Model(config, vocabulary, words, stored.params, domains)

@@ -1,6 +1,6 @@
 """Results and descriptions as text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tabulate import tabulate
@@ -19,6 +19,8 @@ def format_results(results: Mapping[str, Any]) -> str:
             rows = [[*row, baseline[row[0]]["per_question"]] for row in rows]
             fields.append("question_only")
         parts.append(_table("Table 1: answers, % right", rows, ["type", *(f.replace("_", " ") for f in fields)]))
+        if subtypes := results.get("descriptive"):
+            parts[-1] += f"\nDescriptive questions: {', '.join(f'{name} {own:.1f}' for name, own in subtypes.items())}."
         if {"predictive", "counterfactual"} & set(accuracies) and results["dynamics"] == "observed":
             parts[-1] += "\nThe model has no dynamics: it answers about the unseen from observed collisions alone."
         if forced := results.get("one_right_choice"):
@@ -38,9 +40,12 @@ def format_results(results: Mapping[str, Any]) -> str:
         parts[-1] += (
             f"\nOf {counts['objects']} objects in {counts['videos']} videos, {counts['objects_right']} were right "
             f"in all attributes and {counts['objects_missed']} missed; {counts['objects_spurious']} more were spurious."
-            f"\nOf {counts['collisions']} collisions, {counts.get('collisions_matched', 0)} were among the "
-            f"{counts['collisions_found']} found"
-        ) + ("." if concepts["collision_f1"] is None else f" (F1 {concepts['collision_f1']:.3f}).")
+        )
+        if concepts["collision_f1"] is not None:
+            parts[-1] += (
+                f"\nOf {counts['collisions']} collisions, {counts['collisions_matched']} were among the "
+                f"{counts['collisions_found']} found (F1 {concepts['collision_f1']:.3f})."
+            )
     if tracking := results.get("tracking"):
         rows = [
             [name, *("{precision:.1f} / {recall:.1f}".format(**cell) for cell in row.values())]
@@ -55,6 +60,31 @@ def format_results(results: Mapping[str, Any]) -> str:
             _table("Rollouts: mean error in pixels", rows, ["steps", "tracks", "PropNet", "constant velocity"])
         )
     return "\n\n".join(parts)
+
+
+def format_expression_results(results: Mapping[str, Any]) -> str:
+    parts = []
+    for title, key, fields in (
+        ("Table 3: grounding", "grounding", ["expressions", "accuracy", "miou", "frame_difference"]),
+        ("Table 4: retrieval", "retrieval", ["queries", "map"]),
+    ):
+        if rows := [[kind.replace("_", " "), *map(row.get, fields)] for kind, row in results[key].items()]:
+            parts.append(_table(title, rows, ["type", *(field.replace("_", " ") for field in fields)]))
+    counts = "{videos} videos, of which {skipped_videos} were skipped. {unparsed} expressions had no program."
+    return "\n\n".join([*parts, counts.format(**results)])
+
+
+def format_grounding(found: Mapping[str, Any]) -> str:
+    lines = [f"{found['description']} (score {found['score']:.2f})"]
+    if track := found.get("track"):
+        lines.append(f"in view from frame {track[0]['frame_id']} to {track[-1]['frame_id']}; --json gives the track")
+    if "box" in found:
+        lines.append("box: left {:.0f}, top {:.0f}, right {:.0f}, bottom {:.0f}".format(*found["box"]))
+    return "\n".join(lines)
+
+
+def format_ranking(ranked: Sequence[Mapping[str, Any]]) -> str:
+    return "\n".join(f"{own['score']:.3f}  {own['path']}{'  (no match)' * (own['score'] <= 0.5)}" for own in ranked)
 
 
 def format_description(description: Mapping[str, list[dict[str, Any]]]) -> str:

@@ -123,7 +123,7 @@ def check_target(path: PathLike, inputs: Iterable[PathLike]) -> None:
     target = pathlib.Path(path)
     is_input = target.exists() and any(os.path.exists(other) and target.samefile(other) for other in inputs)
     if target.is_dir() or target.name == "model.json" or is_input:
-        raise InputError(f"Predictions cannot go to {target}, a folder or one of the inputs. Name a new file.")
+        raise InputError(f"The results cannot go to {target}, a folder or one of the inputs. Name a new file.")
     place = next(parent for parent in target.absolute().parents if parent.exists())
     if not place.is_dir() or not os.access(place, os.W_OK):
         raise InputError(f"{target} cannot be written, since {place} is no writable folder. Choose another place.")

@@ -10,7 +10,7 @@ import pytest
 from dcl_jax.formats.questions import Choice, Question, VideoQuestions
 from dcl_jax.parser import CHOICE, QUESTION, Parser, ParserConfig, checks, parameter_shapes
 from dcl_jax.parser.decoding import decode
-from dcl_jax.parser.grammar import END, MULTIPLE_CHOICE, ONE_CHOICE, OPEN_ENDED, ROLES, grammar, output_tokens
+from dcl_jax.parser.grammar import END, MULTIPLE_CHOICE, ONE_THING, OPEN_ENDED, ROLES, grammar, output_tokens
 from dcl_jax.parser.lexicon import Lexicon
 from dcl_jax.parser.text import normalise, paraphrases
 from dcl_jax.programs.language import ANSWER_TYPES, EVENT, OBJECT, Language
@@ -86,7 +86,7 @@ def test_the_network_computes_equations_7_and_8():
     lexicon, params = Lexicon(CONFIG, VOCABULARY, WORDS), random_params(0)
     sentence = normalise("red cube and blue cube collide", VOCABULARY)
     words, names = lexicon.encode_sentence(sentence)
-    previous = np.array([lexicon.token_ids[token] for token in (END, ONE_CHOICE, "objects", "blue")])
+    previous = np.array([lexicon.token_ids[token] for token in (END, ONE_THING, "objects", "blue")])
     actual = np.exp(jax.jit(lexicon.network.apply)({"params": params}, words[None], names[None], previous[None])[0])
 
     def dense(name, x):
@@ -125,7 +125,7 @@ def test_the_stated_shapes_are_the_trained_ones():
 
 
 def assert_compiles(role, mark, program):
-    assert mark in ((OPEN_ENDED, MULTIPLE_CHOICE) if role == QUESTION else (ONE_CHOICE,))
+    assert mark in ((OPEN_ENDED, MULTIPLE_CHOICE) if role == QUESTION else (ONE_THING,))
     for choice in (split(CUBE), PAIR.program) if mark == MULTIPLE_CHOICE else ((),):
         result = LANGUAGE.parse((*choice, *program)).signature.result
         assert result in (ANSWER_TYPES if role == QUESTION else (OBJECT, EVENT))
@@ -144,7 +144,7 @@ def test_every_output_of_an_untrained_network_compiles():
             assert_compiles(ROLES[role], mark, program)
             seen.add((mark, *program))
     assert len(seen) > 50
-    assert {output[0] for output in seen} == {OPEN_ENDED, MULTIPLE_CHOICE, ONE_CHOICE}
+    assert {output[0] for output in seen} == {OPEN_ENDED, MULTIPLE_CHOICE, ONE_THING}
 
 
 def test_every_walk_through_the_grammar_compiles():

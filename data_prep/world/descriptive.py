@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dcl_jax.facts import Event, EventKind
-from dcl_jax.vocabulary import clevrer_vocabulary
+from dcl_jax.sentences import wordings
+from dcl_jax.sentences.wordings import Phrase, pick
+from dcl_jax.vocabulary import Vocabulary
 
-from . import wordings
 from .witness import DIRECTIONS, Witness
-from .wordings import Phrase, pick
 
 SUBTYPE_SHARES = {"count": 0.364, "exist": 0.182, "query_color": 0.168, "query_shape": 0.153, "query_material": 0.133}
 COUNT_WEIGHTS = {0: 0.22, 1: 0.25, 2: 0.22, 3: 0.2, 4: 0.2}  # High counts run out first, so they are favoured.
@@ -70,7 +70,10 @@ def _pools(witness: Witness) -> dict[str, dict[Any, list[Candidate]]]:
     """Groups the candidates by subtype, then by answer."""
     motions, crossings = list(_motion_scopes(witness)), list(_crossing_scopes(witness))
     sets = {
-        attributes: [(description, witness.matching(description)) for description in _descriptions(attributes)]
+        attributes: [
+            (description, witness.matching(description))
+            for description in _descriptions(attributes, witness.world.vocabulary)
+        ]
         for attributes in CROSSING_SETS
     }
     pools: dict[str, dict[Any, list[Candidate]]] = {}
@@ -88,8 +91,8 @@ def _pools(witness: Witness) -> dict[str, dict[Any, list[Candidate]]]:
 
 
 @functools.cache
-def _descriptions(attributes: tuple[str, ...]) -> list[Description]:
-    values = dict(clevrer_vocabulary().attributes)
+def _descriptions(attributes: tuple[str, ...], vocabulary: Vocabulary) -> list[Description]:
+    values = dict(vocabulary.attributes)
     choices = itertools.product(*(values[attribute] for attribute in attributes))
     return [dict(zip(attributes, choice, strict=True)) for choice in choices]
 
@@ -127,7 +130,7 @@ def _motion_scopes(witness: Witness) -> Iterator[Scope]:
         return wordings.about_motion(witness.rng, subtype, noun, motion, _time(witness, moment, _giveaway(subtype)))
 
     moments: list[Phrase | Event] = [wordings.ANY_TIME, wordings.BEGINNING, wordings.ENDING, *witness.crossings]
-    for motion, moment in itertools.product(clevrer_vocabulary().motion_names, moments):
+    for motion, moment in itertools.product(witness.world.vocabulary.motion_names, moments):
         members = _selected(witness, f"objects {_time(witness, moment).program} filter_{motion}")
         anchor, weight = (moment.objects[0], _event_weight(witness, moment)) if isinstance(moment, Event) else (None, 1)
         yield Scope(members, anchor, weight, MOTION_SETS, functools.partial(word, motion, moment))

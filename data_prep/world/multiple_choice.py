@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dcl_jax.facts import Event, EventKind
+from dcl_jax.sentences import wordings
+from dcl_jax.sentences.wordings import Phrase, pick
 
-from . import wordings
 from .witness import DIRECTIONS, Witness
-from .wordings import Phrase, pick
 
 T = TypeVar("T")
 

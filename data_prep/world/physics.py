@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dcl_jax.vocabulary import Vocabulary, clevrer_vocabulary
+
 from .simulation import Body, Run, simulate
 from .staging import stage_scene
 
@@ -14,6 +16,7 @@ class World:
     bodies: tuple[Body, ...]
     run: Run
     removals: tuple[Run, ...]  # Entry k is the run without body k.
+    vocabulary: Vocabulary = dataclasses.field(default_factory=clevrer_vocabulary)
 
     @classmethod
     def of(cls, bodies: Sequence[Body], run: Run | None = None) -> "World":
@@ -22,8 +25,9 @@ class World:
         return cls(tuple(bodies), run, tuple(_removal(bodies, run, index) for index in range(len(bodies))))
 
 
-def sample_world(rng: np.random.Generator) -> World:
-    return World.of(*stage_scene(rng))
+def sample_world(rng: np.random.Generator, vocabulary: Vocabulary | None = None) -> World:
+    vocabulary = vocabulary or clevrer_vocabulary()
+    return dataclasses.replace(World.of(*stage_scene(rng, vocabulary)), vocabulary=vocabulary)
 
 
 def _removal(bodies: Sequence[Body], run: Run, index: int) -> Run:

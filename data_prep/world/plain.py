@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from . import wordings
+from dcl_jax.sentences import wordings
+
 from .descriptive import descriptive_question
 from .witness import Witness
 

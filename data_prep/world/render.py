@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt, UInt8
-from PIL import Image
+from PIL import Image, ImageColor
 
 from dcl_jax.camera import Camera
+from dcl_visa.errors import InputError
 
 from .shading import HALF_SIZE, MIRROR_REACH, Field, Lighting, Solid, Vector, draw_shadow, draw_solid
 from .simulation import Body
@@ -53,6 +54,13 @@ class Layer:
         return Image.fromarray(np.asarray(self.image.getchannel(3)) > 127)
 
 
+def albedo_of(color: str) -> tuple[float, ...]:
+    """Linear, out of 255. A colour that CLEVRER lacks is the web's of that name."""
+    if color not in ALBEDOS and color not in ImageColor.colormap:
+        raise InputError(f"The generated world cannot paint '{color}'. Name a web colour, such as pink or orange.")
+    return ALBEDOS.get(color) or tuple(255 * (level / 255) ** 2.2 for level in ImageColor.getrgb(color))
+
+
 def sample_lighting(rng: np.random.Generator) -> Lighting:
     """Varies the lights round CLEVRER's, so that a model cannot lean on one renderer's habits."""
     return Lighting(
@@ -88,7 +96,7 @@ def _solids(
     count = len(bodies)
     shapes = np.array([body.shape for body in bodies])
     bevel = np.where(shapes == "cube", rng.uniform(0.015, 0.04, count), rng.uniform(0.008, 0.025, count))
-    albedos = np.array([ALBEDOS[body.color] for body in bodies]) / 255 * np.exp(rng.normal(0, 0.035, (count, 3)))
+    albedos = np.array([albedo_of(body.color) for body in bodies]) / 255 * np.exp(rng.normal(0, 0.035, (count, 3)))
     looks = {
         "corner": np.where(shapes == "cube", bevel, HALF_SIZE),
         "edge": np.where(shapes == "sphere", HALF_SIZE, bevel),

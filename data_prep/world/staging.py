@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
-from dcl_jax.vocabulary import clevrer_vocabulary
+from dcl_jax.vocabulary import Vocabulary
 
 from .simulation import FRAME_TIME, OBSERVED_FRAMES, RADIUS, Body, Run, in_view, simulate, slowed
 
@@ -36,9 +36,9 @@ ATTEMPTS = 8
 Placement = Callable[[np.random.Generator, Body, Run], Body | None]
 
 
-def stage_scene(rng: np.random.Generator) -> tuple[tuple[Body, ...], Run]:
+def stage_scene(rng: np.random.Generator, vocabulary: Vocabulary) -> tuple[tuple[Body, ...], Run]:
     """Gives bodies with their run, in which all are seen, no pair collides twice and observed impacts are in view."""
-    cast = _cast(rng, _draw(rng, BODY_COUNTS))
+    cast = _cast(rng, _draw(rng, BODY_COUNTS), vocabulary)
     wanted_collisions = _draw(rng, COLLISION_COUNTS)
     while True:
         bodies, run = _opening(rng, *cast[:2])
@@ -55,8 +55,8 @@ def _draw(rng: np.random.Generator, shares: dict[int, float]) -> int:
     return int(rng.choice(list(shares), p=list(shares.values())))
 
 
-def _cast(rng: np.random.Generator, count: int) -> list[Body]:
-    triples = list(itertools.product(*(values for _, values in clevrer_vocabulary().attributes)))
+def _cast(rng: np.random.Generator, count: int, vocabulary: Vocabulary) -> list[Body]:
+    triples = list(itertools.product(*(values for _, values in vocabulary.attributes)))
     return [
         Body(
             color,

@@ -6,12 +6,11 @@ import numpy as np
 
 from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.programs.interpreter import Result, interpret
-from dcl_jax.vocabulary import clevrer_vocabulary
+from dcl_jax.sentences import wordings
+from dcl_jax.sentences.wordings import Phrase
 
-from . import wordings
 from .physics import World
 from .simulation import MOVING_SPEED, OBSERVED_FRAMES
-from .wordings import Phrase
 
 DIRECTIONS = {EventKind.IN: "in", EventKind.OUT: "out"}
 # Odds among the descriptions that single an object out. They give about the mix of real questions.
@@ -77,6 +76,6 @@ class Witness:
 
     def run(self, *programs: str) -> Result:
         """Runs programs in turn on one stack."""
-        result = interpret(" ".join(programs).split(), self.facts, clevrer_vocabulary())
+        result = interpret(" ".join(programs).split(), self.facts, self.world.vocabulary)
         assert result.problem is None, result.problem
         return result

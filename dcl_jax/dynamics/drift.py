@@ -22,11 +22,11 @@ class Drift(NamedTuple):
     constant_velocity: float  # From the same start, and on the ground plane, where it is at its best.
 
 
-def rollout_errors(dynamics: Dynamics, footage: Footage | None) -> list[Drift]:
+def rollout_errors(dynamics: Dynamics, footage: Footage) -> list[Drift]:
     """Predicts every object from its entry, as the paper does after a removal. Gives nothing past PropNet's limits."""
-    if footage is None or len(footage.visible) >= learned.SLOTS[-1] or footage.visible.shape[1] > learned.MAX_FRAMES:
-        return []
     (count, length), stride = footage.visible.shape, dynamics.config.propnet.stride
+    if "propnet" not in dynamics.params or count >= learned.SLOTS[-1] or length > learned.MAX_FRAMES:
+        return []
     slots = next(size for size in learned.SLOTS[1:] if size > count)  # The run that is read removes only padding.
     observations, ages, *_ = jax.device_get(
         dynamics.imagination(dynamics.params["propnet"], footage, slots, length, None)

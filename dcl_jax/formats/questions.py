@@ -144,11 +144,9 @@ def _answer(record: Any, where: str) -> str | None:
 def _in_words_of(vocabulary: Vocabulary, answer: str, where: str) -> str:
     if count := re.fullmatch(r"(\d{1,4})([.,]0*)?", answer, re.ASCII):
         return str(int(count[1]))
-    spellings = {
-        word: concept for concept, words in vocabulary.synonyms for word in words if concept in vocabulary.concepts
-    }
-    spellings |= {word: word for word in vocabulary.concepts} | {word: str(n) for n, word in enumerate(_NUMBERS)}
-    spellings |= {word: "yes" if holds else "no" for word, holds in _TRUTHS.items()}
+    spellings = {word: "yes" if holds else "no" for word, holds in _TRUTHS.items()}
+    spellings |= {word: str(n) for n, word in enumerate(_NUMBERS)} | {word: word for word in vocabulary.concepts}
+    spellings |= {word: own for own, words in vocabulary.synonyms for word in words if own in vocabulary.concepts}
     if (word := answer.rstrip(".")) not in spellings:
         raise malformed(
             where, f"the answer {answer!r:.40} is not a count, yes, no, or one of {', '.join(vocabulary.concepts)}"

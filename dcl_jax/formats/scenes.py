@@ -4,6 +4,7 @@ Object slots follow the order of the file's list of objects.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ class _Tracks(NamedTuple):
     visible: Bool[np.ndarray, "N T"]
     moving: Bool[np.ndarray, "N T"]
     collisions: list[Event]
+    flags: Mapping[str, Bool[np.ndarray, "N T"]] = {}  # Declared motions that the file gives frame by frame.
 
 
 def find_scene_files(folder: PathLike) -> dict[int, Path]:
@@ -71,10 +73,10 @@ def parse_scene(document: Any, vocabulary: Vocabulary, where: str) -> Scene:
     records, ids = _object_records(document, where)
     objects = [_description(r, vocabulary, f"{where}, object {id_}") for r, id_ in zip(records, ids, strict=True)]
     if _is_annotation(document):
-        tracks = _annotation_tracks(document, ids, where)
+        tracks = _annotation_tracks(document, ids, vocabulary, where)
     else:
         tracks = _sim_tracks(document, objects, vocabulary, where)
-    motion = {"moving": tracks.moving, "stationary": ~tracks.moving}
+    motion = {"moving": tracks.moving, "stationary": ~tracks.moving, **tracks.flags}
     if unknown := [name for name in vocabulary.motion_names if name not in motion]:
         raise InputError(f"{where}: a scene file does not say what is {unknown[0]}. Give the video instead.")
 
@@ -143,12 +145,12 @@ def _by_frame(records: list[Any], key: str, where: str) -> dict[int, Any]:
     return dict(zip(frames, records, strict=True))
 
 
-def _annotation_tracks(document: Any, ids: tuple[int, ...], where: str) -> _Tracks:
+def _annotation_tracks(document: Any, ids: tuple[int, ...], vocabulary: Vocabulary, where: str) -> _Tracks:
     slot_of = {id_: slot for slot, id_ in enumerate(ids)}
     frames = _by_frame(list_field(document, "motion_trajectory", where), "frame_id", where)
     _limit("frames", len(frames), where)
     locations, speeds = np.zeros((len(ids), len(frames), 3)), np.zeros((len(ids), len(frames)))
-    visible = np.zeros(speeds.shape, bool)
+    visible, flags = np.zeros(speeds.shape, bool), defaultdict[str, np.ndarray](lambda: np.zeros(speeds.shape, bool))
     for t in range(max(len(frames), 1)):
         if t not in frames:
             raise malformed(where, f"'motion_trajectory' lacks frame {t}")
@@ -161,6 +163,8 @@ def _annotation_tracks(document: Any, ids: tuple[int, ...], where: str) -> _Trac
             locations[n, t] = vector_field(state, "location", 3, here)
             speeds[n, t] = math.hypot(*vector_field(state, "velocity", 3, here)[:2])
             visible[n, t] = flag_field(state, "inside_camera_view", here)
+            for name in filter(state.__contains__, vocabulary.motion_names):
+                flags[name][n, t] = flag_field(state, name, here)
 
     collisions = []
     for index, record in enumerate(list_field(document, "collision", where)):
@@ -170,7 +174,7 @@ def _annotation_tracks(document: Any, ids: tuple[int, ...], where: str) -> _Trac
         collisions.append(_collision(_slots(pair, slot_of, here), frame, len(frames) - 1, here))
     camera = Camera()
     centers = camera.project(locations * visible[..., None]) / camera.size  # Hidden ones may lie behind the camera.
-    return _Tracks(centers, visible, speeds > ANNOTATION_MOVING_SPEED, collisions)
+    return _Tracks(centers, visible, speeds > ANNOTATION_MOVING_SPEED, collisions, flags)
 
 
 def _sim_tracks(document: Any, objects: list[Description], vocabulary: Vocabulary, where: str) -> _Tracks:

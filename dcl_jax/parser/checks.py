@@ -8,9 +8,9 @@ import difflib
 import itertools
 from collections.abc import Collection, Sequence
 
-from dcl_jax.parser.grammar import QUESTION
-from dcl_jax.parser.lexicon import chunks, copied_words, phrases, word_classes
-from dcl_jax.parser.text import Sentence, plain_forms
+from dcl_jax.parser.grammar import EXPRESSION, QUESTION
+from dcl_jax.parser.lexicon import copied_words, phrases, word_classes
+from dcl_jax.parser.text import Sentence, chunks, plain_forms
 from dcl_jax.vocabulary import Vocabulary
 
 # A program has each of these tokens exactly as often as its text has the words.
@@ -33,6 +33,8 @@ _COLLISION_CUES = ("collide", "colliding", "collision")  # One such word filters
 def example_remedy(role: str) -> str:
     if role == QUESTION:
         return "Word it like 'How many cubes are moving?' or 'What color is the object to collide with the sphere?'."
+    if role == EXPRESSION:
+        return "Word it like 'The red cube that is moving' or 'The collision between the cube and the sphere'."
     return "Word it like 'The cube collides with the sphere' or 'the presence of the cube'."
 
 
@@ -99,13 +101,13 @@ def mismatch(sentence: Sentence, role: str, program: Sequence[str], vocabulary: 
         if in_text < in_program:
             return f"it is outside the language: the nearest reading adds '{words[0]}'. {example_remedy(role)}"
 
-    if not _same_objects(sentence, program, vocabulary):
+    if not _same_objects(sentence, role, program, vocabulary):
         return f"no reading accounts for the objects that it describes. {example_remedy(role)}"
     return None
 
 
-def _same_objects(sentence: Sentence, program: Sequence[str], vocabulary: Vocabulary) -> bool:
-    concepts, repeats = set(vocabulary.concepts), 1 + program.count("get_col_partner")  # It names its object again.
+def _same_objects(sentence: Sentence, role: str, program: Sequence[str], vocabulary: Vocabulary) -> bool:
+    concepts, has_partner = set(vocabulary.concepts), "get_col_partner" in program
     described = [sorted(concepts.intersection(chunk)) for chunk in chunks(sentence, vocabulary)]
     selected: list[list[str]] = [[]]
     for token in program:
@@ -113,7 +115,10 @@ def _same_objects(sentence: Sentence, program: Sequence[str], vocabulary: Vocabu
             selected.append([])
         elif token in concepts:
             selected[-1] = sorted([*selected[-1], token])
+    if has_partner and [selected.pop()] != selected[-1:]:  # That operator names the last object again.
+        return False
     # Only "the cube" stands for one object; "any cube" does not.
     definite = sum(first == "the" and second in concepts for first, second in itertools.pairwise(sentence))
     single = sum(token in concepts and later == "unique" for token, later in zip(program, program[2:], strict=False))
-    return sorted(filter(None, selected)) == sorted(filter(None, described * repeats)) and single <= definite * repeats
+    is_definite = role == EXPRESSION or single <= definite + has_partner
+    return sorted(filter(None, selected)) == sorted(filter(None, described)) and is_definite

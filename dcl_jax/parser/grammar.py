@@ -11,9 +11,9 @@ from jaxtyping import Int
 from dcl_jax.programs.language import ANSWER_TYPES, BOOL, EVENT, OBJECT, Language, Type
 from dcl_jax.vocabulary import Vocabulary
 
-QUESTION, CHOICE = ROLES = ("question", "choice")
+QUESTION, CHOICE, EXPRESSION = ROLES = ("question", "choice", "expression")
 # The decoder opens with one of three marks, which fixes the first stack and the last. END also starts and pads.
-END, OPEN_ENDED, MULTIPLE_CHOICE, ONE_CHOICE = MARKS = ("<end>", "<open-ended>", "<multiple-choice>", "<choice>")
+END, OPEN_ENDED, MULTIPLE_CHOICE, ONE_THING = MARKS = ("<end>", "<open-ended>", "<multiple-choice>", "<thing>")
 
 MAX_DEPTH = 5  # CLEVRER's deepest stack: a choice, two sets of events, objects and a literal.
 _CHOSEN = Type("choice")  # An object or an event: a question must compile after either.
@@ -42,14 +42,15 @@ def grammar(vocabulary: Vocabulary) -> Grammar:
     edges: list[tuple[Hashable, str, Hashable]] = [
         (QUESTION, OPEN_ENDED, (QUESTION, ())),
         (QUESTION, MULTIPLE_CHOICE, (QUESTION, (_CHOSEN,))),
-        (CHOICE, ONE_CHOICE, (CHOICE, ())),
+        (CHOICE, ONE_THING, (CHOICE, ())),
+        (EXPRESSION, ONE_THING, (CHOICE, ())),  # Either names one object or one event.
         (_FINISHED, END, _FINISHED),
     ]
     goals = [(QUESTION, result) for result in ANSWER_TYPES] + [(CHOICE, OBJECT), (CHOICE, EVENT)]
     queue: list[tuple[str, tuple[Type, ...]]] = [(role, (result,)) for role, result in goals]
     edges += [(state, END, _FINISHED) for state in queue]
     far = np.iinfo(np.int32).max
-    distances: dict[Hashable, int] = {QUESTION: far, CHOICE: far, _DEAD: far, _FINISHED: 0} | dict.fromkeys(queue, 1)
+    distances: dict[Hashable, int] = {**dict.fromkeys((*ROLES, _DEAD), far), _FINISHED: 0} | dict.fromkeys(queue, 1)
     for role, stack in queue:
         for token, arguments in producers[stack[-1]] if stack else ():
             earlier = (*stack[:-1], *arguments)

@@ -1,7 +1,6 @@
 """What the network reads and writes: word classes, program symbols, and their numbers."""
 
 import functools
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -10,7 +9,7 @@ from jaxtyping import Int
 
 from dcl_jax.parser.grammar import output_tokens
 from dcl_jax.parser.model import ParserConfig, Seq2Seq
-from dcl_jax.parser.text import Sentence
+from dcl_jax.parser.text import Sentence, chunks
 from dcl_jax.programs.language import ORDERS
 from dcl_jax.vocabulary import Vocabulary
 
@@ -35,16 +34,6 @@ def word_classes(sentence: Sentence, vocabulary: Vocabulary) -> Sentence:
     """The sentence as the network sees it: "the red cube" becomes "the <color> <shape>"."""
     copied = copied_words(vocabulary)
     return tuple(copied[word][0] if word in copied else word for word in sentence)
-
-
-def chunks(sentence: Sentence, vocabulary: Vocabulary) -> list[Sentence]:
-    """Single words, except that the words which describe one object stay together."""
-    describing = {*vocabulary.concepts, "object"}
-    pieces: list[Sentence] = []
-    for is_description, group in itertools.groupby(sentence, describing.__contains__):
-        words = tuple(group)
-        pieces += [words] if is_description else [(word,) for word in words]
-    return pieces
 
 
 def outline(sentence: Sentence, vocabulary: Vocabulary) -> Sentence:

@@ -23,7 +23,7 @@ class ParserConfig:
     embedding: int = 32
     hidden: int = 64
     max_words: int = 24
-    max_tokens: int = 28  # Of a program, with its opening and closing marks.
+    max_tokens: int = 32  # Of a program, with its opening and closing marks.
     paraphrase_rate: float = 0.7  # The share of training examples that are reworded.
     min_confidence: float = 0.5
 

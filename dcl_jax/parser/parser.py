@@ -1,4 +1,4 @@
-"""From questions and choices to programs, or to the reason for refusing them."""
+"""From questions, choices and expressions to programs, or to the reason for refusing them."""
 
 import dataclasses
 import textwrap
@@ -11,10 +11,10 @@ import numpy as np
 from dcl_jax.formats.questions import DESCRIPTIVE, Question, VideoQuestions
 from dcl_jax.parser import checks
 from dcl_jax.parser.decoding import decode
-from dcl_jax.parser.grammar import CHOICE, END, MULTIPLE_CHOICE, ONE_CHOICE, QUESTION, ROLES, grammar
-from dcl_jax.parser.lexicon import Lexicon, Words, chunks
+from dcl_jax.parser.grammar import CHOICE, END, EXPRESSION, MULTIPLE_CHOICE, ONE_THING, QUESTION, ROLES, grammar
+from dcl_jax.parser.lexicon import Lexicon, Words
 from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.text import Sentence, normalise
+from dcl_jax.parser.text import Sentence, normalise, without_articles
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.task import Params
 
@@ -51,7 +51,7 @@ class Parser:
         self._constants = jax.device_put((params, grammar(vocabulary)))
 
     def parse(self, texts: Sequence[str], roles: Sequence[str]) -> list[Parse]:
-        """Parses each text in its role, QUESTION or CHOICE."""
+        """Parses each text in its role, one of ROLES."""
         if not set(roles) <= set(ROLES):
             raise ValueError(f"Each role must be one of {ROLES}.")
         requests = list(zip(texts, roles, strict=True))
@@ -95,17 +95,15 @@ class Parser:
         if len(text) > MAX_CHARACTERS:
             return (), f"it has {len(text)} characters, over the limit of {MAX_CHARACTERS}. Shorten it."
         sentence = normalise(text, self.vocabulary)
+        sentence = without_articles(sentence) if role == EXPRESSION else sentence
         if not sentence:
             return (), f"it is empty. {checks.example_remedy(role)}"
         if len(sentence) > self.config.max_words:
             return (), f"it has {len(sentence)} words, over the limit of {self.config.max_words}. Shorten it."
-        # The network was taught one order within a description: "red metal cube", never "metal red cube".
-        order = (*self.vocabulary.concepts, "object")
-        pieces = [sorted(c, key=order.index) if len(c) > 1 else c for c in chunks(sentence, self.vocabulary)]
         cause = checks.unknown_word(sentence, self._lexicon.word_ids, self.vocabulary)
         cause = cause or checks.unclear_removal(sentence, self.vocabulary)
         cause = cause or checks.contradiction(sentence, self.vocabulary)
-        return tuple(word for piece in pieces for word in piece), cause
+        return sentence, cause
 
     def _decode(self, requests: list[tuple[Sentence, str]]) -> list[tuple[tuple[str, ...], float]]:
         size = _SMALL_BATCH if len(requests) <= _LARGE_BATCH else _LARGE_BATCH
@@ -130,7 +128,7 @@ class Parser:
 
 def _kind(mark: str, program: tuple[str, ...]) -> str | None:
     if mark != MULTIPLE_CHOICE:
-        return None if mark == ONE_CHOICE else DESCRIPTIVE
+        return None if mark == ONE_THING else DESCRIPTIVE
     if "get_counterfact" in program:
         return "counterfactual"
     return "predictive" if "unseen_events" in program else "explanatory"

@@ -1,17 +1,22 @@
 """From text as people type it to plain words, and the paraphrases that the parser is taught."""
 
 import functools
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from dcl_jax.vocabulary import Vocabulary
+from dcl_jax.vocabulary import NOUN, Vocabulary
 
 Sentence: TypeAlias = tuple[str, ...]
 
 # Number and tense change no program, so each word has one form. Plurals and third persons follow by rule.
 _VARIANTS = {
+    "a": "an",
+    "contain": "",
+    "involve": "",
+    "show": "",
     "is": "are was were",
     "will": "would",
     "will not": "won't wouldn't",
@@ -57,7 +62,32 @@ _PARAPHRASES = {
     "is there any collision": ("is there collision",),
     "is there any": ("is there a",),
     "will happen next": ("happen next",),
+    "a video that contain": (
+        "a video with",
+        "a video of",
+        "a video containing",
+        "a video that show",
+        "a video showing",
+    ),
+    "a video in which": ("a video where",),
+    "collision that happen": ("collision", "collision which happen"),
+    "collision that involve": ("collision involving", "collision of", "collision with"),
+    "collision between": ("collision of",),
 }
+_ARTICLES = ("a", "the")
+# No concept may be named like one of these.
+FUNCTION_WORDS = frozenset(
+    " ".join(
+        [
+            *itertools.chain(*_VARIANTS.items(), _PARAPHRASES, *_PARAPHRASES.values()),
+            "after and before entering following for if on presence removed responsible without",
+        ]
+    ).split()
+)
+
+
+def plurals(word: str) -> tuple[str, ...]:
+    return (f"{word}s", f"{word}es") if word.endswith(("s", "x", "ch", "sh")) else (f"{word}s",)
 
 
 @functools.cache
@@ -66,12 +96,9 @@ def plain_forms(vocabulary: Vocabulary) -> Mapping[str, str]:
     forms = {word: plain for plain, variants in _VARIANTS.items() for word in (plain, *variants.split())}
     forms |= {word: word for word in (*vocabulary.attribute_names, *vocabulary.concepts, *vocabulary.motion_names)}
     forms |= {word: concept for concept, synonyms in vocabulary.synonyms for word in synonyms}
-    plurals = {
-        word + ("es" if word.endswith(("s", "x", "ch", "sh")) else "s"): plain
-        for word, plain in forms.items()
-        if word not in ("is", "will")
-    }
-    return plurals | forms
+    return {
+        own: forms[word] for word in forms if word not in ("a", "an", "is", "will") for own in plurals(word)
+    } | forms
 
 
 def normalise(text: str, vocabulary: Vocabulary) -> Sentence:
@@ -82,7 +109,38 @@ def normalise(text: str, vocabulary: Vocabulary) -> Sentence:
     for word in _WORD.findall(text):
         stem = word if word in forms else word.removesuffix("'s")
         words += forms.get(stem, stem).split()
-    return tuple(words)
+    return _in_order(_with_positions_joined(words, vocabulary), vocabulary)
+
+
+def chunks(sentence: Sequence[str], vocabulary: Vocabulary) -> list[Sentence]:
+    """Single words, except that the words which describe one object stay together."""
+    describing = {*vocabulary.concepts, NOUN}
+    pieces: list[Sentence] = []
+    for is_description, group in itertools.groupby(sentence, describing.__contains__):
+        words = tuple(group)
+        pieces += [words] if is_description else [(word,) for word in words]
+    return pieces
+
+
+def without_articles(sentence: Sentence) -> Sentence:
+    """In an expression, "the cube", "a cube" and "cube" all ask for whatever cube there is."""
+    return tuple(word for word in sentence if word not in _ARTICLES)
+
+
+def _with_positions_joined(words: list[str], vocabulary: Vocabulary) -> list[str]:
+    """Reads "the object that is at the top" as "the top object"."""
+    if not vocabulary.positional:
+        return words
+    nouns, places = "|".join((*vocabulary.concepts, NOUN)), "|".join(v for _, own in vocabulary.positions for v in own)
+    pattern = rf"\b({nouns}) (?:(?:that|which) is )?(?:at|in|on) (?:the )?({places})\b"
+    return re.sub(pattern, r"\1 \2", " ".join(words)).split()
+
+
+def _in_order(words: list[str], vocabulary: Vocabulary) -> Sentence:
+    """The network is taught one order within a description: "red metal cube", never "metal red cube"."""
+    order = (*vocabulary.concepts, NOUN)
+    pieces = (sorted(own, key=order.index) if len(own) > 1 else own for own in chunks(words, vocabulary))
+    return tuple(itertools.chain(*pieces))
 
 
 def paraphrases(sentence: Sentence) -> list[Sentence]:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 SHIFT, SCALE = 0.15, 0.2  # Delta and lambda.
+MEMBERSHIP = 8  # The logit with which a concept starts in its declared space.
 
 
 def _unit(vectors: Float[Array, "... F"]) -> Float[Array, "... F"]:
@@ -26,7 +27,9 @@ class Concepts(nn.Module):
         count = max(self.spaces) + 1
         mapped = nn.DenseGeneral((count, self.width), name="maps")(features)
         embeddings = self.param("embeddings", nn.initializers.normal(self.width**-0.5), (len(self.spaces), self.width))
-        membership = self.param("membership", lambda _: 8 * jax.nn.one_hot(jnp.array(self.spaces), count, axis=0))
+        membership = self.param(
+            "membership", lambda _: MEMBERSHIP * jax.nn.one_hot(jnp.array(self.spaces), count, axis=0)
+        )
         cosines = _unit(mapped) @ _unit(embeddings).T
         return jnp.sum(jax.nn.softmax(membership, 0) * (cosines - SHIFT) / SCALE, -2)
 

@@ -29,6 +29,14 @@ def sequence_features(observation: Observation, size: Float[np.ndarray, " 2"]) -
     return jnp.concatenate([windows, steps], 2).reshape(*windows.shape[:2], -1)
 
 
+def place_features(observation: Observation, size: Float[np.ndarray, " 2"]) -> Float[Array, "N F"]:
+    """Where each track begins in the image, and how many of the first frame's objects lie to each side of it."""
+    centers, sides = box_centers(observation.boxes[:, 0]), box_sizes(observation.boxes[:, 0])
+    offsets = jnp.tanh(2 * (centers - centers[:, None]) / (sides.max(-1)[:, None, None] + 1))
+    beside = jnp.concatenate([offsets, -offsets], -1).clip(0) * observation.visible[:, :1]
+    return jnp.concatenate([2 * centers / size - 1, beside.sum(1), 2 * beside.max(1) - 1], -1)
+
+
 def location_features(
     observation: Observation, size: Float[np.ndarray, " 2"], pairs: Int[np.ndarray, "P 2"], frames: Int[Array, "P K"]
 ) -> Float[Array, "P K F"]:

@@ -61,7 +61,7 @@ def concept_accuracies(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabu
             given = _concepts(found, match[label], vocabulary) if label in match else {}
             right.update({name: given.get(name) == value for name, value in expected.items()})
         true_hits, found_hits = _collisions(truth), _collisions(found)
-        for pair in itertools.combinations(range(len(truth.objects)), 2):
+        for pair in itertools.combinations(range(len(truth.objects)), 2) if vocabulary.events else ():
             counts["pairs"] += 1
             right["collision"] += 0
             if all(label in match for label in pair):
@@ -95,7 +95,7 @@ def _concepts(facts: Facts, index: int, vocabulary: Vocabulary) -> dict[str, Any
         holds = facts.motion[name][index][facts.visible[index]]
         concepts[name] = bool(holds.any() if reading == "ever" else holds.all())
     kinds = {event.kind for event in facts.events if event.objects == (index,)}
-    return concepts | {"in": EventKind.IN in kinds, "out": EventKind.OUT in kinds}
+    return concepts | {kind.name.lower(): kind in kinds for kind in (EventKind.IN, EventKind.OUT) if vocabulary.events}
 
 
 def _collisions(facts: Facts) -> dict[frozenset[int | None], list[Any]]:

@@ -59,6 +59,15 @@ def compile_program(tokens: Iterable[str], vocabulary: Vocabulary, length: int =
     return _compile(tuple(tokens), vocabulary, length)
 
 
+@functools.lru_cache(maxsize=2**16)
+def compiles(tokens: tuple[str, ...], vocabulary: Vocabulary, length: int = DEFAULT_LENGTH) -> bool:
+    try:
+        compile_program(tokens, vocabulary, length)
+    except InputError:
+        return False
+    return True
+
+
 def stack_programs(programs: Sequence[Program]) -> Program:
     return jax.tree.map(lambda *arrays: np.stack(arrays), *programs)
 

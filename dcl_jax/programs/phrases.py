@@ -2,9 +2,9 @@
 
 from dcl_jax.facts import EventKind
 from dcl_jax.programs.language import OBJECTS, Node, Operator
+from dcl_jax.vocabulary import NOUN_ATTRIBUTE
 
-_NOUNS = {EventKind.IN: "entry", EventKind.OUT: "exit", EventKind.COLLISION: "collision"}
-_NOUN_ATTRIBUTE = "shape"  # Its values are nouns, and all other values adjectives.
+EVENT_NOUNS = {EventKind.IN: "entry", EventKind.OUT: "exit", EventKind.COLLISION: "collision"}
 
 
 def problem_with(node: Node, *, ambiguous: bool) -> str:
@@ -42,7 +42,7 @@ def _member(node: Node) -> str:
         source, other = node.arguments
         name = node.token.removeprefix("filter_")
         match node.signature.operator:
-            case Operator.FILTER_ATTRIBUTE if name == _NOUN_ATTRIBUTE and noun == "object":
+            case Operator.FILTER_ATTRIBUTE if name == NOUN_ATTRIBUTE and noun == "object":
                 noun = other.token
             case Operator.FILTER_ATTRIBUTE:
                 adjectives.insert(0, other.token)
@@ -51,7 +51,7 @@ def _member(node: Node) -> str:
             case Operator.FILTER_MOTION_AT:
                 clauses.insert(0, f"that is {name} at {_phrase(other.arguments[0])}")
             case Operator.FILTER_KIND:
-                noun = _NOUNS[EventKind(node.signature.parameter)]
+                noun = EVENT_NOUNS[EventKind(node.signature.parameter)]
                 if other.token != "objects":
                     participants.insert(0, _phrase(other))
             case Operator.FILTER_BEFORE | Operator.FILTER_AFTER:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import jax
 import jax.numpy as jnp
@@ -21,12 +21,13 @@ from dcl_jax.perception.augmentation import disturb, mirrored
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.perception.observation import Observation, pad_observation
 from dcl_jax.programs.answers import NO_CODE
-from dcl_jax.programs.compiler import Program, compile_program, stack_programs
+from dcl_jax.programs.compiler import Program, compile_program, compiles, stack_programs
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.operators import Conjunction
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import NO_OBJECT, Scene
-from dcl_jax.vocabulary import Vocabulary
+from dcl_jax.tasks.retention import Teacher
+from dcl_jax.vocabulary import Vocabulary, clevrer_vocabulary
 from dcl_visa.task import Batch, Example, Params, Source
 
 _FILLER = ("objects", "count")
@@ -37,10 +38,13 @@ class Supervision:
     """What the model learns from."""
 
     programs_per_type: int = 1000  # The annotated programs that the parser learns from.
+    # The data's "given" ones, those of "templates", or "both" in that order. Expressions have only templates.
+    programs: Literal["given", "templates", "both"] = "both"
     answers_per_example: int = 48
     crops_per_example: int = 12  # Shared among the video's tracks.
     conjunction: Conjunction = "product"  # "min" is the paper's.
     consistency: float = 0.1  # The weight of each crop's agreement with its track. It needs no labels.
+    retention: float = 1.0  # The weight of the old concepts' drift, while a model learns new ones.
     imagined_objects: int = 6  # In stage 4, a video with more tracks teaches only by what was observed.
     oracle: bool = False  # Also learn from the annotations' attributes and collisions.
 
@@ -56,7 +60,10 @@ def lessons(video: VideoQuestions, vocabulary: Vocabulary) -> dict[str, np.ndarr
         answers |= {key: question.answer} | {key._replace(choice_id=c.choice_id): c.answer for c in question.choices}
     unseen = {question.question_id for question in video.questions if question.kind in UNSEEN_KINDS}
     complete = complete_programs(video)
-    keys = sorted(filter(answers.get, complete), key=lambda key: key.question_id in unseen)
+    keys = sorted(
+        (key for key in complete if answers[key] and compiles(complete[key], vocabulary)),
+        key=lambda key: key.question_id in unseen,
+    )
     known = [(complete[key], str(answers[key])) for key in keys]
     programs = stack_programs([compile_program(tokens, vocabulary) for tokens, _ in [(_FILLER, ""), *known]])
     codes = [NO_CODE, *(encode_answer(text, vocabulary) for _, text in known)]
@@ -76,12 +83,21 @@ class ConceptTask:
     supervision: Supervision
     objects: int  # Examples are padded to these sizes.
     frames: int
+    teacher: Teacher | None = dataclasses.field(default=None, kw_only=True)
 
     @classmethod
-    def fitting(cls, learner: ConceptLearner, supervision: Supervision, observations: Source) -> "ConceptTask":
+    def fitting(
+        cls, learner: ConceptLearner, supervision: Supervision, observations: Source, teacher: Teacher | None = None
+    ) -> "ConceptTask":
         """A task whose examples have room for every one of the observations."""
         sizes = [observations[index]["visible"].shape for index in range(len(observations))]
-        return cls(learner, supervision, *np.max([*sizes, (2, 1)], 0).tolist())
+        return cls(learner, supervision, *np.max([*sizes, (2, 1)], 0).tolist(), teacher=teacher)
+
+    @property
+    def may_mirror(self) -> bool:
+        """A declared position or motion may tell left from right."""
+        own = self.learner.vocabulary
+        return not own.positional and set(own.motions) <= set(clevrer_vocabulary().motions)
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         crops, answers = self.supervision.crops_per_example, self.supervision.answers_per_example
@@ -110,7 +126,7 @@ class ConceptTask:
         boxes = observation.boxes + _box_errors(observation, rng)
         dealt = {name: getattr(observation, name)[picks] for name in ("crops", "owners", "crop_frames")}
         observation = observation.replace(boxes=boxes, **dealt)
-        if rng.random() < 0.5:
+        if rng.random() < 0.5 and self.may_mirror:
             return mirrored(observation, self.learner.camera.width)
         return observation.replace(boxes=boxes.astype(np.float32))
 
@@ -122,13 +138,15 @@ class ConceptTask:
             observation, programs, answers = example["observation"], example["programs"], example["answers"]
             observation = observation.replace(crops=disturb(key, observation.crops))
             scene, singles = cast(tuple[Scene, Array], self.learner.apply({"params": params}, observation))
+            drift = self.teacher.drift(scene, observation, self.learner.vocabulary) if self.teacher else 0.0
             scene = self.complete(params, scene, example)
             execution = execute(scene, programs, self.learner.vocabulary, False, self.supervision.conjunction)
             losses, correct = answer_losses(execution, programs, answers)
             asked = jnp.maximum(jnp.sum(answers != NO_CODE), 1)
             labelled = label_loss(scene, example, self.learner.vocabulary) if self.supervision.oracle else 0.0
-            disagreement = _disagreement(singles, scene, observation.owners, self.learner.vocabulary)
+            disagreement = _disagreement(singles, scene, observation.owners, self.learner.vocabulary.looks)
             loss = losses.sum() / asked + self.supervision.consistency * disagreement + labelled
+            loss += self.supervision.retention * drift
             return {"loss": loss, "accuracy": correct.sum() / asked, "disagreement": disagreement}
 
         return jax.vmap(losses_of)(batch, keys)
@@ -146,7 +164,7 @@ def _disagreement(
     singles: Float[Array, "R C"], scene: Scene, owners: Int[Array, " R"], vocabulary: Vocabulary
 ) -> Float[Array, ""]:
     """The divergence of each crop's attributes from its track's, so that eq. 3 can trust a half-hidden detection."""
-    tracks = jax.lax.stop_gradient(scene.attributes[owners])
+    tracks = jax.lax.stop_gradient(scene.attributes[owners, : singles.shape[1]])
     own, wanted = (
         jax.nn.log_softmax(within_attribute(logits[:, None], vocabulary.membership)) for logits in (singles, tracks)
     )

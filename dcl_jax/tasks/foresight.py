@@ -37,14 +37,14 @@ class ForesightTask(ConceptTask):
     def extending(cls, task: ConceptTask, rollouts: Source, stride: int) -> "ForesightTask":
         frames = max(rollouts[index][_PREFIX + "ages"].shape[-1] for index in range(len(rollouts)))
         objects = max(task.objects, task.supervision.imagined_objects)
-        return cls(task.learner, task.supervision, objects, task.frames, frames, stride)
+        return cls(task.learner, task.supervision, objects, task.frames, frames, stride, teacher=task.teacher)
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         stored = {name.removeprefix(_PREFIX): value for name, value in record.items() if name.startswith(_PREFIX)}
         for name in ("boxes", "visible", "doubtful", "ages"):
             stored[name] = pad_to(stored[name], *stored[name].shape[:2], self.imagined_frames)
         observations, patches = pick(Observation, stored), stored["patches"]
-        if rng.random() < 0.5:
+        if rng.random() < 0.5 and self.may_mirror:
             observations, patches = mirrored(observations, self.learner.camera.width), patches[..., ::-1, :]
         return {
             **super().example(record, rng),

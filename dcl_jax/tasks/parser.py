@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
 import jax.numpy as jnp
@@ -10,19 +10,20 @@ import numpy as np
 from jaxtyping import Array, Float, Key
 
 from dcl_jax.formats.questions import DESCRIPTIVE, KINDS, VideoQuestions
-from dcl_jax.parser.grammar import CHOICE, END, MULTIPLE_CHOICE, ONE_CHOICE, OPEN_ENDED, QUESTION
+from dcl_jax.parser.drills import drills
+from dcl_jax.parser.grammar import CHOICE, END, EXPRESSION, MULTIPLE_CHOICE, ONE_THING, OPEN_ENDED, QUESTION
 from dcl_jax.parser.lexicon import Lexicon, Words, collect_words, outline, word_classes
 from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.text import Sentence, normalise, paraphrases
-from dcl_jax.vocabulary import Vocabulary
+from dcl_jax.parser.text import Sentence, normalise, paraphrases, without_articles
+from dcl_jax.vocabulary import NOUN, Vocabulary
 from dcl_visa.errors import InputError
 from dcl_visa.task import Batch, Example, Params
 
 
 class Annotation(NamedTuple):
-    """A question or a choice with its program."""
+    """A question, a choice or an expression, with its program."""
 
-    kind: str  # The question's type.
+    kind: str  # The question's type, or EXPRESSION.
     role: str
     sentence: Sentence
     program: tuple[str, ...]
@@ -31,26 +32,42 @@ class Annotation(NamedTuple):
 def parser_examples(
     videos: Iterable[VideoQuestions], vocabulary: Vocabulary, per_type: int, seed: int
 ) -> list[Annotation]:
-    """Picks at most `per_type` programs for each question type, its questions and its choices counted together.
+    """Picks at most `per_type` programs for each question type, its questions and its choices counted together."""
+    ranked = _ranked(_annotations(videos, vocabulary), vocabulary, seed)
+    return [annotation for own in ranked.values() for annotation in own[:per_type]]
 
-    The outlines of the sentences take turns, so that a rare one is picked as early as a common one.
-    """
-    pool = list(dict.fromkeys(_annotations(videos, vocabulary)))
-    if not pool:
-        raise InputError("No training question has a program, and the parser learns from them. Add some programs.")
+
+def drilled_examples(
+    vocabulary: Vocabulary, config: ParserConfig, room: Mapping[str, int], seed: int
+) -> list[Annotation]:
+    """Fills the `room` that each kind has left with sentences from the templates."""
+    pool = (
+        Annotation(kind, role, normalise(text, vocabulary), tuple(program.split()))
+        for kind, role, (text, program) in drills(vocabulary, seed)
+        if room.get(kind)
+    )
+    fitting = (
+        own for own in pool if len(own.sentence) <= config.max_words and len(own.program) + 2 <= config.max_tokens
+    )
+    return [annotation for kind, own in _ranked(fitting, vocabulary, seed).items() for annotation in own[: room[kind]]]
+
+
+def _ranked(annotations: Iterable[Annotation], vocabulary: Vocabulary, seed: int) -> dict[str, list[Annotation]]:
+    """The outlines of the sentences take turns, so that a rare one is picked as early as a common one."""
+    pool = list(dict.fromkeys(annotations))
     pool = [pool[index] for index in np.random.default_rng(seed).permutation(len(pool))]
     # Of the sentences that the network sees alike, keep one that repeats few words: it shows which word to copy.
     pool.sort(key=lambda annotation: len(annotation.sentence) - len(set(annotation.sentence)), reverse=True)
     distinct = list({(a.kind, a.role, word_classes(a.sentence, vocabulary)): a for a in pool}.values())
 
     turns: collections.Counter[tuple[str, Sentence]] = collections.Counter()
-    ranked: dict[str, list[tuple[int, Annotation]]] = {kind: [] for kind in KINDS}
+    ranked: dict[str, list[tuple[int, Annotation]]] = {kind: [] for kind in (*KINDS, EXPRESSION)}
     for index in np.random.default_rng(seed).permutation(len(distinct)):
         annotation = distinct[index]
         key = annotation.kind, outline(annotation.sentence, vocabulary)
         turns[key] += 1
         ranked[annotation.kind].append((turns[key], annotation))
-    return [a for entries in ranked.values() for _, a in sorted(entries, key=lambda entry: entry[0])[:per_type]]
+    return {kind: [a for _, a in sorted(own, key=lambda entry: entry[0])] for kind, own in ranked.items() if own}
 
 
 def _annotations(videos: Iterable[VideoQuestions], vocabulary: Vocabulary) -> Iterator[Annotation]:
@@ -63,9 +80,10 @@ def _annotations(videos: Iterable[VideoQuestions], vocabulary: Vocabulary) -> It
                     yield Annotation(question.kind, role, normalise(text, vocabulary), program)
 
 
-def parser_words(examples: Iterable[Annotation], vocabulary: Vocabulary) -> dict[str, list[str]]:
-    """The words and phrases of the examples and of their paraphrases."""
-    return collect_words(((s, a.role) for a in examples for s in paraphrases(a.sentence)), vocabulary)
+def parser_words(examples: Sequence[Annotation], vocabulary: Vocabulary) -> dict[str, list[str]]:
+    """The words and phrases of the examples and of their paraphrases. One example stands for all of its outline."""
+    distinct = {(a.role, outline(a.sentence, vocabulary), NOUN in a.sentence): a for a in examples}.values()
+    return collect_words(((s, a.role) for a in distinct for s in _wordings(a.sentence, a.role)), vocabulary)
 
 
 class ParserTask:
@@ -74,13 +92,11 @@ class ParserTask:
         self._lexicon = Lexicon(config, vocabulary, words)
 
     def example(self, record: Annotation, rng: np.random.Generator) -> Example:
-        mark = ONE_CHOICE if record.role == CHOICE else OPEN_ENDED if record.kind == DESCRIPTIVE else MULTIPLE_CHOICE
+        mark = ONE_THING if record.role != QUESTION else OPEN_ENDED if record.kind == DESCRIPTIVE else MULTIPLE_CHOICE
         tokens = (mark, *record.program, END)
         self._check(record.sentence, tokens)
-        sentence = record.sentence
-        if rng.random() < self.config.paraphrase_rate:
-            wordings = _wordings(sentence, self.config.max_words)
-            sentence = wordings[rng.integers(len(wordings))]
+        wordings = [own for own in _wordings(record.sentence, record.role) if len(own) <= self.config.max_words]
+        sentence = wordings[rng.integers(len(wordings)) if rng.random() < self.config.paraphrase_rate else 0]
         words, names = self._lexicon.encode_sentence(sentence)
         return {"words": words, "names": names, "tokens": self._lexicon.encode_tokens(tokens)}
 
@@ -111,5 +127,6 @@ class ParserTask:
 
 
 @functools.lru_cache(maxsize=8192)
-def _wordings(sentence: Sentence, max_words: int) -> list[Sentence]:
-    return [wording for wording in paraphrases(sentence) if len(wording) <= max_words]
+def _wordings(sentence: Sentence, role: str) -> list[Sentence]:
+    """As the network reads them, with the sentence's own wording first."""
+    return [without_articles(own) if role == EXPRESSION else own for own in paraphrases(sentence)]

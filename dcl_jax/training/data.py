@@ -9,10 +9,11 @@ from ml_collections import ConfigDict
 
 from dcl_jax.answering import complete_programs
 from dcl_jax.formats.parsed_programs import read_parsed_programs
-from dcl_jax.formats.questions import VideoQuestions, parse_video_questions
+from dcl_jax.formats.questions import Question, VideoQuestions, parse_video_questions
 from dcl_jax.inspection import VideoFiles
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
+from dcl_jax.parser.text import normalise
 from dcl_jax.programs.language import Language
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.split import Split
@@ -74,7 +75,9 @@ def _split(plan: Plan, name: str, builder: Any, files: Sequence[VideoFiles], fin
         paths = [Path(data["root"], own.strip()) for own in data["programs"].get(name, "").split(",") if own.strip()]
         programs = read_parsed_programs(paths, asked)
     if "parser" in plan.fixed and plan.base:
-        findings.notes += _refusals(plan.base.parser, asked)
+        findings.notes += _refusals(
+            Parser(plan.base.parser.config, plan.vocabulary, plan.base.parser.words, plan.base.parser.params), asked
+        )
     return Split(name, records, files, asked, usable, programs, builder.identity, data)
 
 
@@ -84,14 +87,30 @@ def _check_training(plan: Plan, splits: dict[str, Split], findings: Findings) ->
     if not any(own.answer or any(choice.answer for choice in own.choices) for own in questions):
         findings.fatal.add(["The training split has no usable video with an answer. Add some."])
     if "parser" not in plan.fixed:
-        if questions and not any(question.program for question in questions):
-            remedy = 'Add some, or take a trained parser with config.start.fixed="parser".'
+        if plan.supervision.programs == "given" and questions and not any(own.program for own in questions):
+            remedy = 'Add some, or set config.supervision.programs="templates".'
             findings.fatal.add([f"No training question has a program, and the parser learns from them. {remedy}"])
         _check_programs(training.questions, Language(plan.vocabulary), findings.fatal)
+    findings.notes += _untaught(plan, questions)
     learned = {own.video for own in training.files if own.video}
     for name, split in splits.items():
         if name != "train" and (shared := sorted(learned & {own.video for own in split.files if own.video})):
             findings.notes.append(f"The {name} split shares {len(shared)} videos with training, such as {shared[0]}.")
+
+
+def _untaught(plan: Plan, questions: Sequence[Question]) -> Iterator[str]:
+    """A new concept that no answer speaks of keeps its random start."""
+    vocabulary = plan.vocabulary
+    untaught = {*vocabulary.concepts, *vocabulary.motion_names}
+    if plan.base and "concepts" in plan.fixed + plan.tuned:
+        untaught -= {*plan.base.perceiver.vocabulary.concepts, *plan.base.perceiver.vocabulary.motion_names}
+    texts = (
+        f"{own.text} {own.answer}" for question in questions for own in (question, *question.choices) if own.answer
+    )
+    while untaught and (text := next(texts, None)):
+        untaught -= set(normalise(text, vocabulary))
+    if untaught:
+        yield f"No answer teaches these concepts, so they are not learned: {', '.join(sorted(untaught))}."
 
 
 def _check_programs(videos: Sequence[VideoQuestions], language: Language, problems: Problems) -> None:

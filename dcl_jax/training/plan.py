@@ -8,13 +8,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from dcl_jax.dynamics import learned
+from dcl_jax.formats.concepts import read_concepts
 from dcl_jax.formats.resnet_weights import import_resnet
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.detector import STRIDE
-from dcl_jax.predictor import Model, ModelConfig, load, parameter_shapes
+from dcl_jax.predictor import Model, ModelConfig, load, parameter_shapes, trained_parts
 from dcl_jax.tasks.concepts import Supervision
 from dcl_jax.tasks.detector import SLACK, WINDOW
 from dcl_jax.tasks.dynamics import Rehearsal
+from dcl_jax.tasks.retention import Teacher
+from dcl_jax.training.extension import extended
 from dcl_jax.vocabulary import Vocabulary, clevrer_vocabulary
 from dcl_visa import export
 from dcl_visa.errors import InputError
@@ -63,13 +66,18 @@ class Plan:
         sections: dict[str, Any] = {name: build_settings(kinds[name], values[name], f"config.{name}") for name in kinds}
         start = sections.pop("start")
         fixed, tuned = (tuple(names.replace(",", " ").split()) for names in (start.fixed, start.tuned))
+        base = load(start.model or None) if fixed or tuned else None
+        known = base.perceiver.vocabulary if base and {"parser", "concepts"} & {*fixed, *tuned} else None
+        vocabulary = read_concepts(values["concepts"], known) if values["concepts"] else known or clevrer_vocabulary()
+        if known and vocabulary.attribute_names != known.attribute_names:  # Each attribute has its own class of words.
+            fixed = tuple(part for part in fixed if part != "parser")
         plan = cls(
             **sections,
             schedules=schedules,
             seed=values["seed"],
             data=values["data"],
-            vocabulary=clevrer_vocabulary(),
-            base=load(start.model or None) if fixed or tuned else None,
+            vocabulary=vocabulary,
+            base=base,
             fixed=fixed,
             tuned=tuned,
             backbone=start.backbone,
@@ -79,12 +87,30 @@ class Plan:
         )
         return plan
 
+    @property
+    def adds_concepts(self) -> bool:
+        """To the trained ones of the model that it starts from."""
+        if self.base is None or "concepts" not in self.fixed + self.tuned:
+            return False
+        known, own = self.base.perceiver.vocabulary, self.vocabulary
+        return (known.concepts, known.motion_names) != (own.concepts, own.motion_names)
+
+    @property
+    def teacher(self) -> Teacher | None:
+        if self.base and self.adds_concepts and self.supervision.retention:
+            return Teacher(self.base.perceiver.learner, self.base.params["concepts"])
+        return None
+
     def initial_params(self) -> dict[str, Params]:
         """The parts, or the layers of a part, that are not drawn at random."""
         if self.base is not None:
-            shapes = parameter_shapes(self.model, self.vocabulary, self.base.parser.words)
-            params = {part: self.base.params[part] for part in self.fixed + self.tuned}
-            export.check_shapes(params, {part: shapes[part] for part in params}, "config.start.model")
+            known = self.base.perceiver.vocabulary
+            shapes = parameter_shapes(self.model, known, self.base.parser.words)
+            params = {part: own for part, own in self.base.params.items() if part in self.fixed + self.tuned}
+            wanted = trained_parts({part: shapes[part] for part in params}, params)
+            export.check_shapes(params, wanted, "config.start.model")
+            if self.adds_concepts:
+                params["concepts"] = extended(params["concepts"], known, self.vocabulary, self.seed)
         else:
             params = {}
         if self.backbone and "concepts" not in params:
@@ -116,6 +142,12 @@ class Plan:
             ),
             f"start.fixed and start.tuned may each name other parts among {', '.join(PARTS)}": (
                 len(set(taken) & set(PARTS)) == len(taken)
+            ),
+            "start.fixed cannot hold the concepts while new ones are declared": (
+                "concepts" not in self.fixed or not self.adds_concepts
+            ),
+            "model.dynamics.route must be observed for concepts without events": (
+                self.vocabulary.events or self.model.dynamics.route == "observed"
             ),
             "start.tuned cannot hold the parser, whose words are settled": "parser" not in self.tuned,
             "start.backbone must be empty unless the backbone is a ResNet": (

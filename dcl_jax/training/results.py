@@ -4,13 +4,15 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from jaxtyping import Float, Int
 from tqdm.auto import tqdm
 
 from dcl_jax.dynamics.drift import mean_errors, rollout_errors
+from dcl_jax.dynamics.footage import Footage
+from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation import score
 from dcl_jax.formats.parsed_programs import with_parsed_programs
 from dcl_jax.formats.questions import VideoQuestions
@@ -20,7 +22,7 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
 from dcl_jax.perception.scoring import label_frames, track_accuracies
 from dcl_jax.perception.tracking import NO_DETECTION, link
-from dcl_jax.predictor import EncodedVideo, Model
+from dcl_jax.predictor import Model
 from dcl_jax.training.split import Split
 from dcl_visa.files import read_json
 
@@ -57,7 +59,7 @@ def split_results(
                 tracked[name].append((_tubes(detections, tracks), true_boxes))
         tracks = split.tracks(index, perceiver, perceiver.track(detections, attributes))
         encoded = model.perceived(detections, tracks, video.video_filename, np.arange(tracks.shape[1]), frames)
-        drifts.extend(rollout_errors(model.dynamics, encoded.footage))
+        drifts.extend(rollout_errors(model.dynamics, cast(Footage, encoded.footage)))
         return video.scene_index, encoded
 
     videos = itertools.starmap(encode, enumerate(tqdm(split.questions, f"{split.name} scenes", mininterval=1)))

@@ -1,6 +1,7 @@
 """Trains each part in turn (section 3.2), then evaluates and exports the model."""
 
 import logging
+from collections import Counter
 from typing import Any
 
 from etils import epath
@@ -8,7 +9,9 @@ from ml_collections import ConfigDict
 
 from dcl_jax.dynamics.propnet import PropNet
 from dcl_jax.dynamics.routes import Dynamics
+from dcl_jax.formats.questions import KINDS
 from dcl_jax.formats.submissions import write_submission
+from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.familiarity import Domain
@@ -17,7 +20,7 @@ from dcl_jax.tasks.concepts import ConceptTask
 from dcl_jax.tasks.detector import DetectorTask
 from dcl_jax.tasks.dynamics import DynamicsTask
 from dcl_jax.tasks.foresight import ForesightTask
-from dcl_jax.tasks.parser import ParserTask, parser_examples, parser_words
+from dcl_jax.tasks.parser import Annotation, ParserTask, drilled_examples, parser_examples, parser_words
 from dcl_jax.training.data import load_splits
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.results import split_results
@@ -65,7 +68,7 @@ def _fit_model(plan: Plan, split: Split, params: dict[str, Params], folder: epat
     if plan.base and "parser" in plan.fixed:
         words = plan.base.parser.words
     else:
-        annotations = parser_examples(split.questions, vocabulary, supervision.programs_per_type, plan.seed)
+        annotations = _parser_examples(plan, split)
         words = parser_words(annotations, vocabulary)
         run("parser", "parser", ParserTask(config.parser, vocabulary, words), annotations)
     lessons = split.lessons(Parser(config.parser, vocabulary, words, params["parser"]))
@@ -81,20 +84,32 @@ def _fit_model(plan: Plan, split: Split, params: dict[str, Params], folder: epat
         if refined or "concepts" not in plan.fixed + plan.tuned:
             observations = split.observations(perceiver(), refined=refined, oracle=supervision.oracle)
             seen = Merged((observations, split.pictures(perceiver()), lessons))
-            task = ConceptTask.fitting(perceiver().learner, supervision, observations)
+            task = ConceptTask.fitting(perceiver().learner, supervision, observations, plan.teacher)
             if "concepts" not in plan.fixed:
                 run(stage, "concepts", task, seen)
 
     # Stage 3 learns the dynamics on those tracks, and predicts the unseen. Stage 4 learns from every answer.
-    footage = split.footage(perceiver(), observations, dynamics().imagination)
+    learns_dynamics = config.dynamics.route != "observed" and "propnet" not in plan.fixed
+    asks_unseen = any(len(own["answers"]) > own["observed"] for own in map(lessons.__getitem__, range(len(lessons))))
+    foresees = (learns_dynamics or "propnet" in params) and asks_unseen and "concepts" not in plan.fixed
+    if learns_dynamics or foresees:
+        footage = split.footage(perceiver(), observations, dynamics().imagination)
     for stage, patches in (("box_dynamics", False), ("patch_dynamics", True)):
-        if "propnet" not in plan.fixed and (patches or "propnet" not in plan.tuned):
+        if learns_dynamics and (patches or "propnet" not in plan.tuned):
             run(stage, "propnet", DynamicsTask(PropNet(config.dynamics.propnet), plan.rehearsal, patches), footage)
-    if "concepts" not in plan.fixed:
+    if foresees:
         rollouts = split.rollouts(footage, dynamics(), supervision.imagined_objects)
         foresight = ForesightTask.extending(task, rollouts, config.dynamics.propnet.stride)
         run("all_questions", "concepts", foresight, Merged((seen, rollouts)))
     return Model(config, vocabulary, words, params, domains)
+
+
+def _parser_examples(plan: Plan, split: Split) -> list[Annotation]:
+    source, budget = plan.supervision.programs, plan.supervision.programs_per_type
+    given = [] if source == "templates" else parser_examples(split.questions, plan.vocabulary, budget, plan.seed)
+    used = Counter(own.kind for own in given)
+    room = {kind: budget - used[kind] for kind in (EXPRESSION, *(() if source == "given" else KINDS))}
+    return given + drilled_examples(plan.vocabulary, plan.model.parser, room, plan.seed)
 
 
 def _domains(plan: Plan, split: Split, perceiver: Perceiver) -> tuple[Domain, ...]:

@@ -5,6 +5,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from dcl_jax.vocabulary import NOUN, NOUN_ATTRIBUTE
+
 T = TypeVar("T")
 
 VERBS = {"in": "enter", "out": "exit"}
@@ -30,8 +32,11 @@ def pick(rng: np.random.Generator, options: Sequence[T], weights: Sequence[float
 
 
 def things(description: Mapping[str, str]) -> Phrase:
-    """The objects that fit a description, in the singular. Its attributes come in the order color, material, shape."""
-    words = [*description.values()] if "shape" in description else [*description.values(), "object"]
+    """The objects that fit a description, in the singular. Its attributes come in the vocabulary's order."""
+    words = [
+        *(description[name] for name in description if name != NOUN_ATTRIBUTE),
+        description.get(NOUN_ATTRIBUTE, NOUN),
+    ]
     filters = [f"{value} filter_{attribute}" for attribute, value in description.items()]
     return Phrase(" ".join(words), " ".join(["objects", *filters]))
 
@@ -84,10 +89,14 @@ def about_crosser(rng: np.random.Generator, subtype: str, order: str | None, dir
     return _query(rng, subtype, f"{noun.text} that {VERBS[direction]}s the scene", program)
 
 
-def about_partner(rng: np.random.Generator, subtype: str, order: str | None, thing: Phrase) -> Phrase:
+def partner(order: str | None, thing: Phrase) -> Phrase:
     noun = _ordered_object(order)
     program = f"events {thing.program} filter_collision {noun.program} {thing.program} get_col_partner"
-    return _query(rng, subtype, f"{noun.text} to collide with {thing.text}", program)
+    return Phrase(f"{noun.text} to collide with {thing.text}", program)
+
+
+def about_partner(rng: np.random.Generator, subtype: str, order: str | None, thing: Phrase) -> Phrase:
+    return _query(rng, subtype, *partner(order, thing))
 
 
 def about_looks(rng: np.random.Generator, subtype: str, subject: Phrase) -> Phrase:
@@ -119,15 +128,15 @@ def crossing(rng: np.random.Generator, thing: Phrase, direction: str) -> Phrase:
 
 def collision(rng: np.random.Generator, one: Phrase, other: Phrase) -> Phrase:
     texts = (f"the collision between {one.text} and {other.text}", f"{one.text}'s colliding with {other.text}")
-    return Phrase(pick(rng, texts), f"events {_pair(one, other)}")
+    return Phrase(pick(rng, texts), f"events {pair(one, other)}")
 
 
 def possible_collision(rng: np.random.Generator, one: Phrase, other: Phrase) -> Phrase:
     text = pick(rng, (f"{one.text} collides with {other.text}", f"{one.text} and {other.text} collide"))
-    return Phrase(text.capitalize(), f"all_events {_pair(one, other)}")
+    return Phrase(text.capitalize(), f"all_events {pair(one, other)}")
 
 
-def _pair(one: Phrase, other: Phrase) -> str:
+def pair(one: Phrase, other: Phrase) -> str:
     return f"{one.program} filter_collision {other.program} filter_collision unique"
 
 

@@ -1,0 +1,23 @@
+"""A video once it has been perceived."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from dcl_jax.dynamics.footage import Footage
+from dcl_jax.scene import Scene
+from dcl_visa.playback import Size
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class EncodedVideo:
+    """What `Model.encode` saw in a video, or read in a scene file. Its fields are internal."""
+
+    name: str
+    scene: Scene
+    object_ids: Sequence[int]  # For each of the scene's objects.
+    source_frames: Int[np.ndarray, " T"]  # The input's own number for each of the scene's frames.
+    footage: Footage | None = None  # A scene file has none.
+    source_size: Size = (480, 320)  # A scene file's is CLEVRER's.

@@ -1,0 +1,140 @@
+"""Grounds and retrieves a file of expressions, and gives tables 3 and 4."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+from tqdm.auto import tqdm
+
+from dcl_jax.formats.expressions import Expressions, LabelledVideo, Target, read_expressions
+from dcl_jax.gallery import Gallery
+from dcl_jax.grounding import Grounder
+from dcl_jax.parser.grammar import EXPRESSION
+from dcl_jax.perception.boxes import box_iou
+from dcl_jax.predictor import Model
+from dcl_jax.programs.language import Language, Node
+from dcl_jax.programs.matching import Summary
+from dcl_jax.sentences.expressions import TYPES
+from dcl_visa.cache import on_threads
+from dcl_visa.catalog import video_catalog
+from dcl_visa.files import PathLike
+from dcl_visa.problems import Findings, skipping
+from dcl_visa.video import FOLDER_FPS, measure_video
+
+ACCURATE_IOU = 0.5
+
+
+def evaluate_expressions(
+    model: Model, expressions: PathLike, *, videos: PathLike, fps: float = FOLDER_FPS, skip_bad: bool = False
+) -> dict[str, Any]:
+    """Takes each expression's likeliest referent. One that is refused, or whose video is skipped, counts as missed."""
+    labelled = read_expressions(expressions)
+    by_name = {video.name: video for video in labelled.videos}
+    paths = _usable(list(dict.fromkeys([*by_name, *labelled.gallery])), videos, model, fps, skip_bad)
+    texts = [own.text for video in labelled.videos for own in video.targets] + [own.text for own in labelled.queries]
+    parses, language = model.parser.parse(texts, [EXPRESSION] * len(texts)), Language(model.perceiver.vocabulary)
+    nodes = {text: language.parse(own.program) for text, own in zip(texts, parses, strict=True) if not own.problem}
+    summaries, found = {}, {}
+    for name, path in tqdm(paths.items(), "encoding", mininterval=1):
+        with skipping(skip_bad):
+            grounder = model.grounder(model.encode(path, fps=fps))
+            summaries[name] = grounder.summary
+            if name in by_name:
+                found[name] = [
+                    _placed(grounder, nodes.get(own.text), own, by_name[name]) for own in by_name[name].targets
+                ]
+    rows = [
+        (target.kind, *own)
+        for video in labelled.videos
+        for target, own in zip(
+            video.targets, found.get(video.name) or [_missed(t, video) for t in video.targets], strict=True
+        )
+    ]
+    return {
+        "videos": len({*by_name, *labelled.gallery}),
+        "skipped_videos": len({*by_name, *labelled.gallery}) - len(summaries),
+        "unparsed": sum(text not in nodes for text in texts),
+        "grounding": _table_3(rows),
+        "retrieval": _table_4(labelled, nodes, summaries),
+    }
+
+
+def average_precision(scores: Float[np.ndarray, " B"], positive: Bool[np.ndarray, " B"]) -> float:
+    """Each positive is ranked last among those with its score, so that no tie is luck."""
+    wanted = scores[positive, None]
+    return float(np.mean((scores[positive] >= wanted).sum(1) / (scores >= wanted).sum(1)))
+
+
+def _usable(names: Sequence[str], folder: PathLike, model: Model, fps: float, skip_bad: bool) -> dict[str, Any]:
+    catalog, findings = video_catalog(folder), Findings()
+    catalog.require_any(names)
+
+    def whole(name: str) -> Any:
+        with findings.skippable.noting():
+            measure_video(path := catalog.find(name), model.perceiver.config.max_seconds, fps)
+            return path
+
+    paths = dict(zip(names, on_threads(whole, names, "checking"), strict=True))
+    findings.settle(skip_bad, "--skip-bad")
+    return {name: path for name, path in paths.items() if path}
+
+
+def _missed(target: Target, video: LabelledVideo) -> tuple[float, float]:
+    """No overlap, and the farthest frame."""
+    return 0.0, max(target.frame, video.tracks.shape[1] - 1 - target.frame)
+
+
+def _placed(grounder: Grounder, node: Node | None, target: Target, video: LabelledVideo) -> tuple[float, float]:
+    """The IoU and the frame difference. Two tracks' IoU is the mean over the frames that either has."""
+    candidates = grounder.candidates(node) if node else []
+    if not candidates or (candidates[0].kind is None) != (target.kind == "object"):
+        return _missed(target, video)
+    report, true = grounder.report(candidates[0]), video.tracks[target.objects] * np.tile(grounder.video.source_size, 2)
+    if target.kind != "object":
+        boxes = true[:, target.frame]
+        union = np.r_[boxes[:, :2].min(0), boxes[:, 2:].max(0)]
+        return float(box_iou(np.array(report["box"]), union)), abs(report["frame_id"] - target.frame)
+    track, seen = {own["frame_id"]: own["box"] for own in report["track"]}, np.flatnonzero(true[0].any(-1)).tolist()
+    shared = [frame for frame in seen if frame in track]
+    overlaps = box_iou(np.reshape([track[frame] for frame in shared], (-1, 4)), true[0, shared])
+    return float(overlaps.sum()) / max(len({*track, *seen}), 1), 0
+
+
+def _table_3(rows: Iterable[tuple[str, float, float]]) -> dict[str, dict[str, float]]:
+    by_type, table = defaultdict(list), dict[str, dict[str, float]]()
+    for kind, *measures in rows:
+        by_type[kind].append(measures)
+    for kind in filter(by_type.__contains__, TYPES):
+        overlaps, differences = np.transpose(by_type[kind])
+        table[kind] = {"expressions": len(overlaps)}
+        if kind in ("object", "collision"):  # An object that enters or exits is only a sliver.
+            table[kind] |= {
+                "accuracy": 100 * float(np.mean(overlaps > ACCURATE_IOU)),
+                "miou": 100 * float(overlaps.mean()),
+            }
+        if kind != "object":
+            table[kind]["frame_difference"] = float(differences.mean())
+    return table
+
+
+def _table_4(labelled: Expressions, nodes: Mapping[str, Node], summaries: Mapping[str, Summary]) -> dict[str, Any]:
+    if not labelled.queries:
+        return {}
+    usable = [index for index, name in enumerate(labelled.gallery) if name in summaries]
+    gallery = Gallery([summaries[labelled.gallery[index]] for index in usable])
+    positive = np.array([[name in query.positives for name in labelled.gallery] for query in labelled.queries])
+    scores = np.full(positive.shape, -np.inf)
+    for row, query in zip(scores, labelled.queries, strict=True):
+        row[usable] = gallery.logits(nodes[query.text]) if query.text in nodes else -np.inf
+
+    def mean(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
+        precisions = [average_precision(*pair) for pair in pairs if pair[1].any()]
+        return {"queries": len(precisions), "map": 100 * float(np.mean(precisions))}
+
+    kinds = np.array([query.kind for query in labelled.queries])
+    table = {
+        kind: mean(zip(scores[kinds == kind], positive[kinds == kind], strict=True)) for kind in TYPES if kind in kinds
+    }
+    return table | {"video_to_text": mean(zip(scores.T, positive.T, strict=True))}

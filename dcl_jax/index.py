@@ -1,0 +1,119 @@
+"""A folder's index: one SQLite file with each video's summary, so that a video is encoded once for each model."""
+
+import contextlib
+import dataclasses
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from tqdm.auto import tqdm
+
+from dcl_jax.formats.layout import numbered
+from dcl_jax.gallery import Gallery
+from dcl_jax.programs.matching import Summary
+from dcl_visa import archives, files
+from dcl_visa.cache import user_cache
+from dcl_visa.catalog import VIDEO_SUFFIXES, walk
+from dcl_visa.errors import InputError
+from dcl_visa.problems import Findings
+
+FORMAT_VERSION = 1
+ENCODING_VERSION = 1  # Raise it when the same video and weights come to give another summary.
+_TABLES = (
+    "files (path BLOB PRIMARY KEY, stamp TEXT, content TEXT)",
+    "summaries (model TEXT, content TEXT, arrays BLOB, PRIMARY KEY (model, content))",
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class VideoIndex:
+    """A folder's videos as `Model.index` found them. Its fields are internal."""
+
+    paths: Sequence[Path]
+    gallery: Gallery
+    model: str
+
+
+def update_index(
+    folder: files.PathLike,
+    place: files.PathLike | None,
+    model: str,
+    summarize: Callable[[Path], Summary],
+    fps: float,
+    skip_bad: bool,
+) -> VideoIndex:
+    """Encodes what is new or changed, and forgets what is gone. Each video is committed as soon as it is done."""
+    paths, findings, summaries = find_videos(folder), Findings(), {}
+    home = Path(place or Path(user_cache(), "indexes")).expanduser()
+    with _opened(home / f"{files.fingerprint(os.path.realpath(folder))}.sqlite") as store:
+        known = {path: (stamp, content) for path, stamp, content in store.execute("SELECT * FROM files")}
+        for path in tqdm(paths, "indexing", unit="video", mininterval=1, delay=2):
+            with findings.skippable.noting(), store:
+                name, stamp = os.fsencode(path.relative_to(folder)), _stamp(path, fps)
+                earlier, content = known.pop(name, ("", ""))
+                if stamp != earlier:  # Reading every file for each query would take minutes.
+                    content = files.fingerprint(files.checksum(path), path.is_dir() and float(fps))
+                key = f"{ENCODING_VERSION}:{model}", content
+                row = store.execute("SELECT arrays FROM summaries WHERE model = ? AND content = ?", key).fetchone()
+                if row is None:
+                    row = (_packed(summarize(path)),)
+                    store.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", (*key, *row))
+                if stamp != earlier:
+                    store.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (name, stamp, content))
+                summaries[path] = Summary(**safetensors.numpy.load(row[0]))
+        with store:
+            store.executemany("DELETE FROM files WHERE path = ?", zip(known))
+            store.execute("DELETE FROM summaries WHERE content NOT IN (SELECT content FROM files)")
+    findings.settle(skip_bad, "--skip-bad")
+    if not summaries:
+        raise InputError(f"{folder} holds no usable video. Mend those named.")
+    return VideoIndex(list(summaries), Gallery(list(summaries.values())), model)
+
+
+def find_videos(folder: files.PathLike) -> list[Path]:
+    """The video files at any depth. Only where there are none, the folders of frames, or else the scene files."""
+    paths = walk(folder)
+    videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()]
+    unpacked = {path.name for path in videos if not archives.archive_of(path)}
+    videos = [path for path in videos if path.name not in unpacked or not archives.archive_of(path)]
+    found = videos or [path for path in paths if path.is_dir()] or list(numbered(paths, "sim|annotation").values())
+    if not found:
+        raise InputError(f"{folder} holds no videos, folders of frames or scene files. Check the path.")
+    return found
+
+
+def _stamp(path: Path, fps: float) -> str:
+    """Any write changes a file's ctime, even one that keeps its size and its mtime."""
+    try:
+        parts = sorted(path.iterdir()) if path.is_dir() else [archives.archive_of(path) or path]
+        facts = [(own.st_size, own.st_mtime_ns, own.st_ctime_ns, own.st_ino) for own in map(os.stat, parts)]
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Mend it, or remove it.") from None
+    return repr(facts[0]) if not path.is_dir() else files.fingerprint(facts, float(fps))
+
+
+def _packed(summary: Summary) -> bytes:
+    return safetensors.numpy.save({name: np.asarray(own, order="C") for name, own in summary._asdict().items()})
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise files.unwritable(path.parent, error) from None
+    try:
+        with contextlib.closing(sqlite3.connect(path, timeout=60)) as store:
+            (version,) = store.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise InputError(f"{path} has format version {version}, newer than {FORMAT_VERSION}. Upgrade dcl-visa.")
+            if not version:
+                for table in _TABLES:
+                    store.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+                store.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            yield store
+    except (sqlite3.Error, safetensors.SafetensorError) as error:
+        raise InputError(f"The index {path} cannot be used ({error}). Delete it, or choose another place.") from None
