@@ -3,6 +3,7 @@
 Forms are filled at random with a video's objects, and kept where the annotation makes them true.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,7 +52,7 @@ def write_expressions(annotations: Path, out: Path, *, gallery: int, queries: in
     if not (paths := numbered(walk(annotations), "annotation")):
         raise InputError(f"{annotations} holds no annotation_*.json. Give the folder that does.")
     files.check_target(out, paths.values())
-    videos, grounding = [], []
+    videos, grounding, count = [], [], 0
     with gathering() as problems:
         for index, path in tqdm(paths.items(), "expressions", mininterval=1, delay=2):
             with problems.noting():
@@ -61,16 +62,13 @@ def write_expressions(annotations: Path, out: Path, *, gallery: int, queries: in
                 if targets := list(_targets(video, np.random.default_rng([seed, index]))):
                     tracks = projected_boxes(document, video.facts, str(path)).round(4)
                     grounding.append({"video": name, "expressions": targets, "tracks": tracks})
+                    count += len(targets)
     shown = videos[:gallery]
     retrieval = list(_queries(shown, queries // len(TYPES), np.random.default_rng(seed))) if shown else []
     files.write_json(
         out, {"grounding": grounding, "gallery": [own.name for own in shown], "retrieval": retrieval}, indent=None
     )
-    return {
-        "videos": len(videos),
-        "expressions": sum(len(own["expressions"]) for own in grounding),
-        "queries": len(retrieval),
-    }
+    return {"videos": len(videos), "expressions": count, "queries": len(retrieval)}
 
 
 def projected_boxes(document: Any, facts: Facts, where: str) -> Float[np.ndarray, "N T 4"]:
@@ -148,5 +146,5 @@ def _queries(videos: Sequence[Annotated], per_type: int, rng: np.random.Generato
                 found.setdefault(phrase.program, phrase.text)
         for program, text in found.items():
             holds = gallery.logits(_LANGUAGE.parse(program.split())) > 0
-            names = [videos[index].name for index in np.flatnonzero(holds)]
+            names = [video.name for video in itertools.compress(videos, holds)]
             yield {"expression": text, "type": kind, "program": program.split(), "videos": names}

@@ -6,6 +6,8 @@ import pathlib
 import pytest
 
 import dcl_jax
+from dcl_jax import cli
+from dcl_visa.data_prep.world.generate import generate
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
@@ -30,3 +32,23 @@ def real_data():
 def model():
     """The packaged weights."""
     return dcl_jax.load()
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    """Four videos of another world than the one that the packaged weights learned from."""
+    root = tmp_path_factory.mktemp("world")
+    generate(root, {"test": 4}, seed=5)
+    return root
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, model):
+    """Runs `dcl-jax`, and gives its status, output and log. The packaged model is shared, so it compiles once."""
+    load = dcl_jax.load
+
+    def shared(folder=None, **dynamics):
+        return model if (folder, *dynamics.values()) == (None, None, None) else load(folder, **dynamics)
+
+    monkeypatch.setattr(dcl_jax, "load", shared, raising=False)
+    return lambda *arguments: (cli.main(list(map(str, arguments))), *capsys.readouterr())

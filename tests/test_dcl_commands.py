@@ -15,21 +15,10 @@ from PIL import Image
 from snapshots import snapshot
 
 import dcl_jax
-from dcl_jax import cli
 from dcl_jax.dynamics.drift import mean_errors, rollout_errors
 from dcl_jax.printing import format_reply
 from dcl_visa import files
 from dcl_visa.configs import dcl_small
-from dcl_visa.data_prep.world.generate import generate
-
-SEED = 5  # Another world than the one that the weights learned from.
-
-
-@pytest.fixture(scope="module")
-def world(tmp_path_factory):
-    root = tmp_path_factory.mktemp("world")
-    generate(root, {"test": 4}, SEED)
-    return root
 
 
 @pytest.fixture(scope="module")
@@ -40,18 +29,6 @@ def video(world):
 @pytest.fixture(scope="module")
 def annotation(world):
     return next(world.rglob("annotation_15000.json"))
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, model):
-    """Runs a command, and gives its status, output and log. The packaged model is shared, so it compiles once."""
-    load = dcl_jax.load
-
-    def shared(folder=None, **dynamics):
-        return model if (folder, *dynamics.values()) == (None, None, None) else load(folder, **dynamics)
-
-    monkeypatch.setattr(dcl_jax, "load", shared, raising=False)
-    return lambda *arguments: (cli.main(list(map(str, arguments))), *capsys.readouterr())
 
 
 def named(description):
@@ -235,7 +212,7 @@ def test_evaluate_prints_both_tables(run, world):
 
 
 def test_a_table_zips_and_nsdrs_programs_give_the_same_answers(model, world, tmp_path):
-    clevrer_downloads(tmp_path, {"test": 4}, world, SEED)
+    clevrer_downloads(tmp_path, {"test": 4}, world, seed=5)
     write_question_table(tmp_path / "test.csv", files.read_json(world / "questions" / "test.json"))
 
     def answers(questions, **options):

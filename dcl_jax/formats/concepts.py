@@ -80,7 +80,7 @@ def _joined(known: list[str], given: Any, what: str, path: str) -> list[str]:
 def _word(value: Any, path: str) -> str:
     if not (isinstance(value, str) and (word := value.strip().casefold()).isalpha() and len(word) <= 40):
         raise _wrong(path, f"{value!r:.50} must be one word, of at most 40 letters")
-    return word
+    return "color" if word == "colour" else word
 
 
 def _declared(table: Mapping[str, Any]) -> list[str]:

@@ -83,7 +83,7 @@ FUNCTION_WORDS = frozenset(
             "after and before entering following for if on presence removed responsible without",
         ]
     ).split()
-)
+) - {"color"}
 
 
 def plurals(word: str) -> tuple[str, ...]:

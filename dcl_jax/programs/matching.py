@@ -62,7 +62,7 @@ def stacked(summaries: Sequence[Summary]) -> Summary:
         shape, is_logit = np.max([own.shape for own in arrays], 0).clip(1), arrays[0].dtype.kind == "f"
         whole = np.full((*shape, len(arrays)), NEVER if is_logit else NO_OBJECT, np.float32 if is_logit else np.int32)
         for index, own in enumerate(arrays):
-            whole[*map(slice, own.shape), index] = own
+            whole[..., index][tuple(slice(size) for size in own.shape)] = own
         return whole
 
     return Summary(*map(stack, zip(*summaries, strict=True)))

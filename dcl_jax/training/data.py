@@ -1,5 +1,6 @@
 """A config's data set: prepared, read through, and with all its problems named."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from ml_collections import ConfigDict
 
 from dcl_jax.answering import complete_programs
 from dcl_jax.formats.parsed_programs import read_parsed_programs
-from dcl_jax.formats.questions import Question, VideoQuestions, parse_video_questions
+from dcl_jax.formats.questions import Choice, Question, VideoQuestions, parse_video_questions
 from dcl_jax.inspection import VideoFiles
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
@@ -104,9 +105,8 @@ def _untaught(plan: Plan, questions: Sequence[Question]) -> Iterator[str]:
     untaught = {*vocabulary.concepts, *vocabulary.motion_names}
     if plan.base and "concepts" in plan.fixed + plan.tuned:
         untaught -= {*plan.base.perceiver.vocabulary.concepts, *plan.base.perceiver.vocabulary.motion_names}
-    texts = (
-        f"{own.text} {own.answer}" for question in questions for own in (question, *question.choices) if own.answer
-    )
+    entries = itertools.chain[Question | Choice](questions, *(question.choices for question in questions))
+    texts = (f"{own.text} {own.answer}" for own in entries if own.answer)
     while untaught and (text := next(texts, None)):
         untaught -= set(normalise(text, vocabulary))
     if untaught:

@@ -17,7 +17,7 @@ def extended(params: Params, old: Vocabulary, new: Vocabulary, seed: int) -> Par
     """`params` are the concept learner's."""
     rng, grown = np.random.default_rng(seed), dict(params)
     grown["static"] = _grown(params["static"], old.looks.attributes, new.looks.attributes, rng)
-    grown["motion"] = _grown(params["motion"], *([("", own.motion_names)] for own in (old, new)), rng)
+    grown["motion"] = _grown(params["motion"], [("", old.motion_names)], [("", new.motion_names)], rng)
     if old.positions:
         grown["place"] = _grown(params["place"], old.positions, new.positions, rng)
     if "allowance" in params:
