@@ -47,16 +47,17 @@ def test_a_description_may_fit_several_things_or_none():
     after = "events events objects cube filter_shape unique filter_in unique filter_after objects filter_out unique"
     counts = set()
     for facts, summary in zip(FACTS, SUMMARIES, strict=True):
+        events = interpret(["events"], facts, VOCABULARY).steps[0].value
         cubes, metal = ({n for n, own in enumerate(facts.objects) if v in own.values()} for v in ("cube", "metal"))
         hits = {
             event
-            for event in facts.events
+            for event in events
             if event.kind == EventKind.COLLISION
             and any(one in cubes and other in metal for one, other in (event.objects, event.objects[::-1]))
         }
         assert matched(f"{between} filter_collision unique".split(), summary) == hits
-        entries = [own.frame for own in facts.events if own.kind == EventKind.IN and own.objects[0] in cubes]
-        exits = {own for own in facts.events if own.kind == EventKind.OUT and own.frame > min(entries, default=99)}
+        entries = [own.frame for own in events if own.kind == EventKind.IN and own.objects[0] in cubes]
+        exits = {own for own in events if own.kind == EventKind.OUT and own.frame > min(entries, default=99)}
         assert matched(after.split(), summary) == exits
         counts.add((min(len(hits), 2), min(len(exits), 2)))
     assert {(0, 0), (2, 2)} <= counts

@@ -39,10 +39,12 @@ def summarize(scene: Scene, vocabulary: Vocabulary) -> Summary:
     """The present objects must fill the first slots, as they do in any encoded video."""
     own: Any = scene
     count, events = int(own.present.sum()), own.events
+    end = events.frames[np.argmax(events.kinds == EventKind.END)]  # Nothing that is predicted can be named.
     order = np.lexsort((events.kinds, events.frames))
-    order = order[events.logits[order] > -CERTAIN]
+    order = order[(events.logits[order] > -CERTAIN) & (events.frames[order] <= end)]
     rivals = vocabulary.membership.T @ vocabulary.membership & ~np.eye(len(vocabulary.concepts), dtype=bool)
-    attributes, visible, motion = own.attributes[:count].T, own.visible[:count], own.motion[:count].transpose(2, 0, 1)
+    attributes, visible = own.attributes[:count].T, own.visible[:count, : end + 1]
+    motion = own.motion[:count, : end + 1].transpose(2, 0, 1)
     ever, always = np.where(visible, motion, NEVER).max(-1), np.where(visible, motion, -NEVER).min(-1)
     needs_all = np.array([reading == "always" for _, reading in vocabulary.motions])[:, None] & visible.any(1)
     return Summary(
