@@ -97,7 +97,7 @@ def test_dcl_names_every_bad_clip_and_each_question_that_it_cannot_read(root, ca
     assert status == 2
     assert_names(report["problems"], BAD.values())
     assert_names(report["notes"], ["'Who won the match?' was not understood"])
-    _, report = check(capsys, "dcl_small:clevrer", root)
+    _, report = check(capsys, "dcl_small:clevrer", root, "--config.supervision.programs=given")
     needs = ["0 question files named validation.json", "no proposals for the train split", "No training question has a"]
     assert_names(report["problems"], [*BAD.values(), *needs])
 

@@ -270,8 +270,6 @@ def test_the_budget_counts_choices_and_favours_rare_outlines():
 
 
 def test_unusable_training_data_is_refused():
-    with pytest.raises(InputError, match="No training question has a program"):
-        parser_examples([VideoQuestions(0, "a.mp4", (Question(0, "Why?", "descriptive"),))], VOCABULARY, 10, 0)
     for config, remedy in [(ParserConfig(max_words=4), "max_words"), (ParserConfig(max_tokens=4), "max_tokens")]:
         with pytest.raises(InputError, match=remedy):
             batch_of(ParserTask(config, VOCABULARY, WORDS))

@@ -61,6 +61,27 @@ def test_the_six_labelled_videos(model, real_data):
     assert 2 * counts["collisions_matched"] >= 0.9 * (counts["collisions"] + counts["collisions_found"])
 
 
+def labelled_collisions(model, real_data):
+    """Each one's video, its two objects by all three attributes, and its frame."""
+    yield from ((1, [VIDEO_1_OBJECTS[own] for own in pair], frame) for pair, frame in VIDEO_1_COLLISIONS)
+    for index, name in LABELS.items():
+        labels = model.describe(real_data / "clevrer" / name)
+        names = {item["id"]: "{color} {material} {shape}".format(**item) for item in labels["objects"]}
+        yield from ((index, [names[own] for own in hit["object_ids"]], hit["frame_id"]) for hit in labels["collisions"])
+
+
+@pytest.mark.slow
+def test_each_labelled_collision_is_grounded_and_retrieved(model, real_data, tmp_path):
+    gallery, marks = model.index(real_data / "clevrer" / "videos", index=tmp_path), []
+    for index, (one, other), frame in labelled_collisions(model, real_data):
+        found = model.ground(video(real_data, index), f"The collision between the {one} and the {other}")
+        ranked = model.retrieve(gallery, f"A video that contains a collision between the {one} and the {other}")
+        is_first = ranked[0]["video"] == video(real_data, index).name and ranked[0]["score"] > ranked[1]["score"]
+        marks.append((abs(found["frame_id"] - frame), is_first))
+    print(f"Among {len(ranked)} videos, each collision's frame difference and whether its video is first: {marks}")
+    assert sum(error <= COLLISION_TOLERANCE and is_first for error, is_first in marks) >= 0.9 * len(marks) > 10
+
+
 def test_the_first_question_of_clevrer(model, real_data):
     question = "What is the shape of the object to collide with the purple object?"
     assert model.ask(video(real_data, 0), question)["answer"] == "sphere"
