@@ -22,12 +22,12 @@ TOWERS = read_concepts("towers")
 
 def test_a_tower_falls_just_where_its_centre_of_mass_overhangs():
     for offsets, falls in (
-        ([0, 0.45], [0, 0]),
-        ([0, 0.55], [0, 1]),
-        ([0, 0.2, 0.3], [0] * 3),
-        ([0, 0.4, 0.4], [0, 1, 1]),
+        ([0.45], [0, 0]),
+        ([0.55], [0, 1]),
+        ([0.2, 0.3], [0, 0, 0]),
+        ([0.4, 0.4], [0, 1, 1]),
     ):
-        assert simulate(0.35, np.array(offsets[1:])).falls.tolist() == falls
+        assert simulate(0.35, np.array(offsets), 0.7).falls.tolist() == falls
 
 
 def test_about_half_the_towers_of_each_height_fall():
