@@ -45,7 +45,7 @@ class Clevrer(ShardedBuilder):
         folder_fps: float,
         problems: Problems,
     ) -> None:
-        paths, limits = walk(root), (vocabulary, max_seconds, folder_fps)
+        paths, limits = walk(root, problems), (vocabulary, max_seconds, folder_fps)
         catalog = file_catalog(paths, root)
         self.files: dict[str, list[VideoFiles]] = {}
         recipes = {}

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from dcl_visa import archives
 from dcl_visa.errors import InputError
 from dcl_visa.files import PathLike
+from dcl_visa.problems import Problems, gathering
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 VIDEO_SUFFIXES = (
@@ -19,8 +20,11 @@ VIDEO_SUFFIXES = (
 Entry = TypeVar("Entry")
 
 
-def walk(folder: PathLike) -> list[Path]:
-    """The files below a folder or in a zip, through links and zips. A folder of frames stands for its images."""
+def walk(folder: PathLike, problems: Problems | None = None) -> list[Path]:
+    """The files below a folder or in a zip, through links and zips. A folder of frames stands for its images.
+
+    With `problems`, a broken zip in the folder is noted there, and the walk goes on.
+    """
     if archives.is_archive(Path(folder)):
         return [path for path in archives.members(Path(folder)) if not path.name.startswith(".")]
     if not os.path.isdir(folder):
@@ -35,7 +39,10 @@ def walk(folder: PathLike) -> list[Path]:
         names = [name for name in names if not name.startswith(".")]
         others = [Path(parent, name) for name in names if not name.lower().endswith(IMAGE_SUFFIXES)]
         found += [Path(parent)] * (len(others) < len(names))
-        found += [own for path in others for own in (walk(path) if archives.is_archive(path) else [path])]
+        found += [path for path in others if not archives.is_archive(path)]
+        for archive in filter(archives.is_archive, others):
+            with gathering(problems):
+                found += walk(archive)
     return sorted(found)
 
 
@@ -57,15 +64,19 @@ class Catalog(Generic[Entry]):
         self.where, self._choose = where, choose
         self._exact: dict[str, list[Entry]] = {}
         self._loose: dict[str, list[Entry]] = {}
+        self._folders: set[str] = set()
         for name, entry in entries:
+            self._folders.update(_folded(name).split("/")[-2:-1])
             for key in dict.fromkeys((name, _stem(name))):
                 self._exact.setdefault(key, []).append(entry)
                 self._loose.setdefault(_folded(key), []).append(entry)
 
     def matches(self, video: str) -> list[Entry]:
-        path = video.replace("\\", "/").removeprefix("./")
-        stem = _stem(name := path.rpartition("/")[2])
-        spellings = path, _stem(path), name, stem, f"v_{stem}", stem.removeprefix("v_")
+        *paths, name = tails(video)
+        spellings = [own for path in paths for own in (path, _stem(path))]
+        # If there is a folder test, then test/1.mp4 is in it or is missing. It is never train/1.mp4.
+        if not paths or _folded(paths[-1]).partition("/")[0] not in self._folders:
+            spellings += name, (stem := _stem(name)), f"v_{stem}", stem.removeprefix("v_")
         found = [self._exact.get(key) for key in spellings] + [self._loose.get(_folded(key)) for key in spellings]
         return self._choose(next(filter(None, found), []))
 
@@ -94,14 +105,19 @@ class Catalog(Generic[Entry]):
 
 
 def file_catalog(paths: Iterable[Path], folder: PathLike, name_of: Callable[[Path], Path] = Path) -> Catalog[Path]:
-    """Each file by its name, and by its path below `folder`."""
-    names = ((name_of(path), path) for path in paths)
-    entries = ((key, path) for name, path in names for key in {name.name, name.relative_to(folder).as_posix()})
+    """Each file by its name, with any of its folders below `folder`."""
+    entries = ((key, path) for path in paths for key in tails(name_of(path).relative_to(folder).as_posix()))
     return Catalog(entries, folder, preferred)
 
 
-def video_catalog(folder: PathLike) -> Catalog[Path]:
-    return file_catalog(walk(folder), folder)
+def video_catalog(folder: PathLike, problems: Problems | None = None) -> Catalog[Path]:
+    return file_catalog(walk(folder, problems), folder)
+
+
+def tails(path: str) -> list[str]:
+    """For "a/b/c": itself, "b/c" and "c"."""
+    parts = path.replace("\\", "/").removeprefix("./").split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def plain_name(video: str) -> str:

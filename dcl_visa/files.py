@@ -58,6 +58,8 @@ def read_text(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
             data += file.read(max_bytes)
     if len(data) > max_bytes:
         raise InputError(f"{path} holds more than the limit of {max_bytes:,} bytes. Split it into smaller files.")
+    if data.startswith(b"PK\x03\x04"):
+        raise InputError(f"{path} is a workbook or a zip, and no text. Export it as CSV, or unpack it.")
     try:
         text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
     except UnicodeDecodeError as error:

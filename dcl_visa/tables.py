@@ -13,6 +13,8 @@ _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20  # The header may follow this many others.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)", re.ASCII)
+_TIME_COLUMNS = ("start", "end", "duration")
+_SECONDS_UNIT = re.compile(r"(in)?(s|secs?|seconds?|([a-z]+:)+s[a-z.]*)?")
 
 Columns = Mapping[str, Collection[str]]  # Each column's other names.
 
@@ -81,11 +83,17 @@ def _header(cells: list[str], columns: Columns) -> list[str]:
     """Letter case, spaces and a unit in brackets make no difference. Other columns keep their text, after a "?"."""
     names = {other.replace("_", ""): name for name, others in columns.items() for other in (*others, name)}
     plain = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell.lower()) for cell in cells]
-    # Times in frames or milliseconds would be misread, so such a column is not recognised.
-    units = [re.search(r"[(\[]\s*(ms|milli|frames?|min(utes?)?\s*[)\]])", cell.lower()) for cell in cells]
     # A column's own name wins over its other names.
     known = {cell: names[cell] for cell in plain if cell in names and (names[cell] == cell or names[cell] not in plain)}
-    return [known[cell] if cell in known and not unit else f"?{cell}" for cell, unit in zip(plain, units, strict=True)]
+    return [
+        known[own] if own in known and (known[own] not in _TIME_COLUMNS or _is_in_seconds(cell)) else f"?{own}"
+        for own, cell in zip(plain, cells, strict=True)
+    ]
+
+
+def _is_in_seconds(heading: str) -> bool:
+    """Times in any other unit would be misread, so their column is not recognised."""
+    return all(map(_SECONDS_UNIT.fullmatch, re.findall(r"[(\[](.*?)\.?[)\]]", "".join(heading.lower().split()))))
 
 
 def _rows(
@@ -110,5 +118,7 @@ def _rows(
             ]  # Typed without quotes.
         elif any(map(str.strip, extra)):
             fault = f"it has {len(cells)} cells, not {len(header)}: put quotation marks round a text with '{delimiter}'"
+        if any(line.count(delimiter) >= len(header) - 1 > 1 for cell in cells for line in cell.split("\n")[1:]):
+            fault = "a quotation mark opens here, and takes in the rows below"
         own = {name: " ".join(cell.split()) for name, cell in zip(header, cells, strict=False) if cell.strip()}
         yield Row(where, own, header, delimiter, fault)

@@ -75,9 +75,14 @@ def test_visa_names_every_bad_clip_and_trains_on_none(root, capsys):
 
 def test_bad_rows_join_the_report_and_cannot_be_skipped(root, capsys):
     (root / "test.csv").write_text("video,start,end,sentence\ngood 0,x,1,A dog.\ngood 1,0:01:00,0:01:30,A dog.\n")
+    (root / "old.zip").write_text("junk")
+    with (root / "train.csv").open("a") as table:
+        table.write("good 2,,,A cat.\n")
     status, report = check(capsys, "visa_videos", root, "--config.data.skip_bad")
     assert status == 2
-    assert_names(report["problems"], [*BAD.values(), "test.csv, line 2", "good 1#0 is labelled 60 to 90 seconds"])
+    others = "test.csv, line 2", "good 1#0 is labelled 60 to 90 seconds", "old.zip cannot be unpacked"
+    assert_names(report["problems"], [*BAD.values(), *others])
+    assert "train: 1 of 21 queries have no moment." in report["notes"]
 
 
 def test_when_no_id_matches_one_message_says_so(root, capsys):
@@ -92,11 +97,11 @@ def test_when_no_id_matches_one_message_says_so(root, capsys):
 
 def test_dcl_names_every_bad_clip_and_each_question_that_it_cannot_read(root, capsys):
     rows = re.sub(",0,1,A dog.", ",How many collisions happen?,0", (root / "train.csv").read_text()).splitlines()[1:]
-    (root / "train.csv").write_text("\n".join(["video,question,answer", *rows, "good 1,Who won the match?,yes"]))
+    (root / "train.csv").write_text("\n".join(["video,question,answer", *rows, "good 1,Who won the match?,"]))
     status, report = check(capsys, "dcl_videos", root, "--config.data.videos.validation=0")
     assert status == 2
     assert_names(report["problems"], BAD.values())
-    assert_names(report["notes"], ["'Who won the match?' was not understood"])
+    assert_names(report["notes"], ["'Who won the match?' was not understood", "1 of 21 questions have no answer"])
     _, report = check(capsys, "dcl_small:clevrer", root, "--config.supervision.programs=given")
     needs = ["0 question files named validation.json", "no proposals for the train split", "No training question has a"]
     assert_names(report["problems"], [*BAD.values(), *needs])

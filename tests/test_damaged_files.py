@@ -198,12 +198,17 @@ def test_a_damaged_binary_file_gives_no_traceback_and_a_cut_one_is_refused(folde
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "frames/1.png", "frames/1.jpg"])
 @SEEDED
 @given(data=st.data())
-def test_a_damaged_video_gives_no_traceback(folder, name, data):
+def test_a_damaged_video_gives_no_traceback_and_a_cut_one_loses_no_frame_in_silence(folder, name, data):
     path = folder / name.replace("/", name[-3:] + "/")
     if not (clean := folder / f"clean{path.suffix}").exists():
         path.parent.mkdir(exist_ok=True)
         Image.fromarray(picture(1)).save(clean) if "/" in name else write(clean, range(6))
-    found = attempt(
-        lambda path: read(path.parent if "/" in name else path), path, damage(clean.read_bytes(), data.draw)
-    )
-    assert not found or found[0].frames.shape[1:] == (32, 48, 3)
+
+    def frames(path):
+        return read(path.parent if "/" in name else path).frames
+
+    whole = clean.read_bytes()
+    attempt(frames, path, damage(whole, data.draw))
+    (expected,) = attempt(frames, path, whole)
+    for found in attempt(frames, path, whole[: data.draw(st.integers(0, len(whole) - 1))]) or ():
+        np.testing.assert_array_equal(found, expected)

@@ -11,7 +11,7 @@ from visa_jax.corpus import Frontend
 from visa_jax.formats.clips import Clips
 from visa_jax.formats.records import stored_clips
 from visa_jax.inspection import usable_clips, usual_width
-from visa_jax.query import Query
+from visa_jax.query import Query, shared_sources
 
 
 class Split(NamedTuple):
@@ -68,7 +68,12 @@ def _check_training(splits: Mapping[str, Split], findings: Findings) -> None:
     clips, queries = splits["train"]
     if not any(query.windows for index in range(len(clips)) for query in clips[index].queries):
         findings.fatal.add(["The training split has no usable video with a labelled moment. Add some."])
-    learned = {query.source for query in queries}
+    learned = _video_files(clips)
     for name, split in splits.items():
-        if name != "train" and (shared := sorted(learned & {query.source for query in split.queries})):
+        shared = shared_sources(queries, split.queries) or sorted(learned & _video_files(split.clips))
+        if name != "train" and shared:
             findings.notes.append(f"The {name} split shares {len(shared)} videos with training, such as {shared[0]}.")
+
+
+def _video_files(clips: Clips) -> set[str]:
+    return {str(video) for index in range(len(clips)) if (video := clips[index].video)}

@@ -20,7 +20,7 @@ def usual_width(clips: Clips) -> int:
 
 def usable_clips(clips: Clips, name: str, width: int, english: bool, findings: Findings) -> list[int]:
     """Notes the problems of the others. `english` is whether an English parser will read the queries."""
-    usable, count, faults = [], 0, Counter[str]()
+    usable, count, unlabelled, faults = [], 0, 0, Counter[str]()
     for index in range(len(clips)):
         clip = clips[index]
         problems = [*clip.problems, *(problem for own in clip.queries for problem in query_problems(own, english))]
@@ -30,8 +30,11 @@ def usable_clips(clips: Clips, name: str, width: int, english: bool, findings: F
         findings.skippable.add(problems)
         usable += [] if problems else [index]
         count += len(clip.queries)
+        unlabelled += sum(not query.windows for query in clip.queries)
         faults.update(fault for query in clip.queries for fault in faults_of(query))
     findings.counts[name] = {"videos": len(clips), "queries": count}
+    if unlabelled:
+        findings.notes.append(f"{name}: {unlabelled} of {count} queries have no moment.")
     findings.notes += [
         f"{name}: {number} labels are {fault.replace('_', ' the ')}." for fault, number in faults.items()
     ]

@@ -2,8 +2,9 @@
 
 import dataclasses
 import re
+from collections.abc import Iterable
 
-from dcl_visa.catalog import plain_name
+from dcl_visa.catalog import plain_name, tails
 
 COMPOSITION_TYPES = ("v-n", "a-n", "n-n", "v-adv", "p-n")
 UNKNOWN = 0.0  # The duration of a video whose annotations give none.
@@ -32,3 +33,10 @@ class Query:
     def source(self) -> str:
         """QVHighlights cuts several clips, SOURCE_START_END, from one video. A split must keep them together."""
         return re.sub(r"_\d+\.\d+_\d+\.\d+$", "", plain_name(self.video))
+
+
+def shared_sources(one: Iterable[Query], other: Iterable[Query]) -> list[str]:
+    """The videos on both sides, even if one side names more of their folders."""
+    sides = [{tails(query.source)[0] for query in side} for side in (one, other)]
+    endings = [{tail for source in side for tail in tails(source)} for side in sides]
+    return sorted(sides[0] & endings[1] | sides[1] & endings[0])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from visa_jax.query import Query
+from visa_jax.query import Query, shared_sources
 
 from .terms import Known, Terms
 
@@ -14,7 +14,6 @@ _EXAMPLES = 3
 def audit_splits(splits: Mapping[str, Sequence[Query]], terms: Mapping[str, Terms]) -> dict[str, Any]:
     """Counts each kind of leak in each split, and gives examples."""
     known = Known.of([terms[query.text] for query in splits["train"]])
-    learned = {query.source for query in splits["train"]}
 
     def seen_composition(query: Query) -> str | None:
         """Where the file names its novel compositions, those must be novel. Else any one will do."""
@@ -33,7 +32,7 @@ def audit_splits(splits: Mapping[str, Sequence[Query]], terms: Mapping[str, Term
         report[name] = {"videos": len({query.video for query in queries}), "queries": len(queries)}
         if name == "train":
             continue
-        leaks = {"shared_videos": sorted(learned & {query.source for query in queries})}
+        leaks = {"shared_videos": shared_sources(splits["train"], queries)}
         if name == "novel_composition":
             leaks["seen_compositions"] = list(filter(None, map(seen_composition, queries)))
         if name == "novel_word":

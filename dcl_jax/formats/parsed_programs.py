@@ -1,6 +1,8 @@
 """NS-DR's parsed programs: one file for the open-ended questions, and one for those with choices."""
 
 import dataclasses
+import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +11,7 @@ from dcl_visa.fields import integer, integer_field, list_field, malformed, text_
 from dcl_visa.files import PathLike, read_json
 
 Programs = dict[tuple[int, int], Question]  # By scene and question: the question, with the file's programs.
+_log = logging.getLogger(__name__)
 
 
 def read_parsed_programs(paths: Sequence[PathLike], asked: Sequence[VideoQuestions]) -> Programs:
@@ -18,11 +21,21 @@ def read_parsed_programs(paths: Sequence[PathLike], asked: Sequence[VideoQuestio
         entries = [(index, entry) for index, entry in _entries(read_json(path), asked, str(path)) if index in videos]
         if not entries:
             raise malformed(str(path), "none of its videos is among the questions")
+        used, unused = 0, []
         for index, entry in entries:
             where, waiting = f"{path}, video {index}", list(videos[index].questions)
             for record in list_field(entry, "questions", where):
                 if question := _take(record, waiting, where):
                     found[index, question.question_id] = _with_programs(question, record, where)
+                    used += 1
+                else:
+                    unused.append(f"{record.get('question', record.get('question_id'))!r:.100} of video {index}")
+        if unused and not used:
+            raise malformed(str(path), f"none of its questions is asked, such as {unused[0]}")
+        if unused:
+            _log.warning("%s: %d of its questions are not asked, such as %s.", path, len(unused), unused[0])
+    if paths and (lacking := sum(len(video.questions) for video in asked) - len(found)):
+        _log.warning("%d questions have no given program, so the model's parser reads them.", lacking)
     return found
 
 
@@ -47,19 +60,23 @@ def _entries(document: Any, asked: Sequence[VideoQuestions], where: str) -> Iter
         yield from zip((video.scene_index for video in asked), document, strict=True)
     else:
         raise malformed(
-            where, f"its {len(document)} entries have no 'scene_index', and {len(asked)} videos are asked about"
+            where, f"its {len(document)} entries have no 'scene_index', so that many videos must be asked about"
         )
 
 
 def _take(record: Any, waiting: list[Question], where: str) -> Question | None:
     """The first waiting question with the record's text, or for a record without a text the one with its id."""
     if isinstance(record, Mapping) and "question" in record:
-        text = text_field(record, "question", where).lower().split()
-        fitting = [own for own in waiting if own.text.lower().split() == text]
+        words = _words(text_field(record, "question", where))
+        fitting = [own for own in waiting if _words(own.text) == words]
     else:
         number = integer_field(record, "question_id", where)
         fitting = [own for own in waiting if own.question_id == number]
     return waiting.pop(waiting.index(fitting[0])) if fitting else None
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
 
 
 def _with_programs(question: Question, record: Any, where: str) -> Question:

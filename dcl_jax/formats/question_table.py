@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from typing import Any
 
 from dcl_jax.formats.layout import video_number
@@ -12,11 +13,12 @@ from dcl_visa.tables import Row, read_table
 
 _COLUMNS = {
     "video": ("video_filename", "video_name", "video_id", "clip", "file", "filename"),
-    "question": (),
-    "answer": (),
-    "choice": ("option",),
+    "question": ("questions",),
+    "answer": ("answers",),
+    "choice": ("choices", "option", "options"),
     "type": ("question_type",),
     "program": (),
+    "choice_program": (),
 }
 _CUES = {"explanatory": "responsible", "counterfactual": "without|remov", "predictive": "next"}
 _FIRST_OWN_NUMBER = 100_000  # Past those of CLEVRER's names, which find their annotations and proposals by number.
@@ -33,7 +35,9 @@ def table_entries(text: str, path: PathLike, problems: Problems) -> list[dict[st
             video, record = row.text("video"), _record(row)
             _add(record, videos.setdefault(video, []))
     spare = itertools.count(_FIRST_OWN_NUMBER)
-    numbers = [next(spare) if (number := video_number(video)) is None else number for video in videos]
+    named = [video_number(video) for video in videos]
+    counts = Counter(named)
+    numbers = [next(spare) if number is None or counts[number] > 1 else number for number in named]
     return [
         {"scene_index": number, "video_filename": video, "questions": questions}
         for number, (video, questions) in zip(numbers, videos.items(), strict=True)
@@ -42,13 +46,16 @@ def table_entries(text: str, path: PathLike, problems: Problems) -> list[dict[st
 
 def _record(row: Row) -> dict[str, Any]:
     question, answer, choice = row.text("question"), row.text("answer", ""), row.text("choice", "")
-    if not choice:
-        kind, program = row.text("type", "descriptive"), row.text("program", "").split()
-        return {"question": question, "question_type": kind, "answer": answer, "program": program}
     cued = next((kind for kind, cue in _CUES.items() if re.search(cue, question, re.IGNORECASE)), "")
+    record = {"question": question, "program": row.text("program", "").split()}
+    if not choice:
+        if (kind := row.text("type", cued or "descriptive")).lower() in _CUES:
+            raise malformed(row.where, "the question needs a row for each 'choice', or the 'type' descriptive")
+        return record | {"question_type": kind, "answer": answer}
     if not (kind := row.text("type", cued)):
         raise malformed(row.where, f"the question has choices, and needs a 'type': {', '.join(_CUES)}")
-    return {"question": question, "question_type": kind, "choices": [{"choice": choice, "answer": answer}]}
+    offered = {"choice": choice, "answer": answer, "program": row.text("choice_program", "").split()}
+    return record | {"question_type": kind, "choices": [offered]}
 
 
 def _add(record: dict[str, Any], questions: list[dict[str, Any]]) -> None:

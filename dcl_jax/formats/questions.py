@@ -123,7 +123,7 @@ def _question(record: Any, where: str, vocabulary: Vocabulary | None) -> Questio
 def _choice(record: Any, where: str) -> Choice:
     choice_id = integer_field(record, "choice_id", where)
     where = f"{where}, choice {choice_id}"
-    if (answer := _answer(record, where)) and answer not in _TRUTHS:
+    if (answer := (_answer(record, where) or "").rstrip(".") or None) and answer not in _TRUTHS:
         raise malformed(where, f"'answer' must be '{CORRECT}' or '{WRONG}', not {answer!r:.40}")
     verdict = answer and (CORRECT if _TRUTHS[answer] else WRONG)
     return Choice(choice_id, text_field(record, "choice", where), _program(record, where), verdict)

@@ -70,7 +70,10 @@ def _split(plan: Plan, name: str, builder: Any, files: Sequence[VideoFiles], fin
         problems = json.loads(record["problems"]) + [f"{own.video} has no {kind}. Add that file." for kind in lacking]
         findings.skippable.add(problems)
         usable += [] if problems else [index]
-    findings.counts[name] = {"videos": len(asked), "questions": sum(len(video.questions) for video in asked)}
+    questions = [question for video in asked for question in video.questions]
+    findings.counts[name] = {"videos": len(asked), "questions": len(questions)}
+    if unanswered := sum(not _is_answered(own) for own in questions):
+        findings.notes.append(f"{name}: {unanswered} of {len(questions)} questions have no answer.")
     programs = {}
     with findings.fatal.noting():
         paths = [Path(data["root"], own.strip()) for own in data["programs"].get(name, "").split(",") if own.strip()]
@@ -82,10 +85,14 @@ def _split(plan: Plan, name: str, builder: Any, files: Sequence[VideoFiles], fin
     return Split(name, records, files, asked, usable, programs, builder.identity, data)
 
 
+def _is_answered(question: Question) -> bool:
+    return any(own.answer for own in (question, *question.choices))
+
+
 def _check_training(plan: Plan, splits: dict[str, Split], findings: Findings) -> None:
     training = splits["train"]
     questions = [question for video in training.questions for question in video.questions]
-    if not any(own.answer or any(choice.answer for choice in own.choices) for own in questions):
+    if not any(map(_is_answered, questions)):
         findings.fatal.add(["The training split has no usable video with an answer. Add some."])
     if "parser" not in plan.fixed:
         if plan.supervision.programs == "given" and questions and not any(own.program for own in questions):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dcl_visa import files
+from dcl_visa.errors import InputError
 from dcl_visa.fields import list_field, malformed, name_field, number, require_distinct, text_field
 from dcl_visa.problems import Problems
 from visa_jax.query import COMPOSITION_TYPES, UNKNOWN, Composition, Query, Window, Word
@@ -77,7 +78,9 @@ def _keyed_document(text: str, path: str) -> Mapping[str, Any]:
 
     try:
         document = json.loads(text, object_pairs_hook=distinct)
-    except (json.JSONDecodeError, RecursionError) as error:
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise malformed(path, f"it is not valid JSON ({error})") from None
     if not isinstance(document, Mapping):
         raise malformed(path, "expected one JSON object, with a key for each video")

@@ -19,7 +19,7 @@ _COLUMNS = {
     "duration": ("video_duration", "video_length"),
     "qid": (),
 }
-_TIME_HEADING = re.compile("start|end|begin|stop|time|frame", re.IGNORECASE)  # Without one, the file has no labels.
+_TIME_HEADING = re.compile("start|end|begin|stop|time|frame", re.IGNORECASE)
 
 
 def table_queries(text: str, path: files.PathLike, problems: Problems) -> list[Query]:
@@ -28,7 +28,7 @@ def table_queries(text: str, path: files.PathLike, problems: Problems) -> list[Q
         rows = read_headless(text, path, ["video", "start", "end", "sentence"], ("start", "end"))
     if rows is None:
         raise malformed(str(path), "expected JSON, Charades-STA's lines, or a CSV with video, start, end and sentence")
-    if rows and not {"start", "end"} <= set(rows[0].header) and _TIME_HEADING.search(" ".join(rows[0].header)):
+    if rows and not {"start", "end"} <= set(rows[0].header) and _seems_timed(rows[0]):
         raise malformed(str(path), "the times need two columns, named start and end, in seconds or as mm:ss")
     # A column named "duration" may give the moment's length, and not the video's.
     if {_gives_moment_length(row) for row in rows} - {None} == {True}:
@@ -62,9 +62,16 @@ def seconds_above_zero(row: Row, column: str) -> float:
     return seconds
 
 
+def _seems_timed(row: Row) -> bool:
+    """A file with no such sign has no labels."""
+    numbers = [name for name, cell in row.cells.items() if name not in _COLUMNS and parse_seconds(cell) is not None]
+    return len(numbers) > 1 or bool(_TIME_HEADING.search(" ".join(row.header)))
+
+
 def _gives_moment_length(row: Row) -> bool | None:
+    """It may be rounded to whole seconds."""
     start, end, length = (parse_seconds(row.cells.get(column, "")) for column in ("start", "end", "duration"))
-    return None if start is None or end is None or length is None else abs(end - start - length) < 0.02
+    return None if start is None or end is None or length is None else abs(end - start - length) < 1
 
 
 def _numbered(records: Iterable[Any], fields: Callable[[Any], tuple[Any, ...]], problems: Problems) -> list[Query]:

@@ -134,7 +134,7 @@ class Sources:
         lines = functools.partial(line_catalog, problems=self.problems)
         readers: dict[str, Any] = {
             "features": feature_catalog,
-            "videos": video_catalog,
+            "videos": functools.partial(video_catalog, problems=self.problems),
             "detections": lines,
             "captions": lines,
         }
