@@ -64,7 +64,7 @@ def write_expressions(annotations: Path, out: Path, *, gallery: int, queries: in
                     grounding.append({"video": name, "expressions": targets, "tracks": tracks})
                     count += len(targets)
     shown = videos[:gallery]
-    retrieval = list(_queries(shown, queries // len(TYPES), np.random.default_rng(seed))) if shown else []
+    retrieval = list(_queries(shown, queries, np.random.default_rng(seed))) if shown else []
     files.write_json(
         out, {"grounding": grounding, "gallery": [own.name for own in shown], "retrieval": retrieval}, indent=None
     )
@@ -131,7 +131,7 @@ def _targets(video: Annotated, rng: np.random.Generator) -> Iterator[dict[str, A
             yield {"expression": phrase.text, "type": kind, "program": phrase.program.split(), **labels}
 
 
-def _queries(videos: Sequence[Annotated], per_type: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+def _queries(videos: Sequence[Annotated], count: int, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
     gallery = Gallery([video.summary for video in videos])
 
     def draw(own_forms: list[Form]) -> Phrase | None:
@@ -139,7 +139,8 @@ def _queries(videos: Sequence[Annotated], per_type: int, rng: np.random.Generato
         fill, scene = Filler(rng, _VOCABULARY, video.facts.objects, _QUERY_SIZES), stacked([video.summary])
         return _first_true(fill, pick(rng, own_forms).for_retrieval, lambda phrase: _matches(phrase, scene))
 
-    for kind in TYPES:
+    for place, kind in enumerate(TYPES):
+        per_type = len(range(place, count, len(TYPES)))
         own_forms, found = [form for form in _FORMS if form.retrieves == kind], dict[str, str]()
         for _ in range(10 * min(per_type, 5 * len(videos))):
             if len(found) < per_type and (phrase := draw(own_forms)):

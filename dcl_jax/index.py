@@ -18,7 +18,7 @@ from dcl_visa import archives, files
 from dcl_visa.cache import user_cache
 from dcl_visa.catalog import VIDEO_SUFFIXES, walk
 from dcl_visa.errors import InputError
-from dcl_visa.problems import Findings
+from dcl_visa.problems import Findings, Problems
 
 FORMAT_VERSION = 1
 ENCODING_VERSION = 1  # Raise it when the same video and weights come to give another summary.
@@ -46,7 +46,8 @@ def update_index(
     skip_bad: bool,
 ) -> VideoIndex:
     """Encodes what is new or changed, and forgets what is gone. Each video is committed as soon as it is done."""
-    paths, findings, summaries = find_videos(folder), Findings(), {}
+    findings, summaries = Findings(), {}
+    paths = find_videos(folder, findings.skippable)
     home = Path(place or Path(user_cache(), "indexes")).expanduser()
     with _opened(home / f"{files.fingerprint(os.path.realpath(folder))}.sqlite") as store:
         known = {path: (stamp, content) for path, stamp, content in store.execute("SELECT * FROM files")}
@@ -73,14 +74,24 @@ def update_index(
     return VideoIndex(list(summaries), Gallery(list(summaries.values())), model)
 
 
-def find_videos(folder: files.PathLike) -> list[Path]:
-    """The video files at any depth. Only where there are none, the folders of frames, or else the scene files."""
-    paths = walk(folder)
+def find_videos(folder: files.PathLike, problems: Problems) -> list[Path]:
+    """The video files at any depth. Only where there are none, the scene files, or else the folders of frames."""
+    paths = walk(folder, problems)
     videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()]
-    unpacked = {path.name for path in videos if not archives.archive_of(path)}
-    videos = [path for path in videos if path.name not in unpacked or not archives.archive_of(path)]
-    found = videos or [path for path in paths if path.is_dir()] or list(numbered(paths, "sim|annotation").values())
+    unpacked = {(path.name, path.stat().st_size) for path in videos if path.is_file()}
+
+    def is_spare(path: Path) -> bool:
+        """People keep an archive beside its contents."""
+        archive = archives.archive_of(path)
+        return archive is not None and (path.name, archives.member_checksum(archive, path)[0]) in unpacked
+
+    found = (
+        [path for path in videos if not is_spare(path)]
+        or list(numbered(paths, "sim|annotation").values())
+        or [path for path in paths if path.is_dir()]
+    )
     if not found:
+        problems.refuse()
         raise InputError(f"{folder} holds no videos, folders of frames or scene files. Check the path.")
     return found
 

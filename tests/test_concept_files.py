@@ -1,7 +1,9 @@
 """Concepts that a file declares, and the room that a trained model makes for them."""
 
+import collections
 import dataclasses
 import json
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,14 +11,17 @@ import pytest
 
 import dcl_jax
 from dcl_jax.formats.concepts import read_concepts
+from dcl_jax.formats.scenes import read_scene
 from dcl_jax.parser import QUESTION, Parser
 from dcl_jax.parser.drills import drills
 from dcl_jax.parser.text import FUNCTION_WORDS, normalise
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.programs.language import Language
+from dcl_jax.programs.scenes import facts_of
 from dcl_jax.training.extension import extended
 from dcl_jax.training.plan import Plan
 from dcl_jax.vocabulary import Vocabulary, clevrer_vocabulary
+from dcl_visa.data_prep.world.generate import generate
 from dcl_visa.errors import InputError
 
 CLEVRER = clevrer_vocabulary()
@@ -63,6 +68,9 @@ def test_a_synonym_can_become_a_concept(declare):
         ({"attributes": ["pink"]}, "must look like"),
         ({"attributes": {"color": ["light blue"]}}, "must be one word"),
         ({"attributes": {"color": ["cube"]}}, "cube"),
+        ({"attributes": {"colours": ["pink"]}}, "plural of 'color'"),
+        ({"attributes": {"shape": ["cubes"]}}, "plural of 'cube'"),
+        ({"attributes": {"color": ["pink"], "colour": ["orange"]}}, "color"),
         ({"attributes": {"size": ["large"]}}, "at least two values"),
         ({"attributes": {"color": ["first"]}}, "has a meaning"),
         ({"motions": {"spinning": "often"}}, "'ever' or 'always'"),
@@ -118,3 +126,27 @@ def test_a_new_attribute_needs_a_new_parser_and_new_concepts_need_training(decla
     assert "parser" in plan({"attributes": {"color": ["pink"]}}).fixed and "parser" not in plan(ADDED).fixed
     with pytest.raises(InputError, match="while new ones are declared"):
         plan(ADDED, "--config.start.fixed=concepts", "--config.start.tuned=")
+
+
+@pytest.mark.slow
+def test_a_ninth_colour_is_learned_from_answers_and_the_old_ones_are_kept(model, world, tmp_path):
+    """The walk-through of docs/concepts.md, without its last stage, which needs dynamics."""
+    file, root = str(Path(__file__).parents[1] / "examples" / "orange.json"), tmp_path / "data"
+    generate(root, {"train": 24, "test": 10}, 1, own := read_concepts(file, CLEVRER))
+    config = dcl_jax.load_config("dcl_videos", [f"--config.concepts={file}", "--config.model.dynamics.route=observed"])
+    config.data.update(root=str(root), cache=str(tmp_path / "cache"), videos={"validation": 0})
+    config.start.fixed = "parser,detector"
+    dcl_jax.train(config, tmp_path / "run")
+    taught, true, wrong = dcl_jax.load(tmp_path / "run"), collections.Counter(), collections.Counter()
+    for video in sorted((root / "videos" / "test").rglob("*.mp4")):
+        labels = facts_of(read_scene(next(root.rglob(f"annotation_{video.stem[6:]}.json")), own), own)
+        colours = collections.Counter(item["color"] for item in labels.objects)
+        encoded = taught.encode(video)
+        true += colours
+        wrong += colours - collections.Counter(item["color"] for item in taught.describe(encoded)["objects"])
+        if colours["orange"] and not wrong:
+            assert taught.ask(encoded, "How many amber objects are there?")["answer"] == str(colours["orange"])
+    print(f"Of {dict(true)}, these were not found: {dict(wrong)}")
+    assert true["orange"] >= 3 and wrong["orange"] <= true["orange"] / 4 and wrong.total() - wrong["orange"] <= 1
+    for video in world.rglob("*.mp4"):
+        assert taught.describe(video)["objects"] == model.describe(video)["objects"]

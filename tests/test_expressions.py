@@ -1,6 +1,7 @@
 """Grounding and retrieval with the packaged weights: the wordings, the commands, the generator and the scores."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -63,6 +64,7 @@ def labelled(world, tmp_path_factory):
         ("the collision between the Grey block and the shiny ball", [10, 14], 60),
         ("collision of red ball and green cylinder", [12, 14], 15),
         ("the red sphere hits the cube", [10, 14], 60),
+        ("A clip showing the second collision", [10, 14], 60),
         ("The last collision", [10, 14], 60),
         ("the cube's entrance", [10], 20),
         ("The exit of the blue sphere", [11], 51),
@@ -80,6 +82,14 @@ def test_fresh_expressions_of_every_form_are_parsed_exactly(model):
     phrases = [form.for_grounding(fill) for form in known] + [own.for_retrieval(fill) for own in known if own.retrieves]
     parses = model.parser.parse([own.text for own in phrases], [EXPRESSION] * len(phrases))
     assert [(own.problem, " ".join(own.program)) for own in parses] == [(None, own.program) for own in phrases]
+
+
+def test_the_expressions_in_the_docs_are_understood(model, pytestconfig):
+    text = (pytestconfig.rootpath / "docs" / "grounding.md").read_text()
+    examples = set(re.findall(r'"((?:The|A) [\w ]+)"', text)) - {"A video that contains"}
+    assert len(examples) > 12
+    for example in examples:
+        model.check_expression(example)
 
 
 @pytest.mark.parametrize(
@@ -168,3 +178,19 @@ def test_evaluation_gives_tables_3_and_4_and_other_videos_score_low(model, run, 
     assert swapped["skipped_videos"] == 1 and swapped["retrieval"]["video_to_text"]["map"] < 60
     assert swapped["grounding"]["object"]["expressions"] == grounding["object"]["expressions"]
     assert swapped["grounding"]["object"]["accuracy"] < 30
+
+
+def test_table_3_measures_what_is_wrong_with_the_labels(model, world, labelled, tmp_path):
+    """With true boxes of half their area the IoU halves, and events that are 10 frames off count so."""
+    document = files.read_json(labelled) | {"gallery": [], "retrieval": []}
+    for entry in document["grounding"]:
+        tracks = np.array(entry["tracks"])
+        tracks[..., 2] = (tracks[..., 0] + tracks[..., 2]) / 2
+        entry["tracks"] = tracks
+        for own in entry["expressions"]:
+            if own["type"] != "object":
+                own["frame_id"] += -10 if own["type"] == "out" or own["frame_id"] > 110 else 10
+    files.write_json(tmp_path / "wrong.json", document)
+    table = dcl_jax.evaluate_expressions(model, tmp_path / "wrong.json", videos=world)["grounding"]
+    assert table["object"]["miou"] == pytest.approx(47, abs=5)
+    assert [table[kind]["frame_difference"] for kind in TYPES[1:]] == pytest.approx([10] * 3, abs=3)

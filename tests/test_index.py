@@ -7,13 +7,16 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import zipfile
 
 import jax
 import pytest
 from snapshots import snapshot
 
 import dcl_jax
+from dcl_jax.index import find_videos
 from dcl_jax.predictor import Model
+from dcl_visa.problems import Problems
 
 QUERY = "A video that contains a purple cube"
 
@@ -98,6 +101,18 @@ def test_broken_videos_are_all_named_and_skipped_only_on_request(run, world, tmp
     assert (status, out) == (2, "") and all(own in log for own in ("empty.mp4", "half.mp4", "--skip-bad"))
     status, out, log = run(*arguments, "--skip-bad")
     assert status == 0 and [own["video"] for own in json.loads(out)] == ["good.MP4"] and "half.mp4" in log
+
+
+def test_no_video_is_hidden_by_a_namesake_a_broken_zip_or_a_picture(folder):
+    (folder / "plot.png").touch()
+    assert [path.suffix for path in find_videos(folder, Problems())] == [".json"] * 3
+    (folder / "a.mp4").write_text("one")
+    (folder / "cut.zip").write_text("PK")
+    for name, content in {"copy": "one", "day 2": "another"}.items():
+        with zipfile.ZipFile(folder / f"{name}.zip", "w") as archive:
+            archive.writestr("a.mp4", content)
+    assert find_videos(folder, problems := Problems()) == [folder / "a.mp4", folder / "day 2.zip" / "a.mp4"]
+    assert ["cut.zip" in own for own in problems.found] == [True]
 
 
 def test_a_newer_or_damaged_index_is_refused_and_left_alone(search, tmp_path):

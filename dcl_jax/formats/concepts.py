@@ -68,7 +68,9 @@ def _entries(document: Mapping[str, Any], section: str, path: str) -> dict[str, 
     if not isinstance(entries, dict):
         example = '{"falling": "ever"}' if section == "motions" else '{"NAME": ["WORD", "WORD"]}'
         raise _wrong(path, f"'{section}' must look like {example}")
-    return {_word(name, path): value for name, value in entries.items()}
+    names = [_word(name, path) for name in entries]
+    require_distinct(names, "the key", path)
+    return dict(zip(names, entries.values(), strict=True))
 
 
 def _joined(known: list[str], given: Any, what: str, path: str) -> list[str]:
@@ -94,13 +96,16 @@ def _checked(table: Mapping[str, Any], path: str) -> Vocabulary:
     vocabulary, words = Vocabulary.from_json(table), _declared(table)
     if len(vocabulary.attributes) > MAX_ATTRIBUTES or len(words) > MAX_CONCEPTS:
         raise _wrong(path, f"it is over the limit of {MAX_ATTRIBUTES} attributes, or of {MAX_CONCEPTS} concepts")
-    if lone := [name for name, values in vocabulary.attributes if len(values) < 2]:
-        raise _wrong(path, f"'{lone[0]}' needs at least two values, since each object has one of them")
     tokens = (token.removeprefix("filter_") for token in Language(Vocabulary((), (), ())).tokens)
     taken = {*FUNCTION_WORDS, *tokens, *_ANSWERS}
     words += [word for _, synonyms in vocabulary.synonyms for word in synonyms]
+    singulars = {plural: word for word in words for plural in plurals(word)} | {"colours": "color"}
     for word in words:
+        if word in singulars:
+            raise _wrong(path, f"'{word}' is the plural of '{singulars[word]}', so write that")
         if word in taken or word in {plural for own in taken for plural in plurals(own)}:
             raise _wrong(path, f"'{word}' has a meaning in questions already")
     require_distinct(words, "the word", path)
+    if lone := [name for name, values in vocabulary.attributes if len(values) < 2]:
+        raise _wrong(path, f"'{lone[0]}' needs at least two values, since each object has one of them")
     return vocabulary

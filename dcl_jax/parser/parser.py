@@ -14,7 +14,7 @@ from dcl_jax.parser.decoding import decode
 from dcl_jax.parser.grammar import CHOICE, END, EXPRESSION, MULTIPLE_CHOICE, ONE_THING, QUESTION, ROLES, grammar
 from dcl_jax.parser.lexicon import Lexicon, Words
 from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.text import Sentence, normalise, without_articles
+from dcl_jax.parser.text import Sentence, bare_expression, normalise
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.task import Params
 
@@ -95,7 +95,7 @@ class Parser:
         if len(text) > MAX_CHARACTERS:
             return (), f"it has {len(text)} characters, over the limit of {MAX_CHARACTERS}. Shorten it."
         sentence = normalise(text, self.vocabulary)
-        sentence = without_articles(sentence) if role == EXPRESSION else sentence
+        sentence = bare_expression(sentence) if role == EXPRESSION else sentence
         if not sentence:
             return (), f"it is empty. {checks.example_remedy(role)}"
         if len(sentence) > self.config.max_words:

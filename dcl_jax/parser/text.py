@@ -62,25 +62,19 @@ _PARAPHRASES = {
     "is there any collision": ("is there collision",),
     "is there any": ("is there a",),
     "will happen next": ("happen next",),
-    "a video that contain": (
-        "a video with",
-        "a video of",
-        "a video containing",
-        "a video that show",
-        "a video showing",
-    ),
-    "a video in which": ("a video where",),
     "collision that happen": ("collision", "collision which happen"),
     "collision that involve": ("collision involving", "collision of", "collision with"),
     "collision between": ("collision of",),
 }
 _ARTICLES = ("a", "the")
+_OPENING = re.compile(r"^video (?:(?:that |which )?(?:contain|show)(?:ing)?|with|of|in which|where) ")
 # No concept may be named like one of these.
 FUNCTION_WORDS = frozenset(
     " ".join(
         [
             *itertools.chain(*_VARIANTS.items(), _PARAPHRASES, *_PARAPHRASES.values()),
-            "after and before entering following for if on presence removed responsible without",
+            "after and before containing entering following for if in on presence removed responsible showing",
+            "where without",
         ]
     ).split()
 ) - {"color"}
@@ -122,9 +116,9 @@ def chunks(sentence: Sequence[str], vocabulary: Vocabulary) -> list[Sentence]:
     return pieces
 
 
-def without_articles(sentence: Sentence) -> Sentence:
-    """In an expression, "the cube", "a cube" and "cube" all ask for whatever cube there is."""
-    return tuple(word for word in sentence if word not in _ARTICLES)
+def bare_expression(sentence: Sentence) -> Sentence:
+    """Both "the cube" and "a video that contains a cube" ask for whatever cube there is."""
+    return tuple(_OPENING.sub("", " ".join(word for word in sentence if word not in _ARTICLES)).split())
 
 
 def _with_positions_joined(words: list[str], vocabulary: Vocabulary) -> list[str]:

@@ -14,7 +14,7 @@ from dcl_jax.parser.drills import drills
 from dcl_jax.parser.grammar import CHOICE, END, EXPRESSION, MULTIPLE_CHOICE, ONE_THING, OPEN_ENDED, QUESTION
 from dcl_jax.parser.lexicon import Lexicon, Words, collect_words, outline, word_classes
 from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.text import Sentence, normalise, paraphrases, without_articles
+from dcl_jax.parser.text import Sentence, bare_expression, normalise, paraphrases
 from dcl_jax.vocabulary import NOUN, Vocabulary
 from dcl_visa.errors import InputError
 from dcl_visa.task import Batch, Example, Params
@@ -129,4 +129,4 @@ class ParserTask:
 @functools.lru_cache(maxsize=8192)
 def _wordings(sentence: Sentence, role: str) -> list[Sentence]:
     """As the network reads them, with the sentence's own wording first."""
-    return [without_articles(own) if role == EXPRESSION else own for own in paraphrases(sentence)]
+    return [bare_expression(own) if role == EXPRESSION else own for own in paraphrases(sentence)]

@@ -36,6 +36,7 @@ class Start:
     fixed: str = ""  # Taken as they are.
     tuned: str = ""  # Trained further.
     backbone: str = ""  # A ResNet's ImageNet weights: a safetensors file, its folder, or a name on the hub.
+    extension_boost: float = 1.0  # Multiplies stage 2's learning rate if concepts are added to trained ones.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,8 +84,15 @@ class Plan:
             backbone=start.backbone,
         )
         require_rules(
-            plan._rules() | {"start.model needs some parts in fixed or tuned": fixed + tuned or not start.model}
+            plan._rules()
+            | {
+                "start.model needs some parts in fixed or tuned": fixed + tuned or not start.model,
+                "start.extension_boost must be above 0": start.extension_boost > 0,
+            }
         )
+        if plan.adds_concepts:
+            rate = schedules["refined_concepts"].learning_rate * start.extension_boost
+            schedules["refined_concepts"] = dataclasses.replace(schedules["refined_concepts"], learning_rate=rate)
         return plan
 
     @property
