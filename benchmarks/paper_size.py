@@ -35,6 +35,7 @@ def dcl_steps(folder: Path, clevrer: Path | None) -> None:
     for schedule in config.stages.values():
         schedule.update(steps=2, batch_size=1, log_every=1)
     config.stages.parser.update(steps=250, batch_size=16, log_every=125)  # Without its programs, no answer teaches.
+    config.supervision.programs_per_type = 20  # More expressions would crowd out these few questions.
     dcl_jax.train(config, folder / "run")
 
 

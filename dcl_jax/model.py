@@ -196,7 +196,8 @@ class ConceptLearner(nn.Module):
                 self.union(features.pool_regions(maps, features.nearest_picture(observation, frames), boxes))
             )
             cues = [jnp.concatenate([union, own], -1) for own in cues]
-        if predicted is not None:
+        # Only stage 4 makes the allowance, which starts at zero.
+        if predicted is not None and (self.is_initializing() or self.has_variable("params", "allowance")):
             looks, ages = predicted
             cues = [
                 self.allowance(own, looks[order], ages[order[:, None], frames[..., None]])

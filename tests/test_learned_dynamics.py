@@ -87,6 +87,14 @@ def test_a_collision_at_the_end_of_the_video_is_seen_or_foreseen_once(model, rou
     assert [event.objects for event in removals(model, video, route)[1].events].count((STRIKER, BLOCKER)) == 1
 
 
+@pytest.mark.slow
+def test_a_model_that_had_no_stage_4_still_foresees(model, video):
+    concepts = {name: own for name, own in model.params["concepts"].items() if name != "allowance"}
+    dynamics = dataclasses.replace(routed(model, "paper"), params=model.params | {"concepts": concepts})
+    facts = facts_of(dynamics(video.scene, video.name, video.footage), model.perceiver.vocabulary)
+    assert (LATE, WAITING) in {event.objects for event in facts.events if event.frame > 127}
+
+
 def test_with_the_splice_removing_a_bystander_changes_nothing(model, video):
     _, facts = removals(model, video, "propnet")
     assert facts.counterfactual[BYSTANDER] == {(STRIKER, BLOCKER), (LATE, WAITING)}

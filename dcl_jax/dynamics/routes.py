@@ -93,7 +93,7 @@ class Dynamics:
             if frames > MAX_FRAMES:
                 raise InputError(f"{name} has {frames} frames, over the dynamics' limit of {MAX_FRAMES}. Shorten it.")
             return RigidBodies(self.config.rigid, self.learner.camera, self.learner.vocabulary)
-        if "propnet" not in self.params or "allowance" not in self.params["concepts"]:
+        if "propnet" not in self.params:
             raise InputError("The model has not learned to predict with PropNet. Choose the route rigid.")
         if footage is None:
             raise InputError(f"{name} is a scene file, and PropNet needs pixels. Give the video, or the route rigid.")

@@ -92,6 +92,8 @@ def _fit_model(plan: Plan, split: Split, params: dict[str, Params], folder: epat
     learns_dynamics = config.dynamics.route != "observed" and "propnet" not in plan.fixed
     asks_unseen = any(len(own["answers"]) > own["observed"] for own in map(lessons.__getitem__, range(len(lessons))))
     foresees = (learns_dynamics or "propnet" in params) and asks_unseen and "concepts" not in plan.fixed
+    if learns_dynamics and not asks_unseen:
+        _log.warning("Stage 4 is left out, since no predictive or counterfactual answer has a program.")
     if learns_dynamics or foresees:
         footage = split.footage(perceiver(), observations, dynamics().imagination)
     for stage, patches in (("box_dynamics", False), ("patch_dynamics", True)):
