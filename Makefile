@@ -14,6 +14,8 @@ HAS_GPU = nvidia-smi -L 2>/dev/null | grep -q ^GPU
 JAX = $(shell if $(HAS_TPU); then echo 'jax[tpu]'; elif $(HAS_GPU); then echo 'jax[cuda12]'; else echo jax; fi)
 
 BIN = $(VENV)/bin
+# Compiling every module beforehand takes minutes, and few of them are ever imported.
+INSTALL = $(BIN)/pip install --no-compile --constraint constraints.txt --editable
 INSTALLED = $(VENV)/.installed
 SPACY_MODEL = en_core_web_sm
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
@@ -53,12 +55,12 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]" "$(JAX)"
+	$(INSTALL) ".[dev]" "$(JAX)"
 	touch $@
 
 # spaCy's own download comes first. Where it cannot be reached, conda-forge has the same model.
 $(VENV)/.language: $(INSTALLED)
-	$(BIN)/pip install --constraint constraints.txt --editable ".[language]"
+	$(INSTALL) ".[language]"
 	$(BIN)/pip show --quiet $(SPACY_MODEL) || $(BIN)/python -m spacy download $(SPACY_MODEL) 2>$(VENV)/spacy.log || { \
 	  rm -rf $(VENV)/conda && \
 	  micromamba create --yes --quiet --no-deps --prefix "$(abspath $(VENV))/conda" --channel conda-forge \
@@ -68,5 +70,5 @@ $(VENV)/.language: $(INSTALLED)
 	touch $@
 
 $(VENV)/.video: $(VENV)/.language
-	$(BIN)/pip install --constraint constraints.txt --editable ".[video]"
+	$(INSTALL) ".[video]"
 	touch $@

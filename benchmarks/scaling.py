@@ -21,18 +21,22 @@ from dcl_visa.data_prep.stories import generate as stories
 from dcl_visa.data_prep.world.generate import generate
 
 Job = Callable[[Path, int], list[object]]  # Writes the input for a size in a folder, and gives the command.
+# A child's peak starts from its parent's size, so a small process stands between.
+_PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def measure(command: list[object], folder: Path) -> tuple[float, float]:
     """Seconds, and the largest process's GB."""
     name, *arguments = map(str, command)
+    program = [sys.executable, "-c", _PEAK, Path(sys.executable).with_name(name), *arguments]
     with (folder / "log.txt").open("w") as log:
         start = time.perf_counter()
-        child = subprocess.Popen([Path(sys.executable).with_name(name), *arguments], stdout=log, stderr=log)
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
+        child = subprocess.run(program, stdout=subprocess.PIPE, stderr=log)
+    if child.returncode:
         sys.exit(f"{name} failed. See {log.name}.")
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+    return time.perf_counter() - start, int(child.stdout) / 2**20
 
 
 def dcl_jobs(world: Path) -> dict[str, tuple[int, Job]]:

@@ -3,6 +3,7 @@
 import os
 import pathlib
 
+import jax
 import pytest
 
 import dcl_jax
@@ -13,8 +14,11 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 
 
 def pytest_configure(config):
-    """Many tests and their child processes compile the same steps, so they share the results."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "jax"))
+    """Tests spend longer compiling than computing. So they and their children compile quickly, and share it."""
+    cache = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "jax"))
+    quick = os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_disable_most_optimizations", quick == "1")
 
 
 @pytest.fixture(scope="session")
