@@ -20,7 +20,7 @@ INSTALLED = $(VENV)/.installed
 SPACY_MODEL = en_core_web_sm
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: help install language video train weights test test-slow lint
+.PHONY: help install language video train weights test test-slow test-long lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -42,7 +42,10 @@ test: language ## Run the quick tests
 	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile
 
 test-slow: video ## Run the slow tests
-	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
+	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist worksteal
+
+test-long: install ## Run the further whole trainings, for which CI has no time
+	$(BIN)/pytest -m long --numprocesses 2 --dist worksteal
 
 lint: language ## Check style, types and the direction of imports
 	$(BIN)/ruff check

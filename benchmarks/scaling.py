@@ -30,7 +30,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 def measure(command: list[object], folder: Path) -> tuple[float, float]:
     """Seconds, and the largest process's GB."""
     name, *arguments = map(str, command)
-    program = [sys.executable, "-c", _PEAK, Path(sys.executable).with_name(name), *arguments]
+    program = [sys.executable, "-c", _PEAK, str(Path(sys.executable).with_name(name)), *arguments]
     with (folder / "log.txt").open("w") as log:
         start = time.perf_counter()
         child = subprocess.run(program, stdout=subprocess.PIPE, stderr=log)

@@ -287,6 +287,7 @@ def test_a_long_video_is_seen_to_its_end_and_one_past_the_limit_is_refused(model
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_folder_of_videos_and_a_table_tune_the_packaged_concepts(model, world, tmp_path):
     """The walk-through of docs/own_data.md, in few steps, past a video that is skipped."""
     entries, root = files.read_json(world / "questions" / "test.json"), tmp_path / "data"

@@ -92,6 +92,7 @@ def test_neither_labels_nor_an_interruption_change_the_weights(trained, tmp_path
         np.testing.assert_array_equal(weights(tmp_path, part), weights(trained, part))
 
 
+@pytest.mark.long
 def test_labels_do_reach_the_oracle(trained, tmp_path):
     """With the paper's features and given proposals, so that those run too."""
     shutil.copytree(trained / "world", tmp_path / "true" / "world")
@@ -105,6 +106,7 @@ def test_labels_do_reach_the_oracle(trained, tmp_path):
     assert not np.allclose(weights(tmp_path / "true", "concepts"), weights(tmp_path / "false", "concepts"))
 
 
+@pytest.mark.long
 def test_the_command_runs_on_eight_devices(trained, tmp_path):
     shutil.copytree(trained / "world", tmp_path / "world")
     command = [os.path.join(os.path.dirname(sys.executable), "dcl-jax"), "train", "--config=dcl_small:smoke", "--json"]

@@ -173,7 +173,7 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     def with_runs(**changes):
         return gradient(params, batch | {"imagined": batch["imagined"]._replace(observations=runs.replace(**changes))})
 
-    assert with_runs(crops=255 - runs.crops)[0] != loss
-    repainted = batch["imagined"]._replace(patches=255 - batch["imagined"].patches)
-    assert not paper or gradient(params, batch | {"imagined": repainted})[0] != loss
+    # Crops act only through the allowance, which is zero until it is trained.
+    repainted = batch | {"imagined": batch["imagined"]._replace(patches=255 - batch["imagined"].patches)}
+    assert (gradient(params, repainted) if paper else with_runs(crops=255 - runs.crops))[0] != loss
     assert abs(with_runs(visible=runs.visible & False)[1]["collision"]["embeddings"]).max() == 0

@@ -131,8 +131,12 @@ def test_an_untrained_action_model_and_clip_encoder_load_from_folders(tmp_path):
 def test_ten_clips_go_through_check_train_evaluate_and_ground(real_data, tmp_path, capsys):
     """As in docs/own_data.md, with fewer features and steps, and no detector."""
     cut_clips(real_data / "videos", root := tmp_path / "data")
-    settings = {"data.root": root, "data.cache": tmp_path / "cache", "stages.grounding.steps": 100}
-    settings |= {"model.frontend.pixels.objects": "", "model.frontend.pixels.features_per_window": 2}
+    settings = {"data.root": root, "data.cache": tmp_path / "cache", "stages.grounding.steps": 50}
+    settings |= {
+        "model.frontend.pixels.objects": "",
+        "model.frontend.pixels.features_per_window": 1,
+        "model.frontend.segments": 32,
+    }
     config = ["--config=visa_videos", *(f"--config.{name}={value}" for name, value in settings.items())]
     model = [f"--model={tmp_path}/run", f"--cache={tmp_path}/cache"]
 

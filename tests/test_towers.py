@@ -49,6 +49,7 @@ def test_the_answers_follow_from_the_annotations(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_falling_is_learned_from_answers_and_tuned_on_ones_own_videos(tmp_path):
     def config_of(name, root, **steps):
         config = dcl_jax.load_config(name)

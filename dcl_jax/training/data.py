@@ -86,7 +86,7 @@ def _split(plan: Plan, name: str, builder: Any, files: Sequence[VideoFiles], fin
 
 
 def _is_answered(question: Question) -> bool:
-    return any(own.answer for own in (question, *question.choices))
+    return bool(question.answer) or any(choice.answer for choice in question.choices)
 
 
 def _check_training(plan: Plan, splits: dict[str, Split], findings: Findings) -> None:
