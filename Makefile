@@ -44,7 +44,7 @@ test: language ## Run the quick tests
 test-slow: video ## Run the slow tests
 	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist worksteal
 
-test-long: install ## Run the further whole trainings, for which CI has no time
+test-long: language ## Run the further whole trainings, for which CI has no time
 	$(BIN)/pytest -m long --numprocesses 2 --dist worksteal
 
 lint: language ## Check style, types and the direction of imports

@@ -246,8 +246,9 @@ def test_other_word_vectors_get_status_2_and_their_name(trained, records, tmp_pa
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_the_papers_form_trains_on_captions_with_the_jraph_kernel(tmp_path):
-    results = train(tmp_path, "visa_qvh_captions:smoke,paper", "--config.model.network.kernel=jraph")["validation"]
+    results = train(tmp_path, "visa_qvh_captions:smoke,paper", "--config.model.network.kernel=jraph")["test_trivial"]
     rows, world = read(tmp_path / "run" / "metrics.jsonl"), tmp_path / "world"
     assert all(row["loss"] == pytest.approx(row["with_posterior"] + row["divergence"], rel=1e-4) for row in rows)
     model, annotations = visa_jax.load(tmp_path / "run", roles=world / "roles.jsonl"), world / "test_trivial.json"

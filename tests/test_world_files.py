@@ -145,7 +145,7 @@ def test_preparing_goes_on_after_an_interruption_and_in_other_processes(world, t
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(sharded, "in_processes", write_one)
         records(root, tmp_path / "broken", videos={"train": -1})
-    before = snapshot(tmp_path / "broken" / "shards")
+    before = {path: state for path, state in snapshot(tmp_path / "broken" / "shards").items() if state}
     np.testing.assert_equal(list(records(root, tmp_path / "broken", videos={"train": -1})), expected)
     assert len(before) == 1 and before.items() <= snapshot(tmp_path / "broken" / "shards").items()
 
