@@ -9,7 +9,7 @@ from dcl_jax.tasks.concepts import Supervision
 from dcl_jax.tasks.dynamics import Rehearsal
 from dcl_jax.training.plan import Start
 from dcl_visa.errors import InputError
-from dcl_visa.trainer import Schedule
+from dcl_visa.schedule import Schedule
 
 _GENERATED = "dcl_visa.data_prep.clevrer:generated_clevrer"
 TOWERS = "dcl_visa.data_prep.clevrer:generated_towers"
@@ -30,6 +30,7 @@ def base_config() -> ConfigDict:
         "options": {"seed": 0},  # Passed on to the builder.
         "root": "data/world",
         "cache": "data/cache",
+        "beam": "",  # Flags of an Apache Beam pipeline, which then prepares the data.
         "videos": {"train": 160, "validation": 0, "test": 200},
         "use_proposals": False,  # Track the data set's own proposals, and not the detector's.
         "programs": {"validation": "", "test": ""},  # NS-DR's files under the root, in place of the parser.

@@ -7,7 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from dcl_visa.errors import InputError
-from dcl_visa.trainer import Schedule
+from dcl_visa.schedule import Schedule
 from visa_jax.predictor import ModelConfig
 from visa_jax.task import Objective
 
@@ -52,6 +52,7 @@ def base_config(data: Mapping[str, Any], schedule: Schedule) -> ConfigDict:
     """`data` gives the builder, its `options`, the `root`, and the annotation file of each of the `splits`."""
     defaults = {
         "cache": "data/cache",
+        "beam": "",  # Flags of an Apache Beam pipeline, which then prepares the data.
         "roles": "",  # A file under the root, in place of the parser.
         "holdout": 0.0,  # The share of the training videos that are scored and not learned from.
         "folder_fps": 25.0,  # Of the videos that are folders of frames.

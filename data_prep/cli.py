@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dcl_visa.command import ArgumentParser, add_config, run_command
-from dcl_visa.runtime import configure_runtime
+from dcl_visa.runtime import configure_runtime, user_cache
 
 _SPLITS = ("train", "test_trivial", "novel_composition", "novel_word")
 
@@ -112,8 +112,6 @@ def _check(args: argparse.Namespace, overrides: Sequence[str]) -> None:
 
 
 def _split(args: argparse.Namespace) -> None:
-    from dcl_visa.cache import user_cache
-
     from .resplit.commands import audit, format_audit, resplit
 
     options = {name: value for name, value in vars(args).items() if name not in ("command", "json", "cache")}

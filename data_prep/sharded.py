@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import tensorflow_datasets as tfds
 
-from dcl_visa import files
+from dcl_visa import buckets, files
+from dcl_visa.beam import on_beam
 from dcl_visa.errors import InputError
 
 from .workers import in_processes
@@ -60,12 +61,16 @@ class ShardedBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
         self._store.mkdir(parents=True, exist_ok=True)
         wanted = {self._store / shard.key: shard for shards in self._shards.values() for shard in shards}
+        buckets.fetch_missing(self._store, {path.name for path in wanted})
         missing = [(path, shard, self.info.features) for path, shard in wanted.items() if not path.exists()]
-        if sum(len(shard) for _, shard, _ in missing) > SHARD_SIZE:  # Workers take seconds to start.
+        if missing and download_config and (download_config.beam_runner or download_config.beam_options):
+            on_beam(_write, missing, download_config)
+        elif sum(len(shard) for _, shard, _ in missing) > SHARD_SIZE:  # Workers take seconds to start.
             in_processes(_write, missing, "preparing shards")
         else:
             for job in missing:
                 _write(*job)
+        buckets.send_missing(self._store)
         splits = []
         for split, shards in self._shards.items():
             template = self._get_filename_template(split_name=split)

@@ -1,6 +1,9 @@
 """Runs jobs on all the cores."""
 
 import concurrent.futures
+import os
+import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,10 +18,22 @@ MAX_WORKERS = 32
 def in_processes(function: Callable[..., None], jobs: Sequence[Sequence[Any]], description: str) -> None:
     """The workers stay off the accelerator, which belongs to the training process."""
     workers = min(loky.cpu_count(), MAX_WORKERS, len(jobs))
-    pool = loky.ProcessPoolExecutor(workers, initializer=configure_runtime, env={"JAX_PLATFORMS": "cpu"})
+    pool = loky.ProcessPoolExecutor(workers, initializer=_start, initargs=(os.getpid(),), env={"JAX_PLATFORMS": "cpu"})
     try:
         running = [pool.submit(function, *job) for job in jobs]
         for job in tqdm(concurrent.futures.as_completed(running), description, len(running), mininterval=1):
             job.result()
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _start(parent: int) -> None:
+    """A worker would outlive a parent that is killed."""
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    configure_runtime()
+    threading.Thread(target=end_with_parent, daemon=True).start()

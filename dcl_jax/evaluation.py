@@ -1,31 +1,22 @@
 """Answers a file of questions, and scores the answers and the concepts where labels exist."""
 
-import contextlib
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from dcl_jax.answering import MAX_LENGTH, answer_questions
-from dcl_jax.dynamics.outlook import choice_probability, outlook
-from dcl_jax.dynamics.routes import UNSEEN_KINDS
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.formats.layout import numbered
 from dcl_jax.formats.parsed_programs import read_parsed_programs, with_parsed_programs
-from dcl_jax.formats.questions import CORRECT, WRONG, Question, VideoQuestions, read_questions
-from dcl_jax.formats.scenes import find_scene_files, read_scene
-from dcl_jax.formats.submissions import Key, write_submission
+from dcl_jax.formats.questions import VideoQuestions, read_questions
+from dcl_jax.formats.scenes import find_scene_files
+from dcl_jax.formats.submissions import write_submission
 from dcl_jax.inspection import VideoFiles, find_files, inspect
-from dcl_jax.metrics import descriptive_accuracies, question_accuracies
-from dcl_jax.perception.scoring import concept_accuracies
 from dcl_jax.predictor import Model
-from dcl_jax.programs.compiler import compiles
-from dcl_jax.scene import Scene
-from dcl_jax.vocabulary import Vocabulary
+from dcl_jax.scoring import score
 from dcl_visa.cache import on_threads
 from dcl_visa.catalog import video_catalog, walk
 from dcl_visa.errors import InputError
@@ -94,85 +85,6 @@ def evaluate(
     if predictions is not None:
         write_submission(predictions, asked, answers)
     return results
-
-
-def score(
-    model: Model,
-    parsed: Sequence[VideoQuestions],
-    encoded: Iterable[tuple[int, EncodedVideo]],
-    labels: Mapping[int, Path | None],
-    one_right_choice: bool = False,
-    skip_bad: bool = False,
-) -> tuple[dict[str, Any], dict[Key, str]]:
-    """Gives tables 1 and 2, and the predictions. `encoded` is read one video at a time, and may lack some."""
-    vocabulary = model.perceiver.vocabulary
-    asked = {video.scene_index: _runnable(video, vocabulary) for video in parsed}
-    scenes, predicted = {}, {}
-    for index, video in encoded:
-        scenes[index] = video.scene
-        if any(question.program and question.kind in UNSEEN_KINDS for question in asked[index].questions):
-            with skipping(skip_bad):
-                questions, asked[index] = asked[index], _observed_only(asked[index])
-                predicted[index] = model.dynamics.for_verdicts(model.dynamics(video.scene, video.name, video.footage))
-                asked[index] = questions
-    predictions, problems = answer_questions(list(asked.values()), scenes | predicted, vocabulary)
-    wanted = sum(len(q.choices) + (q.kind == "descriptive") for index in scenes for q in asked[index].questions)
-    results: dict[str, Any] = {
-        "videos": len(asked),
-        "skipped_videos": len(asked) - len(scenes),
-        "questions": question_accuracies(parsed, predictions),
-        "descriptive": descriptive_accuracies(parsed, predictions),
-        "unparsed": wanted - len(predictions),
-        "unclear_referents": len(problems),
-        "dynamics": model.dynamics.config.route,
-        "splice": model.dynamics.config.splices,
-    }
-    if one_right_choice:
-        for index, scene in predicted.items():
-            predictions |= _likeliest_choices(asked[index], scene, vocabulary)
-        results["one_right_choice"] = question_accuracies(parsed, predictions).get("predictive")
-    if labelled := {index: path for index, path in labels.items() if path and index in scenes}:
-        pairs = ((scenes[index], read_scene(path, vocabulary)) for index, path in labelled.items())
-        results["concepts"] = concept_accuracies(pairs, vocabulary)
-    return results, predictions
-
-
-def _observed_only(video: VideoQuestions) -> VideoQuestions:
-    questions = (replace(own, program=None) if own.kind in UNSEEN_KINDS else own for own in video.questions)
-    return replace(video, questions=tuple(questions))
-
-
-def _runnable(video: VideoQuestions, vocabulary: Vocabulary) -> VideoQuestions:
-    """Another parser's program may be ill-formed. Its question then goes unanswered, as in NS-DR."""
-
-    def kept(program: tuple[str, ...] | None, rest: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        return program if program and rest is not None and compiles(program + rest, vocabulary, MAX_LENGTH) else None
-
-    def checked(question: Question) -> Question:
-        if question.kind == "descriptive":
-            return replace(question, program=kept(question.program, ()))
-        choices = (replace(own, program=kept(own.program, question.program)) for own in question.choices)
-        return replace(question, choices=tuple(choices))
-
-    return replace(video, questions=tuple(map(checked, video.questions)))
-
-
-def _likeliest_choices(video: VideoQuestions, scene: Scene, vocabulary: Vocabulary) -> dict[Key, str]:
-    """A choice that cannot be judged is less likely than any other. If none can, the verdicts stand."""
-    verdicts = {}
-    for question in video.questions:
-        chances: dict[tuple[str, ...], float] = {}
-        for choice in question.choices:
-            if question.kind == "predictive" and question.program and choice.program:
-                with contextlib.suppress(InputError):
-                    view = outlook(scene, question.program, vocabulary, "")
-                    chances[choice.program] = choice_probability(view, choice.text, choice.program, vocabulary, "")
-        if chances:
-            best = max(chances, key=chances.__getitem__)
-            for choice in question.choices:
-                key = Key(video.scene_index, question.question_id, choice.choice_id)
-                verdicts[key] = CORRECT if choice.program == best else WRONG
-    return verdicts
 
 
 def _scene_files(asked: Sequence[VideoQuestions], folder: Any) -> list[VideoFiles]:

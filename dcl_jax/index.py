@@ -15,10 +15,10 @@ from dcl_jax.formats.layout import numbered
 from dcl_jax.gallery import Gallery
 from dcl_jax.programs.matching import Summary
 from dcl_visa import archives, files
-from dcl_visa.cache import user_cache
 from dcl_visa.catalog import VIDEO_SUFFIXES, walk
 from dcl_visa.errors import InputError
 from dcl_visa.problems import Findings, Problems
+from dcl_visa.runtime import user_cache
 
 FORMAT_VERSION = 1
 ENCODING_VERSION = 1  # Raise it when the same video and weights come to give another summary.

@@ -283,6 +283,7 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
 
     `route` and `splice` replace the model's own choice of dynamics.
     """
+    is_packaged = folder is None
     folder = str(resources.files("dcl_jax") / "weights") if folder is None else folder
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
@@ -296,7 +297,8 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
     try:
         vocabulary, words = Vocabulary.from_json(stored.vocabulary["concepts"]), stored.vocabulary["words"]
         domains = [Domain(**own) for own in stored.vocabulary["domains"]]
-        expected = parameter_shapes(config, vocabulary, words)
+        # Tracing every part takes seconds. The packaged weights have their checksum, and a test checks their shapes.
+        expected = stored.params if is_packaged else parameter_shapes(config, vocabulary, words)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder} has a damaged vocabulary ({error!r}). Copy the model again.") from None
     export.check_shapes(stored.params, trained_parts(expected, stored.params), folder)

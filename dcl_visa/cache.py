@@ -11,7 +11,7 @@ import safetensors.numpy
 from etils import epath
 from tqdm.auto import tqdm
 
-from dcl_visa import files
+from dcl_visa import buckets, files, hosts
 from dcl_visa.errors import InputError
 from dcl_visa.task import Source
 
@@ -69,36 +69,45 @@ def materialize(
     key: Any,
     description: str,
 ) -> CachedSource:
-    """Applies `compute` to each record that has no file yet, on several threads.
+    """Applies `compute` to each record that has no file yet, on threads. Hosts that share `folder` share the work.
 
     `key` must hold all that the results depend on, the identity of `source` included: see `files.fingerprint`.
     """
-    cached = CachedSource(epath.Path(folder) / files.fingerprint(key), len(source))
-    present = {path.name for path in cached.folder.iterdir()} if cached.folder.exists() else set()
-    missing = [index for index in range(len(cached)) if cached.path(index).name not in present]
-    if not missing:
-        return cached
+    cached = CachedSource(epath.Path(buckets.local(folder)) / files.fingerprint(key), len(source))
 
     def store(index: int) -> None:
         write_arrays(cached.path(index), compute(source[index]))
 
-    with tqdm(desc=description, total=len(cached), initial=len(cached) - len(missing), mininterval=1) as progress:
-        store(missing[0])  # Alone, so that the threads neither race to open the source nor compile `compute` twice.
-        progress.update()
-        with concurrent.futures.ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
-            for _ in pool.map(store, missing[1:]):  # An error or Ctrl-C cancels the records not yet begun.
-                progress.update()
+    def complete(indices: Sequence[int]) -> None:
+        buckets.fetch_missing(cached.folder)
+        present = {path.name for path in cached.folder.iterdir()} if cached.folder.exists() else set()
+        if missing := [index for index in indices if cached.path(index).name not in present]:
+            stored, done = on_threads(store, missing), len(indices) - len(missing)
+            for _ in tqdm(stored, description, len(indices), initial=done, mininterval=1):
+                pass
+        buckets.send_missing(cached.folder)
+
+    if hosts.count() > 1:
+        hosts.together(lambda: complete(hosts.share(range(len(cached)))))
+    hosts.together(lambda: complete(range(len(cached))))
     return cached
 
 
-def on_threads(function: Callable[[Any], Result], items: Sequence[Any], description: str) -> Iterator[Result]:
-    """For work that waits on files or on FFmpeg. A progress bar shows if it takes a while."""
-    with concurrent.futures.ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
-        yield from tqdm(pool.map(function, items), description, len(items), mininterval=1, delay=3)
+def on_threads(
+    function: Callable[[Any], Result], items: Sequence[Any], description: str | None = None
+) -> Iterator[Result]:
+    """For work that waits on files, FFmpeg or JAX. An error or Ctrl-C cancels the items not yet begun.
 
+    With a description, a progress bar shows if it takes a while.
+    """
 
-def user_cache() -> str:
-    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "dcl-visa")
+    def results() -> Iterator[Result]:
+        # The first is alone, so that the threads neither race to open a source nor compile twice.
+        yield from map(function, items[:1])
+        with concurrent.futures.ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
+            yield from pool.map(function, items[1:])
+
+    yield from tqdm(results(), description, len(items), mininterval=1, delay=3, disable=description is None)
 
 
 def cpu_count() -> int:

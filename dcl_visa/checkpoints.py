@@ -3,50 +3,75 @@
 from typing import Any, Self
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 from jaxtyping import PyTree
 
-from dcl_visa import export, workdir
+from dcl_visa import export, hosts, parallel, workdir
 from dcl_visa.errors import InputError
+
+Rows = list[dict[str, float]]  # The metrics of the steps that the log has no row for yet.
 
 
 class Checkpoints:
-    """Keeps the latest checkpoint, and drops it only once the next is whole. Reading changes no file."""
+    """Keeps the latest checkpoint, and drops it only once the next is whole. Reading changes no file.
+
+    Only the lead host touches the folder, so the others need not see it.
+    """
 
     def __init__(self, folder: epath.Path, settings: dict[str, Any]) -> None:
         """`settings` are the JSON values that a run must share with a checkpoint to resume from it."""
-        self._folder = folder
-        self._settings = settings
-        folder.mkdir(parents=True, exist_ok=True)
-        options = ocp.CheckpointManagerOptions(max_to_keep=1, enable_async_checkpointing=False)
-        self._manager = ocp.CheckpointManager(folder, options=options)
+        self._folder, self._settings = folder, settings
+        if hosts.is_lead():
+            folder.mkdir(parents=True, exist_ok=True)
+            alone = ocp.options.MultiprocessingOptions(active_processes={0} if hosts.count() > 1 else None)
+            options = ocp.CheckpointManagerOptions(
+                max_to_keep=1, enable_async_checkpointing=False, create=False, multiprocessing_options=alone
+            )
+            handlers = {name: ocp.JsonCheckpointHandler(multiprocessing_options=alone) for name in ("settings", "log")}
+            # With OCDBT, Orbax reads the folder's path as a pattern, and saves nothing under one with brackets.
+            handlers["state"] = ocp.PyTreeCheckpointHandler(
+                use_ocdbt=False, use_zarr3=True, multiprocessing_options=alone
+            )
+            self._manager = ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._manager.close()
+        if hosts.is_lead():
+            self._manager.close()
 
-    def save(self, step: int, state: PyTree) -> None:
-        items = ocp.args.Composite(
-            state=ocp.args.PyTreeSave(export.named_leaves(state)), settings=ocp.args.JsonSave(self._settings)
-        )
-        self._manager.save(step, args=items, force=True)
+    def save(self, step: int, state: PyTree, unlogged: Rows) -> None:
+        if hosts.is_lead():
+            items = ocp.args.Composite(
+                state=ocp.args.PyTreeSave(export.named_leaves(state)),
+                settings=ocp.args.JsonSave(self._settings),
+                log=ocp.args.JsonSave({"unlogged": unlogged}),
+            )
+            self._manager.save(step, args=items, force=True)
 
-    def restore(self, expected: PyTree) -> PyTree | None:
+    def restore(self, expected: PyTree) -> tuple[PyTree, Rows] | None:
         """The latest state, if there is one. It must have the shapes of `expected`."""
+        leaves = {name: np.zeros(own.shape, own.dtype) for name, own in export.named_leaves(expected).items()}
+        unlogged = hosts.on_lead(lambda: self._read_into(leaves, expected))
+        if unlogged is None:
+            return None
+        return jax.tree.unflatten(jax.tree.structure(expected), parallel.from_lead(list(leaves.values()))), unlogged
+
+    def _read_into(self, leaves: dict[str, Any], expected: PyTree) -> Rows | None:
         step = self._manager.latest_step()
         if step is None:
             return None
         where = self._folder / str(step)
         # With no target given, Orbax returns the stored shapes, which can then be checked.
-        items = ocp.args.Composite(state=ocp.args.PyTreeRestore(), settings=ocp.args.JsonRestore())
+        items = {"state": ocp.args.PyTreeRestore(), "settings": ocp.args.JsonRestore(), "log": ocp.args.JsonRestore()}
         try:
-            stored = self._manager.restore(step, args=items)
+            stored = self._manager.restore(step, args=ocp.args.Composite(**items))
         except Exception as error:  # Orbax and TensorStore raise many types, the bare one included.
             raise InputError(f"{where} is damaged. Delete {self._folder} to train this stage again.") from error
         workdir.check_same_settings(stored["settings"], self._settings, self._folder)
         export.check_shapes(stored["state"], expected, where)
-        leaves = [stored["state"][name] for name in export.named_leaves(expected)]
-        return jax.tree.unflatten(jax.tree.structure(expected), leaves)
+        leaves.update(stored["state"])
+        return stored["log"]["unlogged"]

@@ -49,7 +49,10 @@ def run_command(main: Callable[[], None]) -> int:
             main()
         sys.stdout.flush()
     except (InputError, DivergenceError) as error:
-        print("error:", error if isinstance(error, Report) else " ".join(str(error).splitlines()), file=sys.stderr)
+        from dcl_visa.buckets import with_urls  # It would slow `--help`.
+
+        message = str(error) if isinstance(error, Report) else " ".join(str(error).splitlines())
+        print("error:", with_urls(message), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return _INTERRUPTED

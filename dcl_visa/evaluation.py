@@ -1,4 +1,4 @@
-"""Runs a model over examples on all devices, so that each example counts once."""
+"""Runs a model over examples on all of this host's devices, so that each example counts once."""
 
 import functools
 import operator
@@ -22,7 +22,7 @@ class BatchRunner:
     def __init__(self, function: BatchFunction, params: Params, batch_size: int) -> None:
         if batch_size < 1:
             raise InputError(f"Evaluation cannot run with batch_size={batch_size}. Make it a whole number above 0.")
-        self._size = batch_size * parallel.device_count()
+        self._size = batch_size * parallel.local_device_count()
         self._function = _compiled(function)
         self._params = parallel.replicate(params)
 

@@ -36,8 +36,8 @@ def save_model(
     files.write_bytes(root / weights, data)
     header = {"format_version": FORMAT_VERSION, "kind": kind, "weights": weights}
     files.write_json(root / MANIFEST, {**header, "config": config, "vocabulary": vocabulary})
-    for path in root.glob("weights-*.safetensors"):
-        if path.name != weights:
+    for path in root.iterdir():
+        if path.match("weights-*.safetensors") and path.name != weights:
             path.unlink()
 
 

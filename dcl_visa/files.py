@@ -11,7 +11,7 @@ import pathlib
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from etils import epath
@@ -20,6 +20,7 @@ from dcl_visa import archives
 from dcl_visa.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+AnyPath = TypeVar("AnyPath", pathlib.Path, epath.Path)
 
 MAX_TEXT_BYTES = 2**30  # After unpacking. CLEVRER's largest question file is about a tenth of this.
 PARTIAL_SUFFIX = ".partial"  # Marks a write that is under way, or whose process was killed.
@@ -111,7 +112,7 @@ def stream_lines(path: PathLike) -> Iterator[str]:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def partial_path(path: epath.Path) -> epath.Path:
+def partial_path(path: AnyPath) -> AnyPath:
     """A fresh name beside `path`, to be renamed to it once complete."""
     return path.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
 

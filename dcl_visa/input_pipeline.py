@@ -1,16 +1,19 @@
 """From a TFDS builder to batches, through Grain."""
 
 import contextlib
+import functools
 import inspect
 import io
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import grain
 import numpy as np
+from jaxtyping import Int
 
-from dcl_visa import files, parallel
+from dcl_visa import buckets, files, hosts, parallel
+from dcl_visa.beam import beam_settings
 from dcl_visa.errors import InputError
 from dcl_visa.task import Batch, Example, Source
 
@@ -38,16 +41,37 @@ def load_builder(name: str, **kwargs: Any) -> Any:
     return builder
 
 
-def prepared_source(builder: Any, split: str) -> Source:
-    """A split's records, with random access. The data set is written first if it is not there yet."""
+def with_local_folders(data: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's `data`, with the local copy of a root or a cache that is in a bucket."""
+    return {**data, **{name: buckets.local(data[name]) for name in ("root", "cache")}}
+
+
+def config_builder(data: Mapping[str, Any], **kwargs: Any) -> Any:
+    """The builder that a config's `data` names. What it generates under a root in a bucket is uploaded."""
+    root = data["root"]
+    with buckets.editing(root):
+        return load_builder(
+            data["builder"],
+            root=root,
+            prepared=f"{data['cache']}/tfds",
+            folder_fps=data["folder_fps"],
+            **kwargs,
+            **data["options"],
+        )
+
+
+def prepared_source(builder: Any, split: str, beam: str = "") -> Source:
+    """A split's records, with random access. The data set is written first if it is not there yet.
+
+    With `beam`, which holds a pipeline's flags, Apache Beam writes it.
+    """
     import tensorflow_datasets as tfds
 
     if not builder.is_prepared():
+        settings = tfds.download.DownloadConfig(try_download_gcs=False, **beam_settings(beam))
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS would speak of downloading.
             try:
-                builder.download_and_prepare(
-                    file_format="array_record", download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-                )
+                builder.download_and_prepare(file_format="array_record", download_config=settings)
             except OSError as error:
                 raise files.unwritable(builder.data_dir, error) from error
     if split.partition("[")[0] not in builder.info.splits:
@@ -58,12 +82,23 @@ def prepared_source(builder: Any, split: str) -> Source:
 def training_batches(
     source: Source, example: Callable[[Any, np.random.Generator], Example], *, batch_size: int, seed: int
 ) -> grain.MapDataset[Batch]:
-    """Endless batches, shuffled anew each epoch. Batch i depends on the seed and on i alone."""
+    """This host's share of endless batches, shuffled anew each epoch. Batch i depends on the seed and on i alone."""
     if not len(source):
         raise InputError("There are no training examples. Check the config's data settings.")
-    indices = grain.MapDataset.range(len(source)).shuffle(seed).repeat()
-    examples = indices.map_with_index(lambda i, index: example(source[index], np.random.default_rng([seed, i])))
-    return examples.batch(batch_size, drop_remainder=True, batch_fn=parallel.stack)
+    rows = hosts.share(range(batch_size))
+
+    @functools.lru_cache(maxsize=4)  # Grain's own shuffle takes milliseconds for each record of a small source.
+    def order(epoch: int) -> Int[np.ndarray, " D"]:
+        return np.random.default_rng([seed, epoch, 1]).permutation(len(source))
+
+    def example_at(place: int) -> Example:
+        epoch, turn = divmod(place, len(source))
+        return example(source[int(order(epoch)[turn])], np.random.default_rng([seed, place]))
+
+    def batch(step: int, _: int) -> Batch:
+        return parallel.stack([example_at(step * batch_size + row) for row in rows])
+
+    return grain.MapDataset.range(1).repeat().map_with_index(batch)
 
 
 @contextlib.contextmanager

@@ -1,38 +1,89 @@
-"""Data parallelism: the only file that calls pmap. Arrays given to a parallel function lead with a device axis."""
+"""Data parallelism: the only file that calls pmap or starts jax.distributed.
 
+Arrays given to a parallel function lead with an axis of this host's devices.
+"""
+
+import contextlib
+import logging
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int, PyTree
+from jax.experimental import multihost_utils
+from jaxtyping import PyTree
 
+from dcl_visa import hosts
 from dcl_visa.errors import InputError
+from dcl_visa.runtime import expected_accelerator
 
 _AXIS = "devices"
+_log = logging.getLogger(__name__)
+
+
+def join_hosts() -> None:
+    """Connects the hosts of a TPU pod, or those that the environment names. Call it before JAX computes anything."""
+    if jax.distributed.is_initialized():
+        return
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    if address := os.environ.get("JAX_COORDINATOR_ADDRESS"):
+        count, index = _setting("DCL_VISA_HOSTS"), _setting("DCL_VISA_HOST")
+        if index >= count or not address.rpartition(":")[2].isdecimal():
+            raise InputError("DCL_VISA_HOST must be below DCL_VISA_HOSTS, and JAX_COORDINATOR_ADDRESS be NAME:PORT.")
+        patience = _setting("DCL_VISA_HOST_TIMEOUT", "100")
+        try:
+            jax.distributed.initialize(
+                address,
+                count,
+                index,
+                cluster_detection_method="deactivate",
+                heartbeat_timeout_seconds=patience,
+                shutdown_timeout_seconds=patience,
+            )
+        except RuntimeError as error:
+            raise InputError(f"The hosts cannot meet at {address} ({error}). Train first thing in a process.") from None
+    elif expected_accelerator() == "tpu":
+        # Colab has no cluster to find, and a notebook may have used JAX already. Both mean a single host.
+        with contextlib.suppress(ValueError, RuntimeError):
+            jax.distributed.initialize()
+    if device_count() != hosts.count() * local_device_count():
+        raise InputError("The hosts are not all connected, or differ in their devices. Train first thing in a process.")
+    if hosts.count() > 1:  # The first collective allows only 30 seconds between the hosts' arrivals.
+        multihost_utils.sync_global_devices("joined")
 
 
 def device_count() -> int:
-    try:
-        return jax.local_device_count()
-    except RuntimeError as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"JAX cannot use the device asked for ({cause}). Check JAX_PLATFORMS.") from None
+    """Over all hosts."""
+    return len(_devices())
 
 
-def across_devices(function: Callable[..., Any], *, donate_first: bool = False) -> Callable[..., Any]:
-    """Compiles `function` to run on every device. A donated argument's memory is reused for the result."""
+def local_device_count() -> int:
+    return sum(device.process_index == jax.process_index() for device in _devices())
+
+
+def describe_devices() -> str:
+    return f"{device_count()} x {_devices()[0].device_kind} on {hosts.count()} host{'s' * (hosts.count() > 1)}"
+
+
+def across_hosts(function: Callable[..., Any], *, donate_first: bool = False) -> Callable[..., Any]:
+    """Compiles `function` to run on every host's devices. A donated argument's memory is reused for the result."""
     return jax.pmap(function, axis_name=_AXIS, donate_argnums=(0,) if donate_first else ())
+
+
+def across_devices(function: Callable[..., Any], devices: Sequence[Any] | None = None) -> Callable[..., Any]:
+    """Compiles `function` for `devices`, by default this host's, which then needs no other host to run it."""
+    return jax.pmap(function, axis_name=_AXIS, devices=devices or jax.local_devices())
+
+
+def from_lead(tree: PyTree) -> PyTree:
+    """The lead's arrays, in NumPy. The other hosts give any of the same shapes."""
+    return jax.device_get(multihost_utils.broadcast_one_to_all(tree)) if hosts.count() > 1 else tree
 
 
 def mean(tree: PyTree) -> PyTree:
     """Inside a parallel function: the mean over the devices."""
     return jax.lax.pmean(tree, _AXIS)
-
-
-def device_index() -> Int[Array, ""]:
-    """Inside a parallel function: which part of the batch this device holds."""
-    return jax.lax.axis_index(_AXIS)
 
 
 def replicate(tree: PyTree) -> PyTree:
@@ -53,10 +104,29 @@ def stack(examples: Sequence[PyTree]) -> PyTree:
 
 def shard(batch: PyTree) -> PyTree:
     """Splits the batch axis into (device, example)."""
-    devices = device_count()
+    devices = local_device_count()
     return jax.tree.map(lambda array: array.reshape(devices, len(array) // devices, *array.shape[1:]), batch)
 
 
 def unshard(batch: PyTree) -> PyTree:
     """Joins (device, example) into one batch axis, in NumPy."""
     return jax.tree.map(np.concatenate, jax.device_get(batch))
+
+
+def _devices() -> list[Any]:
+    try:
+        devices = jax.devices()
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"JAX cannot use the device asked for ({cause}). Check JAX_PLATFORMS.") from None
+    if devices[0].platform == "cpu" and (kind := expected_accelerator()):
+        raise InputError(
+            f"This machine has a {kind.upper()} that JAX cannot use. Free it, or set JAX_PLATFORMS=cpu to do without."
+        )
+    return devices
+
+
+def _setting(name: str, default: str = "") -> int:
+    if not (text := os.environ.get(name, default)).isdecimal():
+        raise InputError(f"JAX_COORDINATOR_ADDRESS is set, so {name} must be a whole number, and is {text!r}. Set it.")
+    return int(text)

@@ -1,11 +1,15 @@
-"""Process-wide settings that speed up convolutions on a CPU. A setting that the user made always wins."""
+"""Process-wide settings: a cache of compiled programs, and faster convolutions on a CPU. The user's own win."""
 
+import contextlib
 import ctypes
+import functools
 import importlib.metadata
 import importlib.util
 import os
 import platform
 import re
+import sys
+from pathlib import Path
 
 _FUSION_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
 _FUSION_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a flag that it does not know.
@@ -13,10 +17,16 @@ _FUSION_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a
 # glibc returns each large buffer to the system when it is freed, and the next step faults its pages in again.
 # Each row: the user's own variable, mallopt's parameter from malloc.h, and our value.
 _MALLOC_OPTIONS = (("MALLOC_MMAP_MAX_", -4, 0), ("MALLOC_TRIM_THRESHOLD_", -1, 2**31 - 1), ("MALLOC_ARENA_MAX", -8, 1))
+_TPU_IDS = r"PCI_ID=1AE0:00(27|56|5E|62|63|6F|76)"  # Google's vendor id, then v3 to v7, as in the Makefile.
+
+
+def user_cache() -> str:
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "dcl-visa")
 
 
 def configure_runtime() -> None:
     """Call it before JAX is first imported. Later, or a second time, it does no harm."""
+    _cache_compilations()
     flags = os.environ.get("XLA_FLAGS", "")
     # A value that does not start with a dash names a file of flags.
     if _FUSION_FLAG not in flags and flags.lstrip()[:1] in ("", "-") and _runs_on_cpu() and _knows_fusion_flag():
@@ -25,6 +35,36 @@ def configure_runtime() -> None:
         for variable, parameter, value in _MALLOC_OPTIONS:
             if variable not in os.environ:
                 ctypes.CDLL(None).mallopt(parameter, value)
+
+
+@functools.cache
+def expected_accelerator() -> str | None:
+    """The kind that is plugged in and has its JAX plug-in, unless the user chose. Only local devices are examined."""
+    if os.environ.get("JAX_PLATFORMS", "").startswith("cpu"):
+        return None
+    if importlib.util.find_spec("libtpu"):
+        with contextlib.suppress(OSError):
+            if any(re.search(_TPU_IDS, own.read_text()) for own in Path("/sys/bus/pci/devices").glob("*/uevent")):
+                return "tpu"
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    has_gpu = importlib.util.find_spec("jax_plugins") and any(Path("/dev").glob("nvidia[0-9]*"))
+    return "gpu" if has_gpu and not is_hidden else None
+
+
+def _cache_compilations() -> None:
+    """JAX reads its environment once, as it is imported."""
+    jax = sys.modules.get("jax")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ or (jax and jax.config.jax_compilation_cache_dir):
+        return
+    settings = {
+        "jax_compilation_cache_dir": os.path.join(user_cache(), "compiled"),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+    for name, value in settings.items():
+        if name.upper() not in os.environ:
+            os.environ[name.upper()] = str(value)
+            if jax:
+                jax.config.update(name, value)
 
 
 def _runs_on_cpu() -> bool:

@@ -22,6 +22,10 @@ class Source(Protocol):
 class Task(Protocol):
     """A trainable part. No example's result may depend on the others in its batch."""
 
+    @property
+    def wide_layers(self) -> str:
+        """A pattern for the names of the weights that may be bfloat16. None may give a time, a box or a score."""
+
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         """Samples and pads one training example on the host."""
 

@@ -9,27 +9,32 @@ from typing import Self
 import tensorboardX
 from etils import epath
 
-from dcl_visa import files, workdir
+from dcl_visa import files, hosts, workdir
 from dcl_visa.errors import InputError
 
 
 class MetricsWriter:
+    """On any host but the lead, it writes nothing."""
+
     def __init__(self, folder: epath.Path, stage: str, resumed_step: int) -> None:
         """Forgets what `stage` logged after `resumed_step`, since those steps are about to run again."""
         self._path = folder / workdir.METRICS
         self._stage = stage
-        if self._path.exists():
-            self._drop_rows_after(resumed_step)
-        events = os.fspath(folder / workdir.TENSORBOARD / stage)
-        self._tensorboard = tensorboardX.SummaryWriter(events, purge_step=resumed_step + 1, flush_secs=10)
+        hosts.on_lead(lambda: self._drop_rows_after(resumed_step) if self._path.exists() else None)
+        if hosts.is_lead():
+            events = os.fspath(folder / workdir.TENSORBOARD / stage)
+            self._tensorboard = tensorboardX.SummaryWriter(events, purge_step=resumed_step + 1, flush_secs=10)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._tensorboard.close()
+        if hosts.is_lead():
+            self._tensorboard.close()
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
+        if not hosts.is_lead():
+            return
         values = {name: value if math.isfinite(value) else None for name, value in metrics.items()}  # JSON has no NaN.
         with self._path.open("a") as file:
             file.write(json.dumps({"stage": self._stage, "step": step, **values}) + "\n")

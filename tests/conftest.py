@@ -5,6 +5,7 @@ import pathlib
 
 import jax
 import pytest
+from fake_bucket import install
 
 import dcl_jax
 from dcl_jax import cli
@@ -19,6 +20,15 @@ def pytest_configure(config):
     quick = os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_disable_most_optimizations", quick == "1")
+    install(None)  # No test may reach a real bucket.
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """Serves gs:// from a folder, and keeps the local copies beside it."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    yield install(tmp_path / "bucket")
+    install(None)
 
 
 @pytest.fixture(scope="session")

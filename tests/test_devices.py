@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 from flax import struct
-from test_trainer import interrupt, rows
+from test_trainer import assert_close_logs, interrupt, rows
 from toy_task import SCHEDULE, train
 
 from dcl_visa import export, parallel
@@ -59,9 +59,7 @@ def test_several_devices_equal_one(devices, tmp_path):
     for name in ("several", "from_one"):
         for params in (export.load_model(tmp_path / name, kind="toy").params, train(tmp_path / name)):
             jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), params, expected)
-        for row, expected_row in zip(rows(tmp_path / name), rows(tmp_path / "one"), strict=True):
-            assert row.pop("stage") == expected_row.pop("stage")
-            assert row == pytest.approx(expected_row, rel=1e-4, abs=1e-6)
+        assert_close_logs(rows(tmp_path / name), rows(tmp_path / "one"))
 
 
 def test_an_absent_device_is_refused():

@@ -4,7 +4,7 @@ from perception_samples import SIZE, detections_of, path
 
 from dcl_jax.perception.boxes import box_centers, box_iou
 from dcl_jax.perception.observation import observe
-from dcl_jax.perception.scoring import track_accuracies
+from dcl_jax.perception.scoring import match_tracks, track_accuracies
 from dcl_jax.perception.tracking import NO_DETECTION, TrackingConfig, link
 
 CONFIGS = [TrackingConfig(), TrackingConfig(linking="greedy"), TrackingConfig(kalman=True)]
@@ -79,7 +79,7 @@ def test_a_resting_object_does_not_move_when_another_covers_its_side():
 def test_table_10_by_hand():
     true = np.tile([0.0, 0, 10, 10], (2, 4, 1)) + np.array([0, 50])[:, None, None]
     found = np.concatenate([true[:1], true[:1], true[1:] * np.array([1, 1, 1, 0])[:, None]])
-    table = track_accuracies([(found, true)])  # An exact track, its duplicate, and one with IoU 0.75.
+    table = track_accuracies([match_tracks(found, true)])  # An exact track, its duplicate, and one with IoU 0.75.
     assert table["0.7"] == pytest.approx({"precision": 200 / 3, "recall": 100})
     assert table["0.8"] == pytest.approx({"precision": 100 / 3, "recall": 50})
 

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dcl_visa.trainer import Schedule, fit
+from dcl_visa.schedule import Schedule
+from dcl_visa.trainer import fit
 
 SLOPE = np.array([[1.0], [-2.0], [0.5]], np.float32)
 RECORDS = [{"x": x, "y": x @ SLOPE} for x in np.random.default_rng(0).normal(size=(21, 3)).astype(np.float32)]

@@ -23,17 +23,10 @@ def load_splits(data: Mapping[str, Any], frontend: Frontend) -> tuple[dict[str, 
     """Gives the splits, the data's identity, and what is wrong with it."""
     findings, splits, identity = Findings(), {}, ""
     with findings.fatal.noting():
-        builder = input_pipeline.load_builder(
-            data["builder"],
-            root=data["root"],
-            prepared=f"{data['cache']}/tfds",
-            splits={name: file for name, file in data["splits"].items() if file},
-            folder_fps=data["folder_fps"],
-            problems=findings.fatal,
-            **data["options"],
-        )
+        named = {name: file for name, file in data["splits"].items() if file}
+        builder = input_pipeline.config_builder(data, splits=named, problems=findings.fatal)
         stored = {
-            name: stored_clips(input_pipeline.prepared_source(builder, name), own)
+            name: stored_clips(input_pipeline.prepared_source(builder, name, data["beam"]), own)
             for name, own in builder.files.items()
         }
         if data["holdout"] and "train" in stored:

@@ -15,11 +15,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from dcl_visa import export
-from dcl_visa.cache import user_cache
 from dcl_visa.errors import InputError
 from dcl_visa.evaluation import BatchRunner
 from dcl_visa.files import PathLike
 from dcl_visa.problems import Findings, Report
+from dcl_visa.runtime import user_cache
 from dcl_visa.settings import build_settings
 from dcl_visa.task import Batch, Params
 from dcl_visa.video import FOLDER_FPS

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import jax
 import numpy as np
@@ -34,6 +34,7 @@ class GroundingTask:
     objective: Objective
     corpus: Corpus
     windows: int  # The most that a query has.
+    wide_layers: ClassVar[str] = "^(frame|word|(video|sentence)_graph|to_video|to_sentence|gather|joint|local|mixer)/"
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         others = [index for index in self.corpus.neighbours(record) if index != record]

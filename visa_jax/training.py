@@ -1,17 +1,21 @@
 """From a config to a trained model, and its scores on each held-out split."""
 
 import dataclasses
+import functools
+import logging
 from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
 
-from dcl_visa import files
+from dcl_visa import buckets, files, hosts, parallel
 from dcl_visa.errors import InputError
+from dcl_visa.input_pipeline import with_local_folders
 from dcl_visa.problems import Findings
+from dcl_visa.schedule import Schedule
 from dcl_visa.settings import build_settings, require_rules
-from dcl_visa.trainer import Schedule, fit
-from dcl_visa.workdir import MODEL, RESULTS, check_same_data, open_workdir
+from dcl_visa.trainer import fit
+from dcl_visa.workdir import MODEL, check_same_data, run_once
 from visa_jax.corpus import Corpus, Frontend
 from visa_jax.data import Split, load_splits
 from visa_jax.metrics import Rules
@@ -19,6 +23,7 @@ from visa_jax.predictor import Model, ModelConfig, TrainedOn
 from visa_jax.task import GroundingTask, Objective
 
 STAGE = "grounding"
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +42,7 @@ class _Plan:
         if not isinstance(config, ConfigDict) or "objective" not in config:
             raise InputError("This is no config for VISA. Get one, such as visa_small, from visa_jax.load_config.")
         values = config.to_dict()
-        data, schedule = values["data"], Schedule(**values["stages"][STAGE])
+        data, schedule = with_local_folders(values["data"]), Schedule(**values["stages"][STAGE])
         schedule.check(STAGE)
         model = build_settings(ModelConfig, values["model"], "config.model")
         objective = build_settings(Objective, values["objective"], "config.objective")
@@ -76,18 +81,16 @@ def build(config: ConfigDict) -> None:
 
 def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, Any]:
     """Prepares missing data, trains or resumes, and returns the results on each held-out split."""
-    plan = _Plan.of(config)
-    with open_workdir(workdir, config) as folder:
-        if not (folder / RESULTS).exists():
-            files.write_json(folder / RESULTS, _run(plan, folder))
-        return files.read_json(folder / RESULTS)
+    parallel.join_hosts()
+    return run_once(workdir, config, functools.partial(_run, _Plan.of(config)))
 
 
 def _run(plan: _Plan, folder: epath.Path) -> dict[str, Any]:
-    splits, identity, findings = load_splits(plan.data, plan.frontend)
-    findings.settle(plan.data["skip_bad"])
+    splits, identity, findings = hosts.lead_first(lambda: load_splits(plan.data, plan.frontend))
+    hosts.together(lambda: findings.settle(plan.data["skip_bad"]))
     check_same_data(folder, identity, plan.data["root"])
-    training, held_out = _encoded(plan, splits)
+    training, held_out = hosts.lead_first(lambda: _encoded(plan, splits))
+    _log.info("Training with %s.", parallel.describe_devices())
     if plan.model.network.similarity == "captions" and not training.has_captions:
         raise InputError('config.model.network.similarity is "captions", and there are none. Use "labels".')
     labelled = [index for index, query in enumerate(training.queries) if query.windows]
@@ -96,13 +99,22 @@ def _run(plan: _Plan, folder: epath.Path) -> dict[str, Any]:
     params = fit(task, labelled, plan.schedule, workdir=folder, stage=STAGE, seed=plan.seed)
     trained_on = TrainedOn.of(splits["train"].clips[0], training, plan.frontend)
     model = Model(plan.model, trained_on, params, plan.frontend)
-    model.save(folder / MODEL)
-    return {name: model.scores(own.queries, model.predict(own.clips), Rules()) for name, own in held_out.items()}
+    hosts.on_lead(lambda: model.save(folder / MODEL))
+    return {name: _scores(model, split) for name, split in held_out.items()}
+
+
+def _scores(model: Model, split: Split) -> dict[str, Any]:
+    """Each host grounds the queries on its share of the videos."""
+    own = split.clips.subset(list(hosts.share(range(len(split.clips)))))
+    found = hosts.together(lambda: list(model.predict(own).items()))
+    return model.scores(split.queries, {qid: moments for part in found for qid, moments in part}, Rules())
 
 
 def _encoded(plan: _Plan, splits: dict[str, Split]) -> tuple[Corpus, dict[str, Split]]:
     frontend, fps = plan.frontend, plan.data["folder_fps"]
+    buckets.fetch_missing(frontend.watcher.folder)
     held_out = {name: own._replace(clips=frontend.watcher(own.clips, fps)) for name, own in splits.items()}
+    buckets.send_missing(frontend.watcher.folder)
     training = Corpus(held_out.pop("train").clips, frontend)
     for clips, _ in held_out.values():  # So that a fault in their roles shows before the training, and not after it.
         if len(clips):

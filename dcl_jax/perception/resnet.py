@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from dcl_visa.rematerialization import kept
+
 BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}
 _MEAN, _SPREAD = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # ImageNet's.
 
@@ -35,7 +37,7 @@ class ResNet(nn.Module):
             )
 
         features = nn.relu(Affine(name="bn1")(conv((images.astype(jnp.float32) - _MEAN) / _SPREAD, 64, 7, 2, "conv1")))
-        features = nn.max_pool(features, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        features = kept(nn.max_pool(features, (3, 3), (2, 2), ((1, 1), (1, 1))))
         for stage, count in enumerate(self.blocks):
             for block in range(count):
                 name, width, stride = f"layer{stage + 1}_{block}", 64 << stage, 2 if stage and not block else 1
@@ -44,5 +46,5 @@ class ResNet(nn.Module):
                 change = Affine(0.0, name=f"{name}_bn2")(conv(change, width, 3, 1, f"{name}_conv2"))
                 if stride > 1:
                     features = Affine(name=f"{name}_downsample_1")(conv(features, width, 1, 2, f"{name}_downsample_0"))
-                features = nn.relu(features + change)
+                features = kept(nn.relu(features + change))
         return features

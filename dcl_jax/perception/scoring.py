@@ -19,6 +19,9 @@ MATCH_DISTANCE = 0.06  # Of the image's sides: less than an object's width.
 COLLISION_TOLERANCE = 5  # Frames.
 TRACK_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 
+ConceptCounts = tuple[dict[str, int], dict[str, int]]  # What is right of each concept, and the totals.
+TrackMatches = tuple[list[float], int, int]  # Of one video: the matched tracks' IoU, and the found and true counts.
+
 
 def label_frames(labelled: int, length: int) -> Int[np.ndarray, " T"]:
     """The labels' frame for each of the model's. Labels of about the same length are at the same frame rate."""
@@ -48,7 +51,12 @@ def match_objects(
 
 
 def concept_accuracies(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary) -> dict[str, Any]:
-    """Table 2 from pairs of a perceived and a labelled scene. All that concerns a missed object counts as wrong."""
+    """Table 2 from pairs of a perceived and a labelled scene."""
+    return concept_table([count_concepts(scenes, vocabulary)])
+
+
+def count_concepts(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary) -> ConceptCounts:
+    """All that concerns a missed object counts as wrong."""
     right: Counter[str] = Counter()
     counts = Counter(pairs=0, collisions_matched=0)
     for scene, labels in scenes:
@@ -80,6 +88,15 @@ def concept_accuracies(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabu
             collisions=sum(map(len, true_hits.values())),
             collisions_found=sum(map(len, found_hits.values())),
         )
+    return right, counts
+
+
+def concept_table(parts: Iterable[ConceptCounts]) -> dict[str, Any]:
+    right: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
+    for own_right, own_counts in parts:
+        right.update(own_right)
+        counts.update(own_counts)
     totals = {name: counts["pairs" if name == "collision" else "objects"] for name in right}
     events = counts["collisions"] + counts["collisions_found"]
     return {
@@ -106,19 +123,22 @@ def _collisions(facts: Facts) -> dict[frozenset[int | None], list[Any]]:
     return frames
 
 
-def track_accuracies(
-    videos: Iterable[tuple[Float[np.ndarray, "N T 4"], Float[np.ndarray, "n T 4"]]],
-) -> dict[str, dict[str, float]]:
-    """Table 10 from each video's found and true tracks, which have empty boxes where their object is not seen.
+def match_tracks(found: Float[np.ndarray, "N T 4"], true: Float[np.ndarray, "n T 4"]) -> TrackMatches:
+    """Tracks have empty boxes where their object is not seen.
 
     Two tracks' IoU is the mean over the frames that either has. A true track makes at most one found track correct.
     """
+    frames = (found[:, None].any(-1) | true.any(-1)).sum(-1)
+    iou = box_iou(found[:, None], true).sum(-1) / np.maximum(frames, 1)
+    return iou[linear_sum_assignment(iou, maximize=True)].tolist(), len(found), len(true)
+
+
+def track_accuracies(videos: Iterable[TrackMatches]) -> dict[str, dict[str, float]]:
+    """Table 10."""
     overlaps, found_count, true_count = [], 0, 0
-    for found, true in videos:
-        frames = (found[:, None].any(-1) | true.any(-1)).sum(-1)
-        iou = box_iou(found[:, None], true).sum(-1) / np.maximum(frames, 1)
-        overlaps += iou[linear_sum_assignment(iou, maximize=True)].tolist()
-        found_count, true_count = found_count + len(found), true_count + len(true)
+    for own, found, true in videos:
+        overlaps += own
+        found_count, true_count = found_count + found, true_count + true
     correct = {str(threshold): sum(overlap > threshold for overlap in overlaps) for threshold in TRACK_THRESHOLDS}
     return {
         threshold: {"precision": 100 * hits / max(found_count, 1), "recall": 100 * hits / max(true_count, 1)}

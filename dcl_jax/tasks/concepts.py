@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal, cast
+from typing import Any, ClassVar, Literal, cast
 
 import jax
 import jax.numpy as jnp
@@ -84,6 +84,7 @@ class ConceptTask:
     objects: int  # Examples are padded to these sizes.
     frames: int
     teacher: Teacher | None = dataclasses.field(default=None, kw_only=True)
+    wide_layers: ClassVar[str] = "^(frame_)?backbone/"
 
     @classmethod
     def fitting(
@@ -118,14 +119,14 @@ class ConceptTask:
         return scene
 
     def _vary(self, observation: Any, rng: np.random.Generator) -> Observation:
-        """Deals the crops out among the tracks, shakes the boxes, and mirrors half the videos."""
+        """Deals the crops out among the tracks, shakes the boxes, disturbs the pixels, and mirrors half the videos."""
         owners = observation.owners
         order = np.lexsort((rng.random(len(owners)), owners))
         turns = np.arange(len(owners)) - np.searchsorted(owners, owners)
         picks = order[np.argsort(turns + rng.random(len(owners)))[: self.supervision.crops_per_example]]
         boxes = observation.boxes + _box_errors(observation, rng)
         dealt = {name: getattr(observation, name)[picks] for name in ("crops", "owners", "crop_frames")}
-        observation = observation.replace(boxes=boxes, **dealt)
+        observation = observation.replace(boxes=boxes, **dealt | {"crops": disturb(rng, dealt["crops"])})
         if rng.random() < 0.5 and self.may_mirror:
             return mirrored(observation, self.learner.camera.width)
         return observation.replace(boxes=boxes.astype(np.float32))
@@ -134,9 +135,8 @@ class ConceptTask:
         return self.learner.init(key, jax.tree.map(lambda array: array[0], batch["observation"]))["params"]
 
     def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
-        def losses_of(example: Example, key: Key[Array, ""]) -> dict[str, Float[Array, ""]]:
+        def losses_of(example: Example) -> dict[str, Float[Array, ""]]:
             observation, programs, answers = example["observation"], example["programs"], example["answers"]
-            observation = observation.replace(crops=disturb(key, observation.crops))
             scene, singles = cast(tuple[Scene, Array], self.learner.apply({"params": params}, observation))
             drift = self.teacher.drift(scene, observation, self.learner.vocabulary) if self.teacher else 0.0
             scene = self.complete(params, scene, example)
@@ -149,7 +149,7 @@ class ConceptTask:
             loss += self.supervision.retention * drift
             return {"loss": loss, "accuracy": correct.sum() / asked, "disagreement": disagreement}
 
-        return jax.vmap(losses_of)(batch, keys)
+        return jax.vmap(losses_of)(batch)
 
 
 def _box_errors(observation: Any, rng: np.random.Generator) -> Float[np.ndarray, "N T 4"]:

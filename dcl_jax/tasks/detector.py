@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import jax
 import numpy as np
@@ -44,23 +44,23 @@ def cut_windows(
 @dataclasses.dataclass(frozen=True)
 class DetectorTask:
     detector: Detector
+    wide_layers: ClassVar[str] = "^(Conv_|Dense_[01]/)"  # All but the last.
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         picks = rng.integers(len(record["images"]), size=WINDOWS_PER_EXAMPLE)
         images, labels = zip(*(_recut(record["images"][i], record["labels"][i], rng) for i in picks), strict=True)
-        return {"images": np.stack(images), "labels": np.stack(labels)}
+        return {"images": disturb(rng, np.stack(images)), "labels": np.stack(labels)}
 
     def init(self, key: Key[Array, ""], batch: Batch) -> Params:
         return self.detector.init(key, batch["images"][0])["params"]
 
     def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
-        def losses_of(example: Example, key: Key[Array, ""]) -> dict[str, Float[Array, ""]]:
-            images = disturb(key, example["images"])
-            logits, boxes = cast(tuple[Array, Array], self.detector.apply({"params": params}, images))
+        def losses_of(example: Example) -> dict[str, Float[Array, ""]]:
+            logits, boxes = cast(tuple[Array, Array], self.detector.apply({"params": params}, example["images"]))
             heat, box = (loss.mean() for loss in jax.vmap(detection_losses)(logits, boxes, example["labels"]))
             return {"loss": heat + BOX_WEIGHT * box, "heat_loss": heat, "box_loss": box}
 
-        return jax.vmap(losses_of)(batch, keys)
+        return jax.vmap(losses_of)(batch)
 
 
 def _recut(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +37,7 @@ class DynamicsTask:
     network: PropNet
     rehearsal: Rehearsal
     patches: bool
+    wide_layers: ClassVar[str] = "^(patch_encoder|appearance|(object|relation)_propagator)/"
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         history, stride, size = self.network.config.history, self.network.config.stride, self.rehearsal.objects

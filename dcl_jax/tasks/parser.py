@@ -87,6 +87,8 @@ def parser_words(examples: Sequence[Annotation], vocabulary: Vocabulary) -> dict
 
 
 class ParserTask:
+    wide_layers = "/input/"  # The LSTMs' projections. Their states add up over the words, and stay in float32.
+
     def __init__(self, config: ParserConfig, vocabulary: Vocabulary, words: Words) -> None:
         self.config = config
         self._lexicon = Lexicon(config, vocabulary, words)

@@ -35,17 +35,8 @@ def check(config: ConfigDict) -> Findings:
 def load_splits(plan: Plan) -> tuple[dict[str, Split], Findings]:
     data, findings, splits = plan.data, Findings(), {}
     with findings.fatal.noting():
-        builder = input_pipeline.load_builder(
-            data["builder"],
-            root=data["root"],
-            prepared=f"{data['cache']}/tfds",
-            videos=data["videos"],
-            vocabulary=plan.vocabulary,
-            max_seconds=plan.model.perception.max_seconds,
-            folder_fps=data["folder_fps"],
-            problems=findings.fatal,
-            **data["options"],
-        )
+        limits = {"vocabulary": plan.vocabulary, "max_seconds": plan.model.perception.max_seconds}
+        builder = input_pipeline.config_builder(data, videos=data["videos"], problems=findings.fatal, **limits)
         for name, own in builder.files.items():
             splits[name] = _split(plan, name, builder, own, findings)
     if "train" in splits:
@@ -56,7 +47,7 @@ def load_splits(plan: Plan) -> tuple[dict[str, Split], Findings]:
 
 
 def _split(plan: Plan, name: str, builder: Any, files: Sequence[VideoFiles], findings: Findings) -> Split:
-    data, records = plan.data, input_pipeline.prepared_source(builder, name)
+    data, records = plan.data, input_pipeline.prepared_source(builder, name, plan.data["beam"])
     needs = {"proposals": data["use_proposals"] or (name == "train" and "detector" not in plan.fixed)}
     needs["annotation"] = name == "train" and plan.supervision.oracle
     for kind in [kind for kind in needs if needs[kind] and not any(getattr(own, kind) for own in files)]:

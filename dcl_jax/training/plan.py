@@ -21,9 +21,10 @@ from dcl_jax.training.extension import extended
 from dcl_jax.vocabulary import Vocabulary, clevrer_vocabulary
 from dcl_visa import export
 from dcl_visa.errors import InputError
+from dcl_visa.input_pipeline import with_local_folders
+from dcl_visa.schedule import Schedule
 from dcl_visa.settings import build_settings, require_rules
 from dcl_visa.task import Params
-from dcl_visa.trainer import Schedule
 
 PARTS = ("parser", "detector", "concepts", "propnet")
 
@@ -76,7 +77,7 @@ class Plan:
             **sections,
             schedules=schedules,
             seed=values["seed"],
-            data=values["data"],
+            data=with_local_folders(values["data"]),
             vocabulary=vocabulary,
             base=base,
             fixed=fixed,

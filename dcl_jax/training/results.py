@@ -1,29 +1,30 @@
 """What a finished run reports on a held-out split: tables 1, 2 and 10, and PropNet's errors."""
 
 import dataclasses
-import itertools
+import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 from jaxtyping import Float, Int
-from tqdm.auto import tqdm
 
-from dcl_jax.dynamics.drift import mean_errors, rollout_errors
+from dcl_jax.dynamics.drift import Drift, mean_errors, rollout_errors
 from dcl_jax.dynamics.footage import Footage
 from dcl_jax.encoded import EncodedVideo
-from dcl_jax.evaluation import score
 from dcl_jax.formats.parsed_programs import with_parsed_programs
 from dcl_jax.formats.questions import VideoQuestions
 from dcl_jax.formats.submissions import Key
 from dcl_jax.metrics import question_accuracies, question_only_baseline
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
-from dcl_jax.perception.scoring import label_frames, track_accuracies
+from dcl_jax.perception.scoring import TrackMatches, label_frames, match_tracks, track_accuracies
 from dcl_jax.perception.tracking import NO_DETECTION, link
 from dcl_jax.predictor import Model
+from dcl_jax.scoring import score
 from dcl_jax.training.split import Split
+from dcl_visa import hosts
+from dcl_visa.cache import on_threads
 from dcl_visa.files import read_json
 
 # Table 10's rows: whether each uses the attributes, and its tracking settings.
@@ -39,39 +40,51 @@ TRACKERS: dict[str, tuple[bool, dict[str, Any]]] = {
 def split_results(
     model: Model, split: Split, training: Sequence[VideoQuestions]
 ) -> tuple[dict[str, Any], dict[Key, str]]:
-    """Gives the results and the predictions."""
-    perceiver = model.perceiver
-    vocabulary, tracking, size = perceiver.vocabulary, perceiver.config.tracking, perceiver.config.camera.size
-    stored = split.detections(perceiver)
-    tracked, drifts = defaultdict(list), []
+    """Gives the results and the predictions. Each host works on its share of the videos."""
+    own = dataclasses.replace(split, usable=hosts.share(split.usable))
+    stored = own.detections(model.perceiver)
+    matches: dict[str, list[TrackMatches]] = defaultdict(list)
+    drifts: list[Drift] = []
 
-    def encode(index: int, video: VideoQuestions) -> tuple[int, EncodedVideo]:
-        """Also measures the tracks and their rollouts, while the detections are at hand."""
-        detections, frames = stored[index], split.frames(index, perceiver)
-        attributes = perceiver.attributes(detections, frames)
-        if truth := split.files_of(index).truth:
-            true_boxes = np.array(read_json(truth)["boxes"]) * np.tile(size, 2)
-            true_boxes = true_boxes[:, label_frames(true_boxes.shape[1], int(detections.length))]
-            for name, (refined, settings) in TRACKERS.items():
-                tracks = link(
-                    detections, attributes if refined else None, dataclasses.replace(tracking, **settings), size
-                )
-                tracked[name].append((_tubes(detections, tracks), true_boxes))
-        tracks = split.tracks(index, perceiver, perceiver.track(detections, attributes))
-        encoded = model.perceived(detections, tracks, video.video_filename, np.arange(tracks.shape[1]), frames)
-        drifts.extend(rollout_errors(model.dynamics, cast(Footage, encoded.footage)))
-        return video.scene_index, encoded
+    def encoded() -> Iterator[tuple[int, EncodedVideo]]:
+        examined = on_threads(lambda index: _examine(model, own, index, stored[index]), range(len(stored)), split.name)
+        for video, (scene, own_matches, own_drifts) in zip(own.questions, examined, strict=True):
+            for name, match in own_matches.items():
+                matches[name].append(match)
+            drifts.extend(own_drifts)
+            yield video.scene_index, scene
 
-    videos = itertools.starmap(encode, enumerate(tqdm(split.questions, f"{split.name} scenes", mininterval=1)))
-    labels = {video.scene_index: split.files_of(index).annotation for index, video in enumerate(split.questions)}
+    labels = {video.scene_index: own.files_of(index).annotation for index, video in enumerate(own.questions)}
     parsed = with_parsed_programs(model.parser.parse_questions(split.asked), split.programs)
-    results, predictions = score(model, parsed, videos, labels)
-    guesses = question_only_baseline(training, split.asked, vocabulary)
+    results, predictions = score(model, parsed, encoded(), labels, pool=hosts.together)
+    guesses = question_only_baseline(training, split.asked, model.perceiver.vocabulary)
+    all_matches, all_drifts = zip(*hosts.gather((matches, drifts)), strict=True)
+    tracked = {name: [match for part in all_matches for match in part.get(name, ())] for name in TRACKERS}
     return results | {
         "question_only": question_accuracies(split.asked, guesses),
-        "tracking": {name: track_accuracies(videos) for name, videos in tracked.items()},
-        "rollouts": mean_errors(drifts),
+        "tracking": {name: track_accuracies(videos) for name, videos in tracked.items() if videos},
+        "rollouts": mean_errors([Drift(*drift) for part in all_drifts for drift in part]),
     }, predictions
+
+
+def _examine(
+    model: Model, split: Split, index: int, detections: Detections
+) -> tuple[EncodedVideo, dict[str, TrackMatches], list[Drift]]:
+    """Encodes a video, and measures its tracks and their rollouts while the detections are at hand."""
+    perceiver, frames, matches = model.perceiver, split.frames(index, model.perceiver), {}
+    tracking, size = perceiver.config.tracking, perceiver.config.camera.size
+    attributes = perceiver.attributes(detections, frames)
+    linked = functools.cache(lambda refined, config: link(detections, attributes if refined else None, config, size))
+    if truth := split.files_of(index).truth:
+        true_boxes = np.array(read_json(truth)["boxes"]) * np.tile(size, 2)
+        true_boxes = true_boxes[:, label_frames(true_boxes.shape[1], int(detections.length))]
+        for name, (refined, settings) in TRACKERS.items():
+            tracks = linked(refined, dataclasses.replace(tracking, **settings))
+            matches[name] = match_tracks(_tubes(detections, tracks), true_boxes)
+    tracks = split.tracks(index, perceiver, linked(True, tracking))
+    name = split.questions[index].video_filename
+    encoded = model.perceived(detections, tracks, name, np.arange(tracks.shape[1]), frames)
+    return encoded, matches, rollout_errors(model.dynamics, cast(Footage, encoded.footage))
 
 
 def _tubes(detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Float[np.ndarray, "N T 4"]:

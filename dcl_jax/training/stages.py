@@ -1,5 +1,6 @@
 """Trains each part in turn (section 3.2), then evaluates and exports the model."""
 
+import functools
 import logging
 from collections import Counter
 from typing import Any
@@ -25,31 +26,35 @@ from dcl_jax.training.data import load_splits
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.results import split_results
 from dcl_jax.training.split import Merged, Split
-from dcl_visa import files
+from dcl_visa import files, hosts, parallel
 from dcl_visa.task import Params, Source, Task
 from dcl_visa.trainer import fit
-from dcl_visa.workdir import MODEL, RESULTS, check_same_data, open_workdir
+from dcl_visa.workdir import MODEL, check_same_data, run_once
 
 _log = logging.getLogger(__name__)
 
 
 def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, Any]:
     """Prepares missing data, trains or resumes, and returns the results on each held-out split."""
-    plan = Plan.of(config)
-    with open_workdir(workdir, config) as folder:
-        if not (folder / RESULTS).exists():
-            splits, findings = load_splits(plan)
-            findings.settle(plan.data["skip_bad"])
-            training, params = splits.pop("train"), plan.initial_params()
-            check_same_data(folder, files.fingerprint(training.identity, params), plan.data["root"])
-            model = _fit_model(plan, training, params, folder)
-            model.save(folder / MODEL)
-            results = {}
-            for name, split in splits.items():
-                results[name], predictions = split_results(model, split, training.questions)
-                write_submission(folder / f"predictions_{name}.json", split.asked, predictions)
-            files.write_json(folder / RESULTS, results)
-        return files.read_json(folder / RESULTS)
+    parallel.join_hosts()
+    return run_once(workdir, config, functools.partial(_run, Plan.of(config)))
+
+
+def _run(plan: Plan, folder: epath.Path) -> dict[str, Any]:
+    splits, findings = hosts.lead_first(lambda: load_splits(plan))
+    hosts.together(lambda: findings.settle(plan.data["skip_bad"]))
+    training, params = splits.pop("train"), plan.initial_params()
+    check_same_data(folder, files.fingerprint(training.identity, params), plan.data["root"])
+    _log.info("Training with %s.", parallel.describe_devices())
+    model = _fit_model(plan, training, params, folder)
+    hosts.on_lead(lambda: model.save(folder / MODEL))
+    results = {}
+    for name, split in splits.items():
+        results[name], predictions = split_results(model, split, training.questions)
+        hosts.on_lead(
+            functools.partial(write_submission, folder / f"predictions_{name}.json", split.asked, predictions)
+        )
+    return results
 
 
 def _fit_model(plan: Plan, split: Split, params: dict[str, Params], folder: epath.Path) -> Model:

@@ -46,7 +46,7 @@ class PixelConfig:
 
 class Watcher:
     def __init__(self, config: PixelConfig, cache: files.PathLike) -> None:
-        self._config, self._folder = config, Path(cache).expanduser() / "pixels"
+        self._config, self.folder = config, Path(cache).expanduser() / "pixels"
         self._model = functools.cache(lambda kind: _MODELS[kind](getattr(config, kind)))
         self._identity = functools.cache(self._identify)
 
@@ -80,7 +80,7 @@ class Watcher:
         config, video = self._config, cast(Path, clip.video)
         key = VERSION, files.checksum(video), video.is_dir() and folder_fps, config.window_seconds, config.longer_side
         own = {kind: (self._identity(kind), kind == "features" and config.features_per_window) for kind in kinds}
-        paths = {kind: self._folder / kind / f"{files.fingerprint(key, own[kind])}.safetensors" for kind in kinds}
+        paths = {kind: self.folder / kind / f"{files.fingerprint(key, own[kind])}.safetensors" for kind in kinds}
         if missing := [kind for kind in kinds if not paths[kind].exists()]:
             for kind, rows in self._look(video, missing, folder_fps, clip.queries[0].duration).items():
                 array = np.stack(rows) if kind == "features" else np.frombuffer(json.dumps(rows).encode(), np.uint8)

@@ -14,7 +14,7 @@ EXCLUDED = -1e9  # Finite, so that a node without neighbours keeps its gradient 
 
 def masked_softmax(logits: Float[Array, "... n"], allowed: Bool[Array, "... n"]) -> Float[Array, "... n"]:
     """Gives zeros where nothing is allowed."""
-    return jax.nn.softmax(jnp.where(allowed, logits, EXCLUDED)) * allowed
+    return (jax.nn.softmax(jnp.where(allowed, logits.astype(jnp.float32), EXCLUDED)) * allowed).astype(logits.dtype)
 
 
 def attend(

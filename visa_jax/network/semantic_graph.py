@@ -43,23 +43,21 @@ class SemanticContext(nn.Module):
     def __call__(self, graph: Graph) -> Graph:
         objects, actions = graph.objects.nodes, graph.actions.nodes
         width, every = objects.shape[-1], graph.actions.flat()
-        maps = {
-            relation: [nn.Dense(width, use_bias=False, name=f"{matrix}_{relation}") for matrix in "WU"]
-            for relation in ("object_object", "object_action", "action_action")
-        }
 
-        def messages(relation: str, receivers: Array, senders: Array, edges: Array) -> Array:
-            compare, send = maps[relation]
-            return attend(compare(receivers), compare(senders), send(senders), edges, self.kernel)
+        def mapped(relation: str, *levels: Array) -> list[tuple[Array, Array]]:
+            """What each level is compared by, and what it sends."""
+            compare, send = (nn.Dense(width, use_bias=False, name=f"{matrix}_{relation}") for matrix in "WU")
+            return [(compare(nodes), send(nodes)) for nodes in levels]
 
-        def without_loops(edges: Array) -> Array:
-            return edges & ~jnp.eye(edges.shape[-1], dtype=bool)
+        def among(level: tuple[Array, Array], edges: Array) -> Array:
+            return attend(level[0], *level, edges & ~jnp.eye(edges.shape[-1], dtype=bool), self.kernel)
 
-        to_objects = messages("object_object", objects, objects, without_loops(graph.object_object))
-        to_objects += messages("object_action", objects, actions, graph.object_action)
-        to_actions = messages("object_action", actions, objects, graph.object_action.mT)
-        among = without_loops(complete(every, every))[None]
-        to_actions += messages("action_action", every.nodes[None], every.nodes[None], among).reshape(actions.shape)
+        of_objects, of_actions = mapped("object_action", objects, actions)
+        to_objects = among(mapped("object_object", objects)[0], graph.object_object)
+        to_objects += attend(of_objects[0], *of_actions, graph.object_action, self.kernel)
+        to_actions = attend(of_actions[0], *of_objects, graph.object_action.mT, self.kernel)
+        linked = complete(every, every)[None]
+        to_actions += among(mapped("action_action", every.nodes[None])[0], linked).reshape(actions.shape)
         norm = nn.LayerNorm()
         return graph._replace(
             objects=graph.objects._replace(nodes=norm(objects + nn.relu(to_objects))),
