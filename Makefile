@@ -17,10 +17,11 @@ BIN = $(VENV)/bin
 # Compiling every module beforehand takes minutes, and few of them are ever imported.
 INSTALL = $(BIN)/pip install --no-compile --constraint constraints.txt --editable
 INSTALLED = $(VENV)/.installed
+SPEED = PYTHONPATH=benchmarks $(BIN)/python -m speed
 SPACY_MODEL = en_core_web_sm
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: help install language video train weights test test-slow test-long lint
+.PHONY: help install language video beam train weights bench gpu-check tpu-check test test-slow test-long lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,6 +32,8 @@ language: $(VENV)/.language ## Add spaCy with its English model, and the runtime
 
 video: $(VENV)/.video ## Add PyTorch and transformers, with which VISA reads raw video
 
+beam: $(VENV)/.beam ## Add Apache Beam, on which data can be prepared
+
 train: $(NEEDS) ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
 	exec $(BIN)/$(MODEL)-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
 
@@ -38,10 +41,22 @@ weights: install ## Train or resume runs/dcl_packaged, and make it the packaged 
 	$(BIN)/dcl-jax train --config=dcl_packaged --workdir=runs/dcl_packaged
 	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_packaged").save("dcl_jax/weights")'
 
+bench: install ## Print the speed table: [ARGS="executor video visa growth train"]
+	$(SPEED) $(ARGS)
+
+gpu-check: install ## Check this machine's accelerator against its CPU, then print the speed table
+	$(SPEED).numerics
+	$(SPEED) $(ARGS)
+
+# libtpu gets an environment of its own, since JAX would otherwise look for a TPU in every run.
+tpu-check: ## Compile the paper-size steps for TPU v5e and v4, with no TPU: [ARGS="--chips v4"]
+	$(MAKE) VENV=$(VENV)-tpu JAX='jax[tpu]' install
+	PYTHONPATH=benchmarks $(VENV)-tpu/bin/python -m speed.tpu $(ARGS)
+
 test: language ## Run the quick tests
 	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile
 
-test-slow: video ## Run the slow tests
+test-slow: video beam ## Run the slow tests
 	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist worksteal
 
 test-long: language ## Run the further whole trainings, for which CI has no time
@@ -74,4 +89,8 @@ $(VENV)/.language: $(INSTALLED)
 
 $(VENV)/.video: $(VENV)/.language
 	$(INSTALL) ".[video]"
+	touch $@
+
+$(VENV)/.beam: $(INSTALLED)
+	$(INSTALL) ".[beam]"
 	touch $@

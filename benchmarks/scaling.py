@@ -6,14 +6,13 @@ python benchmarks/scaling.py NEW_FOLDER [--raw-video VIDEO --raw-model DIR]
 import argparse
 import itertools
 import os
-import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from footage import frames_of, rate_of, write_video
+from speed.children import run
 from tabulate import tabulate
 
 from dcl_visa import files
@@ -21,22 +20,6 @@ from dcl_visa.data_prep.stories import generate as stories
 from dcl_visa.data_prep.world.generate import generate
 
 Job = Callable[[Path, int], list[object]]  # Writes the input for a size in a folder, and gives the command.
-# A child's peak starts from its parent's size, so a small process stands between.
-_PEAK = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-
-
-def measure(command: list[object], folder: Path) -> tuple[float, float]:
-    """Seconds, and the largest process's GB."""
-    name, *arguments = map(str, command)
-    program = [sys.executable, "-c", _PEAK, str(Path(sys.executable).with_name(name)), *arguments]
-    with (folder / "log.txt").open("w") as log:
-        start = time.perf_counter()
-        child = subprocess.run(program, stdout=subprocess.PIPE, stderr=log)
-    if child.returncode:
-        sys.exit(f"{name} failed. See {log.name}.")
-    return time.perf_counter() - start, int(child.stdout) / 2**20
 
 
 def dcl_jobs(world: Path) -> dict[str, tuple[int, Job]]:
@@ -69,17 +52,17 @@ def dcl_jobs(world: Path) -> dict[str, tuple[int, Job]]:
     }
 
 
-def visa_jobs(run: Path) -> dict[str, tuple[int, Job]]:
+def visa_jobs(workdir: Path) -> dict[str, tuple[int, Job]]:
     def train(folder: Path, count: int) -> list[object]:
         stories.generate(folder / "data", count, count // 20, 0)
         data: dict[str, object] = {"root": folder / "data", "cache": folder / "cache"}
         data |= {"options.training_videos": count, "options.test_videos": count // 20}
         overrides = (f"--config.data.{name}={value}" for name, value in data.items())
-        return ["visa-jax", "train", "--config=visa_small:smoke", f"--workdir={run}{count}", *overrides]
+        return ["visa-jax", "train", "--config=visa_small:smoke", f"--workdir={workdir}{count}", *overrides]
 
     def ground(folder: Path, seconds: int) -> list[object]:
         np.save(folder / "video", np.random.default_rng(0).normal(size=(seconds, stories.WIDTH)))
-        options = ["--model", f"{run}400", "--duration", seconds, "--cache", folder / "cache"]
+        options = ["--model", f"{workdir}400", "--duration", seconds, "--cache", folder / "cache"]
         return ["visa-jax", "ground", folder / "video.npy", "A woman opens the door", *options]
 
     return {"VISA train and evaluate, videos": (400, train), "VISA ground in features, seconds": (32, ground)}
@@ -106,7 +89,7 @@ def main() -> None:
         costs = []
         for size in (usual, 10 * usual):
             (folder := args.folder / f"{number}_{size}").mkdir()
-            costs.append(measure(job(folder, size), folder))
+            costs.append(run(job(folder, size), folder))
         (seconds, memory), (more_seconds, more_memory) = costs
         rows.append([name, usual, seconds, memory, more_seconds / seconds, more_memory / memory])
         print(*rows[-1], file=sys.stderr, flush=True)

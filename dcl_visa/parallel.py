@@ -62,6 +62,10 @@ def local_device_count() -> int:
     return sum(device.process_index == jax.process_index() for device in _devices())
 
 
+def on_cpu() -> bool:
+    return _devices()[0].platform == "cpu"
+
+
 def describe_devices() -> str:
     return f"{device_count()} x {_devices()[0].device_kind} on {hosts.count()} host{'s' * (hosts.count() > 1)}"
 

@@ -24,6 +24,7 @@ from dcl_visa.task import Batch, Params, Task
 
 Metrics = Mapping[str, Float[Array, ""]]
 STOP = "stop"  # Among a step's metrics: above 0 if any host was asked to stop.
+_RUN_ONCE = {"xla_backend_optimization_level": 0}  # Optimising the first draw would take longer than it saves.
 
 
 class TrainState(struct.PyTreeNode):
@@ -100,8 +101,9 @@ class TrainStep:
         self._schedule = schedule
         self._gradient, self._update = _compiled(self.gradient, False), _compiled(self.update, True)
         self._add = parallel.across_hosts(optax.tree.add, donate_first=True)
+        self.start = jax.jit(self._initial_state, compiler_options=_RUN_ONCE if parallel.on_cpu() else None)
 
-    def initial_state(self, seed: UInt32[Array, ""], batch: Batch, params: Params | None) -> TrainState:
+    def _initial_state(self, seed: UInt32[Array, ""], batch: Batch, params: Params | None) -> TrainState:
         """The task draws the modules that `params` lacks."""
         init_key, train_key = jax.random.split(jax.random.key(seed))
         params = {**self.gradient.task.init(init_key, batch), **(params or {})}

@@ -45,14 +45,14 @@ def fit(
     folder, train_step = absolute(workdir), TrainStep(task, schedule)
     stage_seed = zlib.crc32(f"{stage}:{seed}".encode())  # Stages that share a seed still draw different numbers.
     batches = input_pipeline.training_batches(source, task.example, batch_size=schedule.batch_size, seed=stage_seed)
-    initial_state, arguments = jax.jit(train_step.initial_state), (np.uint32(stage_seed), batches[0], params)
+    arguments = np.uint32(stage_seed), batches[0], params
     settings = {**dataclasses.asdict(schedule), "seed": seed, "examples": len(source)}
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(hosts.noticing_loss())
         checkpoints = stack.enter_context(Checkpoints(folder / CHECKPOINTS / stage, settings))
-        restored = checkpoints.restore(initial_state.eval_shape(*arguments))
-        saved, unlogged = restored or (jax.device_get(initial_state(*arguments)), [])
+        restored = checkpoints.restore(train_step.start.eval_shape(*arguments))
+        saved, unlogged = restored or (jax.device_get(train_step.start(*arguments)), [])
         start = int(saved.step)
         if start == schedule.steps:
             return saved.params

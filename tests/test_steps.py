@@ -48,7 +48,7 @@ def test_only_the_named_layers_compute_in_bfloat16():
 
 def test_a_step_reuses_the_state_s_memory():
     step, batch = TrainStep(ToyTask(), SCHEDULE), parallel.stack(RECORDS[: SCHEDULE.batch_size])
-    state, _ = step(parallel.replicate(step.initial_state(np.uint32(0), batch, None)), batch, 0)
+    state, _ = step(parallel.replicate(step.start(np.uint32(0), batch, None)), batch, 0)
     step(state, batch, 1)
     assert state.params["layer"]["kernel"].is_deleted()
 

@@ -9,8 +9,8 @@ SHIFT, SCALE = 0.15, 0.2  # Delta and lambda.
 MEMBERSHIP = 8  # The logit with which a concept starts in its declared space.
 
 
-def _unit(vectors: Float[Array, "... F"]) -> Float[Array, "... F"]:
-    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-6)
+def _inverse_length(vectors: Float[Array, "... F"]) -> Float[Array, "... 1"]:
+    return jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-6)
 
 
 class Concepts(nn.Module):
@@ -22,6 +22,7 @@ class Concepts(nn.Module):
 
     @nn.compact
     def __call__(self, features: Float[Array, "... F"]) -> Float[Array, "... C"]:
+        leading, features = features.shape[:-1], features.reshape(-1, features.shape[-1])
         for width in self.hidden:
             features = nn.relu(nn.Dense(width, kernel_init=nn.initializers.he_normal())(features))
         count = max(self.spaces) + 1
@@ -30,8 +31,10 @@ class Concepts(nn.Module):
         membership = self.param(
             "membership", lambda _: MEMBERSHIP * jax.nn.one_hot(jnp.array(self.spaces), count, axis=0)
         )
-        cosines = _unit(mapped) @ _unit(embeddings).T
-        return jnp.sum(jax.nn.softmax(membership, 0) * (cosines - SHIFT) / SCALE, -2)
+        cosines = mapped @ (embeddings * _inverse_length(embeddings)).T * _inverse_length(mapped)
+        return jnp.sum(jax.nn.softmax(membership, 0) * (cosines - SHIFT) / SCALE, -2).reshape(
+            *leading, len(self.spaces)
+        )
 
 
 class Allowance(nn.Module):

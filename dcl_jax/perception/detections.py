@@ -1,5 +1,6 @@
 """The boxes found in a video's frames, each with its pixels."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
@@ -66,21 +67,27 @@ def collect_detections(frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np
     outscored = (box_iou(boxes[:, :, None], boxes[:, None]) > DUPLICATE_IOU) & (scores[:, None] > scores[..., None])
     kept = (scores >= MIN_SCORE) & (box_sizes(boxes).min(-1) > 1) & ~outscored.any(-1)
     numbers = kept.nonzero()[0]
-    crops = [_crop(frames[frame], box) for frame, box in zip(numbers, boxes[kept], strict=True)]
+    # A passage between NumPy and Pillow costs more than a resizing. So each frame goes once, and the crops together.
+    image_of = functools.lru_cache(maxsize=1)(lambda frame: Image.fromarray(frames[frame]))
+    strip = Image.new("RGB", (CROP_SIZE, CROP_SIZE * len(numbers)))
+    for row, (frame, square) in enumerate(zip(numbers, _squares(boxes[kept]).tolist(), strict=True)):
+        left, top, right, bottom = square
+        if min(left, top) >= 0 and right <= width and bottom <= height:
+            crop = image_of(frame).crop(square)
+        else:  # Beyond the image, its edge repeats.
+            rows = frames[frame].take(range(top, bottom), 0, mode="clip")
+            crop = Image.fromarray(rows.take(range(left, right), 1, mode="clip"))
+        strip.paste(crop.resize((CROP_SIZE, CROP_SIZE), Image.Resampling.BILINEAR), (0, CROP_SIZE * row))
     return Detections(
         frames=numbers,
         boxes=boxes[kept].astype(np.float32),
         scores=scores[kept].astype(np.float32),
-        crops=np.array(crops, np.uint8).reshape(-1, CROP_SIZE, CROP_SIZE, 3),
+        crops=np.asarray(strip).reshape(-1, CROP_SIZE, CROP_SIZE, 3),
         length=np.array(len(frames)),
     )
 
 
-def _crop(frame: UInt8[np.ndarray, "H W 3"], box: Float[np.ndarray, " 4"]) -> UInt8[np.ndarray, "h w 3"]:
-    """A square round the box. Beyond the image, its edge repeats."""
-    side = max(round(CROP_MARGIN * box_sizes(box).max()), MIN_CROP_SIDE)
-    left, top = np.round(box_centers(box) - side / 2).astype(int).tolist()
-    square = frame[max(top, 0) : top + side, max(left, 0) : left + side]
-    if square.shape[:2] != (side, side):
-        square = frame.take(range(top, top + side), 0, mode="clip").take(range(left, left + side), 1, mode="clip")
-    return np.asarray(Image.fromarray(square).resize((CROP_SIZE, CROP_SIZE), Image.Resampling.BILINEAR))
+def _squares(boxes: Float[np.ndarray, "D 4"]) -> Int[np.ndarray, "D 4"]:
+    sides = np.maximum(np.round(CROP_MARGIN * box_sizes(boxes).max(-1, keepdims=True)), MIN_CROP_SIDE)
+    corners = np.round(box_centers(boxes) - sides / 2)
+    return np.concatenate([corners, corners + sides], -1).astype(int)

@@ -2,7 +2,8 @@
 
 Under `vmap` an instruction costs as much as all the operators that it might hold, and operators on events cost far
 more than those on objects. So a program has three sections: two thirds of its slots only filter objects by attribute
-and pick one, the last slot reads off the answer, and the slots between hold anything.
+and pick one, the last slot reads off the answer, and the slots between hold anything. Each slot of the first section
+lists all the filters that lead to it, so those slots run side by side.
 """
 
 import functools
@@ -35,6 +36,7 @@ class Program(struct.PyTreeNode):
     operators: Int[Array | np.ndarray, "*Q L"]
     sources: Int[Array | np.ndarray, "*Q L 3"]  # The registers of the objects, the events and the single event read.
     literals: Int[Array | np.ndarray, "*Q L"]  # A concept, attribute, motion, order or kind of event.
+    filters: Int[Array | np.ndarray, "*Q l C"]  # For each slot of the first section, how often each concept is asked.
     negated: Bool[Array | np.ndarray, "*Q"]  # Whether an odd number of `negate` follows the last instruction.
 
 
@@ -107,6 +109,7 @@ def _compile(tokens: tuple[str, ...], vocabulary: Vocabulary, length: int) -> Pr
     layout = lay_out(root, length)
     table = np.zeros((length, 5), np.int32)
     operators, sources, literals = table[:, 0], table[:, 1:4], table[:, 4]
+    filters = np.zeros((attribute_slots(length), len(vocabulary.concepts)), np.int8)
     for node, slot in layout.slots.items():
         operators[slot], literals[slot] = node.signature.operator, node.signature.parameter
         for argument in node.arguments:
@@ -114,8 +117,12 @@ def _compile(tokens: tuple[str, ...], vocabulary: Vocabulary, length: int) -> Pr
                 sources[slot, _SOURCE_COLUMNS[argument.signature.result]] = layout.registers[argument]
             elif argument.signature.result != language.NULL:
                 literals[slot] = argument.signature.parameter
+        if slot < len(filters):
+            for operation in node.operations():
+                if operation.signature.operator == Operator.FILTER_ATTRIBUTE:
+                    filters[slot, operation.arguments[1].signature.parameter] += 1
     negations = sum(node.signature.operator == Operator.NEGATE for node in root.operations())
-    arrays = operators, sources, literals, np.array(negations % 2 == 1)
+    arrays = operators, sources, literals, filters, np.array(negations % 2 == 1)
     for array in arrays:
         array.flags.writeable = False  # The cache hands the same arrays to every caller.
     return Program(*arrays)

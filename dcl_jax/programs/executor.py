@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.programs import answers, operators
 from dcl_jax.programs.compiler import Program, attribute_slots
-from dcl_jax.programs.operators import Conjunction, Instruction, Operands
+from dcl_jax.programs.operators import Conjunction, Instruction, Operands, row
 from dcl_jax.programs.tables import Tables, tabulate, within_attribute
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
@@ -39,8 +39,8 @@ class _Registers(NamedTuple):
     events: Float[Array, "event_registers views X"]
 
     def read(self, sources: Int[Array, " 3"]) -> Operands:
-        events, event = self.events[sources[1:]]
-        return Operands(self.objects[sources[0]], events, event)
+        objects, events, event = sources
+        return Operands(row(self.objects, objects), row(self.events, events), row(self.events, event))
 
 
 @functools.partial(jax.jit, static_argnames=("vocabulary", "hard", "conjunction"))
@@ -69,25 +69,23 @@ class _Machine:
         def section(index: slice | int) -> Any:
             return jax.tree.map(lambda array: array[index], code)
 
-        def with_room(constants: Array, results: int) -> Array:
-            return jnp.pad(constants.swapaxes(0, 1), ((0, results), (0, 0), (0, 0)))
-
-        # Slots count from the end of the registers, as the constants come first.
-        def attribute_step(objects: Array, line: Any) -> tuple[Array, Array]:
-            slot, instruction, sources = line
-            candidates = self.apply(operators.filter_objects, instruction, objects[sources[0]])
-            result, matches = self.settle(instruction, candidates)
-            return objects.at[slot + 1 - length].set(result), matches
-
         def general_step(registers: _Registers, line: Any) -> tuple[_Registers, Array]:
             slot, instruction, sources = line
-            objects, events, matches = self.operate(instruction, registers.read(sources))
-            row = slot + 1 - length
-            return _Registers(registers.objects.at[row].set(objects), registers.events.at[row].set(events)), matches
+            candidates = self.apply(operators.to_sets, instruction, registers.read(sources))
+            (objects, object_matches), (events, event_matches) = (self.settle(instruction, own) for own in candidates)
+            place = slot + 1 - length  # From the end of the registers, as the constants come first.
+            registers = _Registers(registers.objects.at[place].set(objects), registers.events.at[place].set(events))
+            return registers, object_matches + event_matches
 
-        objects = with_room(self.tables.object_constants, length - 1)
-        objects, early_matches = jax.lax.scan(attribute_step, objects, section(slice(split)))
-        registers = _Registers(objects, with_room(self.tables.event_constants, length - 1 - split))
+        def with_room(*filled: Array) -> Array:
+            return jnp.pad(jnp.concatenate(filled), ((0, length - 1 - split), (0, 0), (0, 0)))
+
+        filtered = jax.vmap(operators.filter_all, (None, 0, None), 1)(program.filters, self.tables, self.conjunction)
+        described, early_matches = jax.vmap(self.settle)(section(slice(split))[1], filtered)
+        registers = _Registers(
+            with_room(self.tables.object_constants.swapaxes(0, 1), described),
+            with_room(self.tables.event_constants.swapaxes(0, 1)),
+        )
         registers, late_matches = jax.lax.scan(general_step, registers, section(slice(split, -1)))
         matches = jnp.concatenate([early_matches, late_matches, jnp.ones(1, int)])
         chooses = jnp.isin(program.operators, jnp.array(operators.CHOOSING))
@@ -109,13 +107,7 @@ class _Machine:
             ambiguous=chooses & (matches > 1),
         )
 
-    def operate(self, instruction: Instruction, operands: Operands) -> tuple[Array, Array, Int[Array, ""]]:
-        """An instruction's objects and events, of which one is zero, and how many of them match."""
-        objects, object_matches = self.settle(instruction, self.apply(operators.to_objects, instruction, operands))
-        events, event_matches = self.settle(instruction, self.apply(operators.to_events, instruction, operands))
-        return objects, events, object_matches + event_matches
-
-    def apply(self, operator: Any, instruction: Instruction, operands: Operands | Array) -> Array:
+    def apply(self, operator: Any, instruction: Instruction, operands: Operands) -> Any:
         """Applies one of the functions of `operators` in each view."""
         return jax.vmap(lambda tables, view: operator(instruction, tables, view, self.conjunction))(
             self.tables, operands

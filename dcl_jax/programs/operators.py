@@ -7,6 +7,7 @@ event that marks it. Probabilities of 0 and 1 give the interpreter's results.
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -33,10 +34,7 @@ class Instruction(NamedTuple):
 
     def select(self, cases: Mapping[Operator, Array]) -> Array:
         """The case of this instruction's operator, or zero if it has none."""
-        result = jnp.zeros(())
-        for operator, value in cases.items():
-            result = jnp.where(self.operator == operator, value, result)
-        return result
+        return sum((value * (self.operator == operator) for operator, value in cases.items()), jnp.zeros(()))
 
 
 class Operands(NamedTuple):
@@ -47,50 +45,42 @@ class Operands(NamedTuple):
     event: Float[Array, " X"]
 
 
-def filter_objects(
-    instruction: Instruction, tables: Tables, objects: Float[Array, " N"], conjunction: Conjunction
-) -> Float[Array, " N"]:
-    """The operators that need nothing but attributes."""
-    filtered = _BOTH[conjunction](objects, _row(tables.concepts, instruction.literal))
-    return instruction.select({Operator.FILTER_ATTRIBUTE: filtered, Operator.UNIQUE: objects})
+def filter_all(filters: Int[Array, "l C"], tables: Tables, conjunction: Conjunction) -> Float[Array, "l N"]:
+    """The objects that pass each row's filters."""
+    present = tables.object_constants[1]
+    if conjunction == "min":
+        return jnp.minimum(present, jnp.where(filters[..., None] > 0, tables.concepts, 1.0).min(1))
+    return present * jnp.exp(filters.astype(float) @ jnp.log(jnp.maximum(tables.concepts, TINY**2)))
 
 
-def to_objects(
+def to_sets(
     instruction: Instruction, tables: Tables, operands: Operands, conjunction: Conjunction
-) -> Float[Array, " N"]:
-    """The operators that give objects; zero for the others."""
-    both, (objects, _, event) = _BOTH[conjunction], operands
-    motion_then = jnp.tensordot(event[: len(tables.motion_at)], tables.motion_at, axes=1)
-    participants = event @ tables.participants
-    cases = {
-        Operator.FILTER_MOTION_AT: both(objects, _row(motion_then, instruction.literal)),
-        Operator.FILTER_MOTION_OVERALL: both(objects, _row(tables.motion_overall, instruction.literal)),
-        Operator.GET_OBJECT: participants,
-        Operator.GET_PARTNER: both(participants, 1 - objects),
+) -> tuple[Float[Array, " N"], Float[Array, " X"]]:
+    """The objects that an operator gives, and the events or the frame. One of the two is zero."""
+    both, (objects, events, event), literal = _BOTH[conjunction], operands, instruction.literal
+    participants, motion_then = jnp.sum(event * tables.participants, 1), jnp.tensordot(event, tables.motion_at, axes=1)
+    qualities = {
+        Operator.FILTER_ATTRIBUTE: row(tables.concepts, literal),
+        Operator.FILTER_MOTION_AT: row(motion_then, literal),
+        Operator.FILTER_MOTION_OVERALL: row(tables.motion_overall, literal),
+        Operator.UNIQUE: jnp.ones(()),
     }
-    return instruction.select(cases) + filter_objects(instruction, tables, objects, conjunction)
+    named = {Operator.GET_OBJECT: participants, Operator.GET_PARTNER: both(participants, 1 - objects)}
 
-
-def to_events(
-    instruction: Instruction, tables: Tables, operands: Operands, conjunction: Conjunction
-) -> Float[Array, " X"]:
-    """The operators that give events or a frame; zero for the others."""
-    objects, events, event = operands
-    e = len(tables.earlier)
-    in_time = {  # Expectations over the reference event. No timeless event passes.
-        Operator.FILTER_BEFORE: event[:e] @ tables.later,
-        Operator.FILTER_AFTER: event[:e] @ tables.earlier,
-        Operator.FILTER_ANCESTOR: event[:e] @ tables.ancestors,
-        Operator.FILTER_ORDER: _has_rank(events[:e], tables.precedes, instruction.literal),
-        Operator.GET_FRAME: jnp.ones(()),
-    }
-    timeless = {
-        Operator.FILTER_KIND: _involves(tables, objects, conjunction) * (tables.kinds == instruction.literal),
+    passes = {  # Those in time are expectations over the reference event, and no timeless event passes them.
+        Operator.FILTER_BEFORE: event @ tables.later,
+        Operator.FILTER_AFTER: event @ tables.earlier,
+        Operator.FILTER_ANCESTOR: event @ tables.ancestors,
+        Operator.FILTER_ORDER: _has_rank(events * tables.timed, tables.precedes, literal) * tables.timed,
+        Operator.GET_FRAME: tables.timed,
+        Operator.FILTER_KIND: _involves(tables, objects, conjunction) * (tables.kinds == literal),
         Operator.GET_COUNTERFACT: objects @ tables.counterfactual,
         Operator.UNIQUE: jnp.ones(()),
     }
-    passes = jnp.pad(instruction.select(in_time), (0, len(events) - e)) + instruction.select(timeless)
-    return _BOTH[conjunction](jnp.where(instruction.operator == Operator.GET_FRAME, event, events), passes)
+    return (
+        both(objects, instruction.select(qualities)) + instruction.select(named),
+        both(jnp.where(instruction.operator == Operator.GET_FRAME, event, events), instruction.select(passes)),
+    )
 
 
 def to_truth(
@@ -110,9 +100,17 @@ def to_truth(
     return jnp.log(TINY - jnp.expm1(log_none)) - log_none
 
 
-def _row(table: Float[Array, "rows N"], index: Int[Array, ""]) -> Float[Array, " N"]:
-    """A product in place of indexing, whose gradient would be a scatter."""
-    return (jnp.arange(len(table)) == index).astype(float) @ table
+@jax.custom_jvp
+def row(table: Float[Array, "rows ..."], index: Int[Array, ""]) -> Array:
+    """Indexing, with the gradient of a masked sum. Its own would be a scatter, which is slow."""
+    return jnp.take(table, index, 0, mode="clip")
+
+
+@row.defjvp
+def _row_tangent(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    table, index = primals
+    chosen = jnp.arange(len(table)) == jnp.minimum(index, len(table) - 1)
+    return row(table, index), jnp.sum(tangents[0] * chosen.reshape(-1, *[1] * (table.ndim - 1)), 0)
 
 
 def _involves(tables: Tables, objects: Float[Array, " N"], conjunction: Conjunction) -> Float[Array, " X"]:
@@ -124,11 +122,11 @@ def _log_complement(probabilities: Float[Array, "*slots"]) -> Float[Array, "*slo
     return jnp.log1p(-(1 - _DOUBT) * probabilities)
 
 
-def _has_rank(events: Float[Array, " E"], precedes: Float[Array, "E E"], order: Int[Array, ""]) -> Float[Array, " E"]:
+def _has_rank(events: Float[Array, " X"], precedes: Float[Array, "X X"], order: Int[Array, ""]) -> Float[Array, " X"]:
     """For each event, the probability that none comes before it, that exactly one does, or that none comes after."""
     log_absent = _log_complement(events)
-    log_none_before = log_absent @ precedes
+    odds = events / (1 - (1 - _DOUBT) * events)
+    log_none_before, odds_before = jnp.stack([log_absent, odds]) @ precedes
     log_none_after = log_absent.sum() - log_none_before - log_absent
     none = jnp.exp(jnp.where(order == ORDERS.index("last"), log_none_after, log_none_before))
-    odds = events / (1 - (1 - _DOUBT) * events)
-    return none * jnp.where(order == ORDERS.index("second"), odds @ precedes, 1.0)
+    return none * jnp.where(order == ORDERS.index("second"), odds_before, 1.0)

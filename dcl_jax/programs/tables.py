@@ -21,14 +21,15 @@ class Tables(struct.PyTreeNode):
     event_constants: Float[Array, "6 X"]
     concepts: Float[Array, "C N"]
     motion_overall: Float[Array, "M N"]
-    motion_at: Float[Array, "E M N"]  # At each event's frame.
+    motion_at: Float[Array, "X M N"]  # At each event's frame.
+    timed: Float[Array, " X"]  # 0 for the timeless slots, as are their rows and columns in the tables about time.
     kinds: Int[Array, " X"]
-    participants: Float[Array, "X N"]
+    participants: Float[Array, "N X"]
     roles: Float[Array, "2 N X"]  # The object is the event's first participant, or its second.
-    earlier: Float[Array, "E E"]  # [a, b]: a is on an earlier frame than b.
-    later: Float[Array, "E E"]
-    precedes: Float[Array, "E E"]  # As `earlier`, with ties broken by kind and then by slot.
-    ancestors: Float[Array, "E E"]  # [a, b]: if both happen, b is an ancestor of a.
+    earlier: Float[Array, "X X"]  # [a, b]: a is on an earlier frame than b.
+    later: Float[Array, "X X"]
+    precedes: Float[Array, "X X"]  # As `earlier`, with ties broken by kind and then by slot.
+    ancestors: Float[Array, "X X"]  # [a, b]: if both happen, b is an ancestor of a.
     alike: Float[Array, "X X"]  # The same kind and the same participants.
     counterfactual: Float[Array, "N X"]  # The event is a collision of a pair that collides once the object is removed.
 
@@ -77,19 +78,24 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, *, hard: bool) -> Tables:
     observed = visible & (jnp.arange(visible.shape[1]) <= end)
     would_collide = probability(scene.counterfactual[:, objects[:, 0], objects[:, 1]])
 
+    def on_all_slots(table: Array, axes: int = 2) -> Array:
+        """Padding each instruction's result instead would keep a CPU from vectorising it."""
+        return jnp.pad(table.astype(float), [(0, len(pairs))] * axes + [(0, 0)] * (table.ndim - axes))
+
     return Tables(
         object_constants=jnp.stack([jnp.zeros(n), present]),
         event_constants=jnp.stack([jnp.zeros_like(timeless), timed[0], timed[1], timeless, timed[2], timed[3]]),
         concepts=_concepts(scene.attributes, vocabulary, hard).T,
         motion_overall=probability(_overall(scene.motion, observed, vocabulary)).T,
-        motion_at=(probability(at_events) * visible_at_events[..., None]).transpose(1, 2, 0),
+        motion_at=on_all_slots((probability(at_events) * visible_at_events[..., None]).transpose(1, 2, 0), 1),
+        timed=on_all_slots(jnp.ones(e), 1),
         kinds=kinds,
-        participants=participants,
+        participants=participants.T,
         roles=roles,
-        earlier=earlier.astype(float),
-        later=earlier.T.astype(float),
-        precedes=precedes.astype(float),
-        ancestors=_closure(causes.astype(float), happens, n),
+        earlier=on_all_slots(earlier),
+        later=on_all_slots(earlier.T),
+        precedes=on_all_slots(precedes),
+        ancestors=on_all_slots(_closure(causes.astype(float), happens, n)),
         alike=(identity[:, None] == identity).astype(float),
         counterfactual=would_collide * (kinds == EventKind.COLLISION),
     )

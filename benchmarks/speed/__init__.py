@@ -1,0 +1,1 @@
+"""The speed table, the checks of an accelerator, and the estimates for TPUs."""

@@ -1,0 +1,117 @@
+"""Every training stage of a config, with a made-up batch of the real shapes. No data set is read."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from dcl_jax.dynamics.footage import PATCH_SIZE, Footage, states_at
+from dcl_jax.dynamics.propnet import PropNet, draw_weights
+from dcl_jax.dynamics.routes import Dynamics
+from dcl_jax.formats.questions import Question, VideoQuestions
+from dcl_jax.parser.grammar import EXPRESSION
+from dcl_jax.perceiver import Perceiver
+from dcl_jax.perception.detections import collect_detections
+from dcl_jax.tasks.concepts import ConceptTask, lessons
+from dcl_jax.tasks.detector import DetectorTask, cut_windows
+from dcl_jax.tasks.dynamics import DynamicsTask
+from dcl_jax.tasks.foresight import ForesightTask, imagined_record
+from dcl_jax.tasks.parser import ParserTask, drilled_examples, parser_words
+from dcl_jax.training.plan import Plan
+from dcl_visa import parallel
+from dcl_visa.schedule import Schedule
+from dcl_visa.settings import build_settings
+from dcl_visa.task import Batch, Example, Params, Task
+from visa_jax.network.inputs import SentenceInput, VideoInput
+from visa_jax.predictor import ModelConfig
+from visa_jax.task import GroundingTask, Objective
+
+OBJECTS, FRAMES = 6, 128  # CLEVRER's most.
+WORDS, PREDICATES, ARGUMENTS, WORD_WIDTH = 16, 2, 12, 384
+
+
+class Stage(NamedTuple):
+    name: str
+    task: Task
+    schedule: Schedule
+    example: Example
+    earlier: "Stage | None" = None  # The stage whose weights this one adds to.
+
+    def batch(self, size: int) -> Batch:
+        return parallel.stack([self.example] * size)
+
+    def draw(self, key: Any) -> Params:
+        params = self.task.init(key, jax.device_put(self.batch(1)))
+        return params | (self.earlier.draw(key) if self.earlier else {})
+
+
+def visa_stage(config: ConfigDict, feature_width: int = 1024) -> Stage:
+    """Every segment, label and word is real, so no operation is spent on padding."""
+    values, rng = config.to_dict(), np.random.default_rng(0)
+    model, objective = build_settings(ModelConfig, values["model"], ""), Objective(**values["objective"])
+    sizes = model.frontend
+
+    def vectors(*shape: int) -> Any:
+        return rng.standard_normal(shape, np.float32) / np.float32(shape[-1] ** 0.5)
+
+    def numbers(count: int, below: int) -> Any:
+        return np.arange(count, dtype=np.int32) % below
+
+    real: Any = np.ones(sizes.segments, bool)
+    labels = (vectors(sizes.segments, count, WORD_WIDTH) for count in (sizes.objects, sizes.actions))
+    video = VideoInput(vectors(sizes.segments, sizes.frames_per_segment, feature_width), real, *labels)
+    nodes = numbers(PREDICATES, WORDS), *(numbers(ARGUMENTS, below) for below in (WORDS, PREDICATES, 3))
+    sentence = SentenceInput(vectors(WORDS, WORD_WIDTH), vectors(WORD_WIDTH), *nodes)
+    query = {"sentence": sentence, "windows": np.array([[0.2, 0.5]], np.float32), "use_prior": np.array(False)}
+    example = {"video": video, **parallel.stack([query] * objective.queries_per_video)}
+    no_corpus: Any = None
+    task = GroundingTask(model.network, objective, no_corpus, 1)
+    return Stage("grounding", task, Schedule(**values["stages"]["grounding"]), example)
+
+
+def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
+    """Stage 2 is left out: its step is stage 1's."""
+    plan, rng = Plan.of(config), np.random.default_rng(0)
+    model, vocabulary = plan.model, plan.vocabulary
+    perceiver = Perceiver(model.perception, vocabulary, {})
+    camera = model.perception.camera
+
+    def stage(name: str, task: Task, record: Any) -> Stage:
+        return Stage(name, task, plan.schedules[name], task.example(record, rng))
+
+    annotations = drilled_examples(vocabulary, model.parser, {EXPRESSION: 100, "descriptive": 100}, 0)
+    yield stage("parser", ParserTask(model.parser, vocabulary, parser_words(annotations, vocabulary)), annotations[0])
+
+    frames = np.broadcast_to(
+        rng.integers(0, 255, (camera.height, camera.width, 3), np.uint8), (FRAMES, camera.height, camera.width, 3)
+    )
+    corners = rng.uniform(40, 150, (OBJECTS, 2)) + rng.uniform(0, 1, (OBJECTS, 2)) * np.arange(FRAMES)[:, None, None]
+    corners[..., 0] = corners[..., 0] / 8 + 60 * np.arange(OBJECTS)  # Side by side.
+    proposals = np.concatenate([corners, corners + 30, np.ones((FRAMES, OBJECTS, 1))], -1)
+    yield stage("detector", DetectorTask(perceiver.detector), cut_windows(frames, proposals, rng))
+
+    tracks = np.arange(FRAMES * OBJECTS).reshape(FRAMES, OBJECTS).T
+    observation: Any = perceiver.observe(collect_detections(frames, proposals), tracks)
+    question = Question(0, "How many objects are there?", "descriptive", program=("objects", "count"), answer="6")
+    record = vars(observation) | lessons(VideoQuestions(0, "video", (question,)), vocabulary)
+    record["pictures"] = perceiver.pictures(frames[: FRAMES * model.perception.concepts.frame_features])
+    task = ConceptTask(perceiver.learner, plan.supervision, OBJECTS, FRAMES)
+    yield (concepts := stage("concepts", task, record))
+
+    propnet, imagination = model.dynamics.propnet, Dynamics(model.dynamics, perceiver.learner, {}).imagination
+    patches = rng.integers(0, 255, (OBJECTS, -(-FRAMES // propnet.stride), PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
+    footage = Footage(observation.boxes, observation.visible, observation.doubtful, patches)
+    tracked = footage._asdict() | {"states": states_at(footage, imagination.coordinates, np.arange(FRAMES))}
+    for name, with_patches in (("box_dynamics", False), ("patch_dynamics", True)):
+        yield stage(name, DynamicsTask(PropNet(propnet), plan.rehearsal, with_patches), tracked)
+
+    def imagine(key: Any) -> Any:
+        last = model.dynamics.last_frame(FRAMES - 1)
+        return imagination(draw_weights(propnet, key), footage, plan.supervision.imagined_objects, last, None)
+
+    blank = jax.tree.map(lambda own: np.ones(own.shape, own.dtype), jax.eval_shape(imagine, jax.random.key(0)))
+    imagined = imagined_record(blank)
+    foresight = ForesightTask.extending(task, [imagined], propnet.stride)
+    yield stage("all_questions", foresight, record | imagined)._replace(earlier=concepts)
