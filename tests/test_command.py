@@ -104,3 +104,14 @@ def test_the_wheel_lists_every_package():
         for path in (root / folder).rglob("*.py")
     }
     assert found == set(settings["packages"])
+
+
+def test_compiled_programs_are_kept_in_the_user_s_cache_unless_the_user_chose_a_place(tmp_path):
+    script = "import jax, dcl_jax; dcl_jax.load_config; print(jax.config.jax_compilation_cache_dir)"
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    chosen = environment.pop("JAX_COMPILATION_CACHE_DIR")
+    for more, expected in (({}, tmp_path / "dcl-visa" / "compiled"), ({"JAX_COMPILATION_CACHE_DIR": chosen}, chosen)):
+        assert (
+            subprocess.check_output([sys.executable, "-c", script], env=environment | more, text=True)
+            == f"{expected}\n"
+        )

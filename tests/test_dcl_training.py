@@ -1,13 +1,12 @@
 """The whole chain, from no data to an answer, on the smoke config."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
+import signal
 
 import numpy as np
 import pytest
+from processes import appears, assert_same_run, hosts_running, logs, make_train, output_of, stop
 from snapshots import snapshot
 
 import dcl_jax
@@ -107,16 +106,33 @@ def test_labels_do_reach_the_oracle(trained, tmp_path):
 
 
 @pytest.mark.long
-def test_the_command_runs_on_eight_devices(trained, tmp_path):
+def test_two_hosts_of_four_devices_follow_one_and_score_each_video_once(trained, tmp_path, monkeypatch):
     shutil.copytree(trained / "world", tmp_path / "world")
-    command = [os.path.join(os.path.dirname(sys.executable), "dcl-jax"), "train", "--config=dcl_small:smoke", "--json"]
-    environment = os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=8"}
-    arguments = [*command, f"--workdir={tmp_path}/run", *overrides(tmp_path)]
-    output = subprocess.run(arguments, env=environment, stdout=subprocess.PIPE, check=True).stdout
-    assert json.loads(output)["test"]["videos"] == 2
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "4")
+    command = make_train("dcl_small:smoke", tmp_path / "run", *overrides(tmp_path), "--json")
+    with hosts_running([command] * 2, tmp_path / "homes") as children:
+        first, second = (json.loads("".join(output_of(child)))["test"] for child in children)
+    expected = json.loads((trained / "run" / "results.json").read_text())["test"]
+    assert first == second and (first["videos"], first["skipped_videos"]) == (2, 0)
+    assert first["concepts"]["counts"]["objects"] == expected["concepts"]["counts"]["objects"]
 
     def first_losses(folder):
         rows = [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()]
         return [next(row["loss"] for row in rows if row["stage"] == stage) for stage in STAGES[:2]]
 
     assert first_losses(tmp_path) == pytest.approx(first_losses(trained), rel=1e-2)
+
+
+@pytest.mark.long
+def test_make_goes_on_after_a_kill_in_every_stage_and_in_a_cache(trained, tmp_path):
+    shutil.copytree(trained / "world", tmp_path / "world")
+    command = make_train("dcl_small:smoke", run := tmp_path / "run", *overrides(tmp_path))
+    for number, stage in enumerate(STAGES):
+        if stage == "concepts":
+            assert stop(command, appears(tmp_path, "cache/detections/*/*"), signal.SIGKILL) == -signal.SIGKILL
+        if number % 2:
+            assert stop(command, logs(run, stage), signal.SIGTERM) == -signal.SIGTERM
+        else:  # As a save begins.
+            assert stop(command, appears(run, f"checkpoints/{stage}/*"), signal.SIGKILL) == -signal.SIGKILL
+    train(tmp_path)
+    assert_same_run(run, trained / "run")

@@ -1,11 +1,14 @@
 """Exported models and workdirs."""
 
+from importlib import resources
+
 import jax
 import numpy as np
 import pytest
 from ml_collections import ConfigDict
 from snapshots import snapshot
 
+import dcl_jax
 from dcl_visa import export, files
 from dcl_visa.errors import InputError
 from dcl_visa.workdir import open_workdir
@@ -134,3 +137,7 @@ def test_bad_input_ties_a_workdir_to_its_config_only_once_work_is_done(tmp_path,
             files.write_bytes(folder / "metrics.jsonl", b"")
         raise InputError("Mend it.")
     assert (tmp_path / "config.json").exists() == worked
+
+
+def test_the_packaged_weights_pass_the_check_of_shapes_that_loading_them_skips():
+    assert dcl_jax.load(str(resources.files("dcl_jax") / "weights")).params.keys() == dcl_jax.load().params.keys()

@@ -30,6 +30,7 @@ from visa_jax.task import GroundingTask, Objective
 
 OBJECTS, FRAMES = 6, 128  # CLEVRER's most.
 WORDS, PREDICATES, ARGUMENTS, WORD_WIDTH = 16, 2, 12, 384
+_I3D, _C3D = 1024, 500  # The widths of the benchmarks' features.
 
 
 class Stage(NamedTuple):
@@ -47,7 +48,13 @@ class Stage(NamedTuple):
         return params | (self.earlier.draw(key) if self.earlier else {})
 
 
-def visa_stage(config: ConfigDict, feature_width: int = 1024) -> Stage:
+def stages_of(config: ConfigDict) -> list[Stage]:
+    if "objective" not in config:
+        return list(dcl_stages(config))
+    return [visa_stage(config, _C3D if "c3d" in config.data.options.get("features", "") else _I3D)]
+
+
+def visa_stage(config: ConfigDict, feature_width: int = _I3D) -> Stage:
     """Every segment, label and word is real, so no operation is spent on padding."""
     values, rng = config.to_dict(), np.random.default_rng(0)
     model, objective = build_settings(ModelConfig, values["model"], ""), Objective(**values["objective"])

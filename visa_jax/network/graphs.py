@@ -4,6 +4,7 @@ import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Float
 
+from dcl_visa.rematerialization import kept
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.inputs import SentenceInput
 from visa_jax.network.semantic_graph import (
@@ -49,12 +50,12 @@ class SentenceGraph(nn.Module):
 
 def _contextualized(graph: Graph, config: NetworkConfig) -> list[Level]:
     for _ in range(config.graph_layers * config.semantic_context):
-        graph = SemanticContext(config.kernel)(graph)
+        graph = kept(SemanticContext(config.kernel)(graph))
     return [graph.objects, graph.actions]
 
 
 def _with_events(levels: list[Level], config: NetworkConfig) -> list[Level]:
-    levels = [level.flat() for level in levels]
+    levels = kept([level.flat() for level in levels])
     if config.event_level:
         levels.append(EventAggregation(config.events, config.event_layers, config.kernel)(joined(levels)))
     return levels

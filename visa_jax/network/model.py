@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from dcl_visa.rematerialization import kept
 from visa_jax.network import similarity
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.correspondence import Correspondence, CrossGraphConvolution, divergence, moment_summary
@@ -137,7 +138,7 @@ class Visa(nn.Module):
         events = self.config.events * self.config.event_level
         owners = [np.arange(len(labels)).repeat(labels.shape[1]) for labels in (video.objects, video.actions)]
         return Graphs(
-            joined(list(map(self.to_video, seen, spoken))),
+            kept(joined(list(map(self.to_video, seen, spoken)))),
             joined(list(map(self.to_sentence, spoken, seen))),
             np.concatenate([*owners, np.full(events, -1)]),
             0.0 if self.config.similarity == "none" else jnp.pad(similarity.affinity(video, sentence), (0, events)),
