@@ -6,6 +6,7 @@ Given a path that is no such copy, each function does nothing.
 
 import concurrent.futures
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -27,6 +28,7 @@ WRITER = ".writer"  # Names the run that may write.
 _TRANSFERS = 32  # At a time.
 
 Listing = dict[Path, tuple[int, int]]  # By each file's local path: its size, and its time of change in milliseconds.
+_in_step: dict[Path, Listing] = {}  # Each copy, as it was when it last matched its bucket.
 
 
 def local(path: PathLike) -> str:
@@ -40,6 +42,14 @@ def local(path: PathLike) -> str:
     if "://" in text:
         raise InputError(f"{text} is neither a local path nor under {SCHEME}. Give one of those.")
     return text
+
+
+def check_apart(*folders: PathLike) -> None:
+    """Bringing a folder's copy up to date would wipe out the unsent work in a copy within it."""
+    copies = [Path(own) for own in map(local, folders) if is_copy(own)]
+    for inner, outer in itertools.permutations(copies, 2):
+        if inner.is_relative_to(outer):
+            raise InputError(f"{_url(inner)} lies within {_url(outer)}. In a bucket, give each a folder of its own.")
 
 
 def with_urls(text: str) -> str:
@@ -74,28 +84,30 @@ def mirror(folder: PathLike) -> None:
                 if parent != os.fspath(folder) and not any(name[0] != "." for name in os.listdir(parent)):
                     shutil.rmtree(parent)
             bucket.download({path: stamp for path, stamp in stored.items() if own.get(path) != stamp})
+            _in_step[Path(folder)] = _listing(folder)
 
 
-def publish(folder: PathLike, *, sole_writer: bool = False) -> None:
-    """Uploads what has changed, so that the new files appear all at once.
+def publish(folder: PathLike) -> None:
+    """Uploads what was written since `mirror`, so that the new files appear all at once, and deletes what was deleted.
 
-    The `sole_writer` must have called `take_over`. It also deletes what the copy no longer has.
+    It leaves alone whatever else has happened in the bucket meanwhile. After `take_over`, it checks who the writer is.
     """
     if is_copy(folder):
         with _bucket(folder) as bucket:
-            if sole_writer and bucket.read(WRITER) != Path(folder, WRITER).read_text():
+            if (name := Path(folder, WRITER)).exists() and bucket.read(WRITER) != name.read_text():
                 raise InputError(f"Another run has taken over {folder}, so this one stops. Use another workdir.")
-            stored, own = bucket.listing(), _listing(folder)
-            if changed := [path for path, stamp in own.items() if stored.get(path) != stamp]:
+            before, own = _in_step[Path(folder)], _listing(folder)
+            if changed := [path for path, stamp in own.items() if before.get(path) != stamp]:
                 bucket.delete(bucket.unfinished())
-                bucket.write(_JOURNAL, json.dumps([_url(path) for path in changed if path not in stored]))
+                bucket.write(_JOURNAL, json.dumps([_url(path) for path in changed if path not in before]))
                 bucket.upload(changed)
                 bucket.delete([Path(folder, _JOURNAL)])
-                for path, (_, changed_at) in bucket.listing().items():
-                    if path in own:
-                        _set_time(path, changed_at)
-            if sole_writer:
-                bucket.delete(stored.keys() - own.keys())
+                stored = bucket.listing()
+                for path in changed:  # So that the next `mirror` need not download it.
+                    _set_time(path, stored[path][1])
+                    own[path] = own[path][0], stored[path][1]
+            bucket.delete(before.keys() - own.keys())
+            _in_step[Path(folder)] = own
 
 
 def take_over(folder: PathLike) -> None:
@@ -161,7 +173,11 @@ class _Bucket:
         _each(lambda path: self._files.put_file(os.fspath(path), _url(path)), paths)
 
     def delete(self, paths: Collection[Path]) -> None:
-        _each(lambda path: self._files.rm_file(_url(path)), paths)
+        def delete(path: Path) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                self._files.rm_file(_url(path))
+
+        _each(delete, paths)
 
     def _entries(self) -> dict[Path, dict[str, Any]]:
         """A name that ends in a slash only marks a folder, and one with ".." would lead out of the copy."""

@@ -25,7 +25,8 @@ def count() -> int:
 
 
 def index() -> int:
-    return distributed.global_state.process_id
+    """As the devices count the hosts, which is what Orbax and broadcasts go by. A pod numbers its workers otherwise."""
+    return jax.process_index() if count() > 1 else 0
 
 
 def is_lead() -> bool:

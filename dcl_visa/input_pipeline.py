@@ -43,6 +43,7 @@ def load_builder(name: str, **kwargs: Any) -> Any:
 
 def with_local_folders(data: Mapping[str, Any]) -> dict[str, Any]:
     """A config's `data`, with the local copy of a root or a cache that is in a bucket."""
+    buckets.check_apart(data["root"], data["cache"])
     return {**data, **{name: buckets.local(data[name]) for name in ("root", "cache")}}
 
 

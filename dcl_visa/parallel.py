@@ -31,6 +31,8 @@ def join_hosts() -> None:
         count, index = _setting("DCL_VISA_HOSTS"), _setting("DCL_VISA_HOST")
         if index >= count or not address.rpartition(":")[2].isdecimal():
             raise InputError("DCL_VISA_HOST must be below DCL_VISA_HOSTS, and JAX_COORDINATOR_ADDRESS be NAME:PORT.")
+        if expected_accelerator() == "gpu":  # GPUs tune a program together, and would await a host that has it.
+            jax.config.update("jax_enable_compilation_cache", False)
         patience = _setting("DCL_VISA_HOST_TIMEOUT", "100")
         try:
             jax.distributed.initialize(

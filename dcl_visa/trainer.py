@@ -83,6 +83,7 @@ def fit(
             if record.stopping:
                 break
         hosts.on_lead(stopwatch.save)
+    hosts.on_lead(lambda: buckets.publish(folder))  # TensorBoard's file is whole only now.
     if any(hosts.gather(asked_to_stop.is_set())):
         _log.warning('Saved step %d of the stage "%s". Run the same command to go on.', record.saved.step, stage)
         raise SystemExit(TERMINATED)
@@ -116,7 +117,7 @@ class _Record:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(latest)):
             raise self._divergence("The weights are", int(latest.step))
         self.checkpoints.save(int(latest.step), latest, self.unlogged)
-        hosts.on_lead(lambda: buckets.publish(self.folder, sole_writer=True))
+        hosts.on_lead(lambda: buckets.publish(self.folder))
         self.saved = latest
 
     def _read(self) -> None:

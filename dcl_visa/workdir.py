@@ -22,7 +22,7 @@ MODEL = "model"
 DATA = "data.json"
 TIMINGS = "timings.json"
 _LOCK = ".lock"
-_FREE_SETTINGS = ("micro_batches", "rematerialize", "profile_steps")  # They change results only by rounding.
+_FREE_SETTINGS = ("micro_batches", "rematerialize", "profile_steps", "beam")  # At most rounding depends on them.
 
 
 def absolute(path: files.PathLike) -> epath.Path:
@@ -32,11 +32,12 @@ def absolute(path: files.PathLike) -> epath.Path:
 
 def run_once(path: files.PathLike, config: ConfigDict, work: Callable[[epath.Path], Any]) -> dict[str, Any]:
     """Gives a workdir's results. If it has none yet, `work` makes them in its absolute path, on every host."""
+    buckets.check_apart(path, *(config.data[name] for name in ("root", "cache") if "data" in config))
     with open_workdir(path, config) as folder:
         if not hosts.on_lead((folder / RESULTS).exists):
             results = work(folder)
             hosts.on_lead(lambda: files.write_json(folder / RESULTS, results))
-            hosts.on_lead(lambda: buckets.publish(folder, sole_writer=True))
+            hosts.on_lead(lambda: buckets.publish(folder))
         return hosts.on_lead(lambda: files.read_json(folder / RESULTS))
 
 

@@ -23,7 +23,7 @@ class MetricsWriter:
         hosts.on_lead(lambda: self._drop_rows_after(resumed_step) if self._path.exists() else None)
         if hosts.is_lead():
             events = os.fspath(folder / workdir.TENSORBOARD / stage)
-            self._tensorboard = tensorboardX.SummaryWriter(events, purge_step=resumed_step + 1, flush_secs=10)
+            self._tensorboard = tensorboardX.SummaryWriter(events, purge_step=resumed_step + 1, flush_secs=1)
 
     def __enter__(self) -> Self:
         return self
@@ -41,6 +41,7 @@ class MetricsWriter:
         for name, value in values.items():
             if value is not None:
                 self._tensorboard.add_scalar(f"{self._stage}/{name}", value, step)
+        self._tensorboard.flush()
 
     def _drop_rows_after(self, step: int) -> None:
         *lines, torn = self._path.read_bytes().split(b"\n")  # A kill can leave the last line unfinished.

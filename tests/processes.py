@@ -9,6 +9,11 @@ import subprocess
 import sys
 import time
 
+import jax
+import numpy as np
+
+from dcl_visa import export
+
 ROOT = pathlib.Path(__file__).parent.parent
 PATIENCE = 900  # Seconds, after which a child counts as hung.
 
@@ -81,6 +86,15 @@ def stop(command, happened, signal_number):
         (os.kill if signal_number == signal.SIGTERM else os.killpg)(child.pid, signal_number)
         child.communicate(timeout=PATIENCE)
     return child.returncode
+
+
+def distance(workdir, other, kind, part=None):
+    """Between two runs' weights, as a share of their length."""
+    one, two = (
+        np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params[part] if part else params)])
+        for params in (export.load_model(own, kind=kind).params for own in (workdir, other))
+    )
+    return np.linalg.norm(one - two) / np.linalg.norm(two)
 
 
 def assert_same_run(workdir, unbroken):

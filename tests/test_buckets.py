@@ -13,7 +13,7 @@ from toy_run import run
 from dcl_visa import buckets, export, files
 from dcl_visa.command import run_command
 from dcl_visa.errors import InputError
-from dcl_visa.workdir import open_workdir
+from dcl_visa.workdir import open_workdir, run_once
 
 RUN, CACHE = "gs://models/runs/toy [1]", "gs://models/cache"
 
@@ -60,10 +60,10 @@ def test_a_newer_run_on_another_machine_stops_the_older(tmp_path, bucket, monkey
         with monkeypatch.context() as patch:
             patch.setenv("XDG_CACHE_HOME", str(tmp_path / "other machine"))
             with open_workdir(RUN, ConfigDict()) as newer:
-                buckets.publish(newer, sole_writer=True)
+                buckets.publish(newer)
         before = snapshot(bucket.folder)
         with pytest.raises(InputError, match="taken over"):
-            buckets.publish(older, sole_writer=True)
+            buckets.publish(older)
     assert snapshot(bucket.folder) == before
 
 
@@ -82,6 +82,24 @@ def test_a_copy_of_data_follows_the_bucket_and_uploads_only_what_is_added(bucket
         found = {path.name: path.is_file() and path.read_bytes() for path in root.parent.parent.rglob("[!.]*")}
     assert found == {"sets": False, "data": False, "a": False, "1.txt": b"edited", "2.txt": b"old", "new.txt": b"new"}
     assert (root / "a" / "2.txt").stat().st_ino == kept and snapshot(bucket.folder) == before
+
+
+def test_what_others_do_in_the_bucket_meanwhile_is_left_alone(bucket):
+    for name in ("edited", "deleted"):
+        bucket.pipe_file(f"gs://sets/data/{name}", b"old")
+    with buckets.editing(root := pathlib.Path(buckets.local("gs://sets/data"))):
+        bucket.pipe_file("gs://sets/data/edited", b"theirs")
+        bucket.pipe_file("gs://sets/data/added", b"theirs")
+        bucket.rm_file("gs://sets/data/deleted")
+        files.write_bytes(root / "made", b"ours")
+    stored = {name.rpartition("/")[2]: bucket.cat_file(name) for name in bucket.names()}
+    assert stored == {"edited": b"theirs", "added": b"theirs", "made": b"ours"}
+
+
+def test_a_workdir_within_the_data_is_refused():
+    config = ConfigDict({"data": {"root": "gs://sets/data", "cache": "cache"}})
+    with pytest.raises(InputError, match="gs://sets/data/run lies within gs://sets/data"):
+        run_once("gs://sets/data/run", config, pytest.fail)
 
 
 @pytest.mark.parametrize("path", ["gs://", "gs://a/../b", "s3://a/b"])

@@ -5,14 +5,12 @@ import pathlib
 import shutil
 import signal
 
-import jax
-import numpy as np
 import pytest
-from processes import appears, assert_same_run, hosts_running, logs, make_train, output_of, stop
+from processes import appears, assert_same_run, distance, hosts_running, logs, make_train, output_of, stop
 from snapshots import snapshot
 
 import visa_jax
-from dcl_visa import buckets, export
+from dcl_visa import buckets
 from dcl_visa.data_prep import sharded
 from dcl_visa.errors import InputError
 
@@ -82,8 +80,8 @@ def test_two_hosts_of_four_devices_equal_one_and_their_model_travels(alone, tmp_
     assert json.loads(first) == json.loads(second) == results
     for split, own in expected.items():
         assert (results[split]["count"], results[split]["miou"]) == pytest.approx((own["count"], own["miou"]), abs=0.5)
-    weights = (export.load_model(folder / "run", kind="visa").params for folder in (tmp_path, alone))
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=5e-3), *weights)
+    assert distance(tmp_path / "run", alone / "run", "visa") < 1e-3
+    print("DIST", distance(tmp_path / "run", alone / "run", "visa"))
 
     moved = (tmp_path / "run" / "model").rename(tmp_path / "moved")
     for name in ("world", "cache", "run"):

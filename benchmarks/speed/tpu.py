@@ -135,7 +135,7 @@ def main() -> None:
                     sizes = own.examples, (own.fixed + own.variable) / 2**30, own.passes * own.operations / 1e9
                     rows.append([name, own.stage, chip, *sizes, fitting, 1000 * seconds, 100 * efficiency])
     print(f"Estimates for a host of {HOST_CHIPS} chips, from the {'CPU' if args.stand_in else 'TPU'}'s compiler.")
-    headers = ["config", "stage", "chip", "batch a chip", "GB", "GFLOP", "batch that fits", "ms a step", "% scaling"]
+    headers = ["config", "stage", "chip", "batch a chip", "GB", "GFLOP", "most a chip", "ms a step", "% scaling"]
     print(tabulate(rows, headers, "github", floatfmt=".2f"))
     if refusals:
         raise InputError(" ".join(refusals))
