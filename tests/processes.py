@@ -1,6 +1,7 @@
 """Child processes: hosts on loopback, and runs that are killed when a file appears."""
 
 import contextlib
+import json
 import os
 import pathlib
 import signal
@@ -56,7 +57,7 @@ def hosts_running(commands, homes):
 def output_of(child):
     output = child.communicate(timeout=PATIENCE)[0]
     assert child.returncode == 0
-    return output.decode().splitlines()
+    return json.loads(output)
 
 
 def wait_until(happened, child):

@@ -67,7 +67,7 @@ def test_two_hosts_survive_a_death_and_a_preemption_and_equal_one(tmp_path, buck
     assert 10 < step < SCHEDULE.steps
 
     with two_hosts("c", 0) as children:
-        first, second = (json.loads(output_of(child)[-1]) for child in children)
+        first, second = (output_of(child) for child in children)
     assert first == second and first["computed"] == 0
     assert first["read"] == (len(STAGES) + SCHEDULE.steps - step) * SCHEDULE.batch_size // 2
     assert [len(part) for part in first["predictions"]] == [7, 6]
@@ -88,7 +88,7 @@ def test_two_hosts_survive_a_death_and_a_preemption_and_equal_one(tmp_path, buck
 def test_two_hosts_share_a_cache_s_work_and_a_refusal(tmp_path):
     command = toy_command(tmp_path / "run", tmp_path / "cache", tmp_path / "bucket")
     with hosts_running([command] * 2, tmp_path / "homes") as children:
-        assert [json.loads(output_of(child)[-1])["computed"] for child in children] == [11, 10]
+        assert [output_of(child)["computed"] for child in children] == [11, 10]
     (tmp_path / "run" / "config.json").write_text("{}")
     with hosts_running([command] * 2, tmp_path / "homes") as children:
         assert [child.wait(timeout=120) for child in children] == [2, 2]
