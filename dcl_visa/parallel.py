@@ -78,7 +78,7 @@ def across_hosts(function: Callable[..., Any], *, donate_first: bool = False) ->
     return jax.pmap(function, axis_name=_AXIS, donate_argnums=(0,) if donate_first else ())
 
 
-def across_devices(function: Callable[..., Any], devices: Sequence[Any] | None = None) -> Callable[..., Any]:
+def across_devices(function: Callable[..., Any], devices: Sequence[Any] | None = None) -> Any:
     """Compiles `function` for `devices`, by default this host's, which then needs no other host to run it."""
     return jax.pmap(function, axis_name=_AXIS, devices=devices or jax.local_devices())
 

@@ -130,7 +130,8 @@ def _compiled(function: Callable[..., Any], donate_first: bool) -> Callable[...,
 
 def _micro_batches(batch: Any, count: int) -> list[Any]:
     leaves, structure = jax.tree.flatten(batch)
-    return [structure.unflatten(parts) for parts in zip(*(np.split(leaf, count) for leaf in leaves), strict=True)]
+    parts = zip(*(np.split(leaf, count) for leaf in leaves), strict=True)
+    return [jax.tree.unflatten(structure, own) for own in parts]
 
 
 def _kernel_axes(params: Params) -> Params:

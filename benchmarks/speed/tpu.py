@@ -65,7 +65,9 @@ def footprint(stage: Stage, devices: Sequence[Any]) -> Footprint:
     arguments = state.params, state.key_data, state.step, np.arange(examples, dtype=np.int32), batch
     lowered = jax.export.export(jax.jit(step.gradient), platforms=["tpu"])(*arguments)
     gradient = compiled(step.gradient, *arguments)
-    compiled(step.update, state, lowered.out_tree.unflatten(lowered.out_avals), np.float32(0), np.bool_(False))
+    compiled(
+        step.update, state, jax.tree.unflatten(lowered.out_tree, lowered.out_avals), np.float32(0), np.bool_(False)
+    )
     weights = _bytes(state.params)
     fixed = _bytes(state) + weights * min(schedule.micro_batches, 2)
     variable = _bytes(batch) + gradient.memory_analysis().temp_size_in_bytes

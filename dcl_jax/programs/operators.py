@@ -5,7 +5,7 @@ event that marks it. Probabilities of 0 and 1 give the interpreter's results.
 """
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +45,7 @@ class Operands(NamedTuple):
     event: Float[Array, " X"]
 
 
-def filter_all(filters: Int[Array, "l C"], tables: Tables, conjunction: Conjunction) -> Float[Array, "l N"]:
+def filter_all(filters: Int[Any, "l C"], tables: Tables, conjunction: Conjunction) -> Float[Array, "l N"]:
     """The objects that pass each row's filters."""
     present = tables.object_constants[1]
     if conjunction == "min":
