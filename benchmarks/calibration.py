@@ -12,11 +12,12 @@ from scipy.special import expit
 from tabulate import tabulate
 
 import dcl_jax
+from dcl_jax.facts import EventKind
 from dcl_jax.formats.layout import FIRST_INDEX, numbered
 from dcl_jax.formats.scenes import find_scene_files
 from dcl_jax.perception.scoring import match_objects
 from dcl_jax.predictor import Model
-from dcl_jax.scene import EventKind, Scene
+from dcl_jax.scene import Scene
 from dcl_visa.catalog import VIDEO_SUFFIXES, walk
 from dcl_visa.errors import InputError
 from dcl_visa.files import read_json

@@ -19,9 +19,9 @@ ROUTES = [("rigid", True), ("rigid", False), ("propnet", True), ("paper", False)
 
 def compare(arguments: argparse.Namespace) -> list[list[Any]]:
     models = [dcl_jax.load(arguments.model, route=route, splice=splice) for route, splice in ROUTES]
+    from dcl_jax.evaluation.tally import score
     from dcl_jax.formats.questions import read_questions  # After `load`, which sets the runtime up.
     from dcl_jax.formats.scenes import find_scene_files
-    from dcl_jax.scoring import score
     from dcl_visa.catalog import video_catalog
 
     asked = models[0].parser.parse_questions(read_questions(arguments.questions))

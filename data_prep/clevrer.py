@@ -32,8 +32,6 @@ class Clevrer(ShardedBuilder):
     each split, or -1 for all. Problems of the question files go to `problems`.
     """
 
-    VERSION = tfds.core.Version("1.0.0")
-
     def __init__(
         self,
         *,

@@ -16,11 +16,11 @@ from dcl_jax.camera import Camera
 from dcl_jax.facts import Event, Facts
 from dcl_jax.formats.layout import numbered
 from dcl_jax.formats.scenes import parse_scene
-from dcl_jax.gallery import Gallery
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.language import Language
 from dcl_jax.programs.matching import Summary, match, stacked, summarize
 from dcl_jax.programs.scenes import facts_of
+from dcl_jax.search.gallery import Gallery
 from dcl_jax.sentences.expressions import TYPES, Filler, Form, forms
 from dcl_jax.sentences.wordings import Phrase, pick
 from dcl_jax.vocabulary import clevrer_vocabulary

@@ -26,8 +26,6 @@ class Grounding(ShardedBuilder):
     `files` says where each video's data lies. Problems that belong to no one video go to `problems`.
     """
 
-    VERSION = tfds.core.Version("1.0.0")
-
     def __init__(
         self,
         *,

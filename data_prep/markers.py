@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from dcl_visa import files
+from dcl_visa import files, versions
 from dcl_visa.errors import InputError
 
 
 def claim(root: Path, settings: dict[str, Any]) -> None:
-    marker = root / "world.json"
+    marker, settings = root / "world.json", versions.stamp("generated world") | settings
     if marker.exists():
-        if (stored := files.read_json(marker)) != settings:
+        versions.check_version("generated world", stored := files.read_json(marker), marker)
+        if stored != settings:
             raise InputError(f"{root} holds another world ({stored}) than {settings}. Choose another folder.")
     elif root.is_file() or (root.is_dir() and any(path.suffix != files.PARTIAL_SUFFIX for path in root.iterdir())):
         raise InputError(f"{root} is not empty, and holds no generated world. Choose another folder.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow_datasets as tfds
 
-from dcl_visa import buckets, files
+from dcl_visa import buckets, files, versions
 from dcl_visa.beam import on_beam
 from dcl_visa.errors import InputError
 
@@ -37,12 +37,15 @@ class Shard(tuple[Recipe, ...]):
 class ShardedBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     """Each shard is named after its content, so after an edit only the shards that it touches are made again."""
 
+    VERSION = tfds.core.Version(f"{versions.VERSIONS['prepared data']}.0.0")
+
     def __init__(self, recipes: Mapping[str, Sequence[Recipe]], prepared: str) -> None:
         self._shards = {
             split: [Shard(own[start : start + SHARD_SIZE]) for start in range(0, len(own), SHARD_SIZE)]
             for split, own in recipes.items()
         }
-        self._store = Path(prepared).expanduser() / "shards" / f"{self.name}-{self.VERSION}"
+        self._store = Path(prepared).expanduser() / "shards" / self.name
+        versions.check_folder("prepared data", self._store)
         self.identity = files.fingerprint(
             {split: [own.key for own in shards] for split, shards in self._shards.items()}
         )
@@ -61,7 +64,9 @@ class ShardedBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
         self._store.mkdir(parents=True, exist_ok=True)
         wanted = {self._store / shard.key: shard for shards in self._shards.values() for shard in shards}
-        buckets.fetch_missing(self._store, {path.name for path in wanted})
+        buckets.fetch_missing(self._store, {versions.MARKER, *(path.name for path in wanted)})
+        versions.check_folder("prepared data", self._store)
+        versions.mark_folder("prepared data", self._store)
         missing = [(path, shard, self.info.features) for path, shard in wanted.items() if not path.exists()]
         if missing and download_config and (download_config.beam_runner or download_config.beam_options):
             on_beam(_write, missing, download_config)

@@ -10,17 +10,19 @@ from dcl_visa.lazy import lazy_names
 
 if TYPE_CHECKING:
     from dcl_jax.encoded import EncodedVideo
-    from dcl_jax.evaluation import evaluate
-    from dcl_jax.expression_scores import evaluate_expressions
-    from dcl_jax.index import VideoIndex
+    from dcl_jax.evaluation.expressions import evaluate_expressions
+    from dcl_jax.evaluation.questions import evaluate
     from dcl_jax.predictor import Model, load
+    from dcl_jax.search.index import VideoIndex
     from dcl_jax.training.stages import train
     from dcl_visa.config import load_config
+    from dcl_visa.reports.page import Report
 
 __all__ = [
     "EncodedVideo",
     "InputError",
     "Model",
+    "Report",
     "VideoIndex",
     "evaluate",
     "evaluate_expressions",
@@ -32,9 +34,10 @@ __all__ = [
 _HOMES = {
     "EncodedVideo": "dcl_jax.encoded",
     "Model": "dcl_jax.predictor",
-    "VideoIndex": "dcl_jax.index",
-    "evaluate": "dcl_jax.evaluation",
-    "evaluate_expressions": "dcl_jax.expression_scores",
+    "Report": "dcl_visa.reports.page",
+    "VideoIndex": "dcl_jax.search.index",
+    "evaluate": "dcl_jax.evaluation.questions",
+    "evaluate_expressions": "dcl_jax.evaluation.expressions",
     "load": "dcl_jax.predictor",
     "load_config": "dcl_visa.config",
     "train": "dcl_jax.training.stages",

@@ -31,7 +31,8 @@ from dcl_jax.programs.scenes import LIMITS, Sizes, event_in_slot, pad_scene, siz
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
-from dcl_visa.evaluation import predict_all
+from dcl_visa.inference import predict_all
+from dcl_visa.padding import padded_size
 
 Tokens = Sequence[str]
 
@@ -58,9 +59,8 @@ def answer_scenes(
     """Runs each scene's programs, on all devices. With a description, shows a progress bar."""
     jobs: dict[tuple[Sizes, int], list[tuple[int, Scene, Program]]] = defaultdict(list)
     for index, (scene, programs) in enumerate(work):
-        sizes = Sizes(*map(_bucket, sizes_of(scene), _BUCKETS))
-        padded = pad_scene(scene, sizes)
-        length, compiled = _compile(programs, vocabulary)
+        sizes = sizes_of(padded := padded_scene(scene))
+        length, compiled = compile_programs(programs, vocabulary)
         compiled += compiled[-1:] * (-len(compiled) % _PROGRAMS_AT_ONCE)
         for start in range(0, len(compiled), _PROGRAMS_AT_ONCE):
             jobs[sizes, length].append((index, padded, stack_programs(compiled[start : start + _PROGRAMS_AT_ONCE])))
@@ -69,7 +69,7 @@ def answer_scenes(
     for bucket in jobs.values():
         outcomes = predict_all(_runner(vocabulary), {}, [job[1:] for job in bucket], 1, description)
         for (index, scene, _), outcome in zip(bucket, outcomes, strict=True):
-            events = _event_slots(scene)
+            events = event_slots(scene)
             waiting = work[index][1][len(answers[index]) :]
             for tokens, *row in zip(waiting, *outcome, strict=False):  # Ends with the programs or with this job.
                 answers[index].append(_decode(tokens, _Outcome(*row), events, vocabulary))
@@ -125,19 +125,19 @@ def _runner(vocabulary: Vocabulary) -> Callable[[Any, tuple[Scene, Program]], _O
     return lambda _, batch: jax.vmap(run)(*batch)
 
 
-def _bucket(size: int, buckets: tuple[int, ...]) -> int:
-    """The smallest that fits, or else the largest, which `pad_scene` then refuses by name."""
-    return next((bucket for bucket in buckets if size <= bucket), buckets[-1])
+def padded_scene(scene: Scene) -> Scene:
+    return pad_scene(scene, Sizes(*map(padded_size, sizes_of(scene), _BUCKETS)))
 
 
-def _compile(programs: Sequence[Tokens], vocabulary: Vocabulary) -> tuple[int, list[Program]]:
+def compile_programs(programs: Sequence[Tokens], vocabulary: Vocabulary) -> tuple[int, list[Program]]:
+    """Gives the length that they share, too."""
     try:
         return DEFAULT_LENGTH, [compile_program(tokens, vocabulary, DEFAULT_LENGTH) for tokens in programs]
     except ProgramTooLongError:
         return MAX_LENGTH, [compile_program(tokens, vocabulary, MAX_LENGTH) for tokens in programs]
 
 
-def _event_slots(scene: Scene) -> list[Event]:
+def event_slots(scene: Scene) -> list[Event]:
     """What each place of an event register stands for."""
     timed = [event_in_slot(scene.events, slot) for slot in range(len(scene.events.kinds))]
     return timed + [Event(EventKind.COLLISION, (i, j), None) for i, j in pair_slots(len(scene.present)).tolist()]

@@ -2,13 +2,13 @@
 
 import argparse
 import json
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import dcl_jax
 from dcl_jax import printing
 from dcl_visa.command import ArgumentParser, add_train_command, run_command
+from dcl_visa.reports.sections import as_text
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,12 +50,15 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--one-right-choice", action="store_true", help="mark only a predictive question's likeliest choice correct"
     )
+    for command in (describe, ground):
+        command.add_argument("--overlay", metavar="FILE", help="write an mp4 with the result drawn on the video")
     for command in (ask, evaluate):
+        command.add_argument("--report", metavar="FILE", help="write an HTML page that shows how the result came about")
         command.add_argument("--route", help="the dynamics: rigid, propnet, paper or observed (default: the model's)")
         command.add_argument(
             "--splice", action=argparse.BooleanOptionalAction, help="keep observed tracks until a removal reaches them"
         )
-    parser.set_defaults(route=None, splice=None)
+    parser.set_defaults(route=None, splice=None, report=None, overlay=None)
 
     for command in (describe, ask, ground, retrieve, evaluate):
         command.add_argument(
@@ -72,7 +75,9 @@ def _run(argv: Sequence[str] | None) -> None:
     args, overrides = parser.parse_known_args(argv)
     if args.command == "train":
         result = dcl_jax.train(dcl_jax.load_config(args.config, overrides), args.workdir)
-        text = "\n\n".join(f"The {split} split\n\n{printing.format_results(own)}" for split, own in result.items())
+        text = "\n\n".join(
+            f"The {split} split\n\n{as_text(printing.result_sections(own))}" for split, own in result.items()
+        )
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     else:
@@ -82,16 +87,15 @@ def _run(argv: Sequence[str] | None) -> None:
 
 
 def _evaluate(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
-    options = {
-        name: own for name, own in vars(args).items() if name not in ("command", "json", "model", "route", "splice")
-    }
+    elsewhere = "command", "json", "model", "route", "splice", "overlay"
+    options = {name: own for name, own in vars(args).items() if name not in elsewhere}
     if (expressions := options.pop("expressions")) is None:
-        return (result := dcl_jax.evaluate(model, **options)), printing.format_results(result)
-    shared = {name: options.pop(name) for name in ("videos", "fps", "skip_bad")}
+        return (result := dcl_jax.evaluate(model, **options)), as_text(printing.result_sections(result))
+    shared = {name: options.pop(name) for name in ("videos", "fps", "skip_bad", "report")}
     if given := [name for name in options if options[name]]:
         raise dcl_jax.InputError(f"--{given[0].replace('_', '-')} does not go with --expressions. Give only --videos.")
     result = dcl_jax.evaluate_expressions(model, expressions, **shared)
-    return result, printing.format_expression_results(result)
+    return result, as_text(printing.expression_sections(result))
 
 
 def _retrieve(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
@@ -104,13 +108,24 @@ def _retrieve(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, st
 
 
 def _on_one_video(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
-    video = args.input  # Given a path, the model checks the text before it spends time on the video.
-    if args.proposals or os.path.isdir(video):
-        video = model.encode(video, proposals=args.proposals, fps=args.fps)
+    from dcl_jax.reports.overlay import check_overlay  # These would slow `--help`.
+    from dcl_visa.reports.page import check_report
+
+    check_report(args.report, [args.input, args.proposals])
+    check_overlay(args.overlay, [args.input, args.proposals])
+    if args.command == "ask":  # Before the time is spent on the video.
+        model.check_question(args.question, args.choice)
+    elif args.command == "ground":
+        model.check_expression(args.expression)
+    video = model.encode(args.input, proposals=args.proposals, fps=args.fps)
+    if args.overlay is not None:
+        model.overlay(video, args.overlay, getattr(args, "expression", None))
     if args.command == "describe":
         return (description := model.describe(video)), printing.format_description(description)
     if args.command == "ground":
         return (found := model.ground(video, args.expression)), printing.format_grounding(found)
+    if args.report is not None:
+        model.explain(video, args.question, args.choice).save(args.report)
     return (reply := model.ask(video, args.question, args.choice)), printing.format_reply(reply)
 
 

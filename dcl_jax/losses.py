@@ -6,7 +6,6 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.programs.answers import NO, YES, ZERO, asks_for_truth
-from dcl_jax.programs.answers import encode_answer as encode_answer
 from dcl_jax.programs.compiler import Program
 from dcl_jax.programs.executor import Execution
 from dcl_jax.programs.language import Operator

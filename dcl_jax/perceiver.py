@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dcl_jax.camera import Camera
-from dcl_jax.model import CLIP_FRAMES, ConceptConfig, ConceptLearner
+from dcl_jax.learner import CLIP_FRAMES, ConceptConfig, ConceptLearner
 from dcl_jax.perception.detections import CROP_SIZE, Detections, Proposer, collect_detections, joined_detections, shrink
 from dcl_jax.perception.detector import Detector
 from dcl_jax.perception.familiarity import appearance_of
@@ -23,14 +23,14 @@ from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.cache import Computed
 from dcl_visa.errors import InputError
-from dcl_visa.evaluation import BatchRunner
 from dcl_visa.files import PathLike
+from dcl_visa.inference import BatchRunner
 from dcl_visa.playback import Size
 from dcl_visa.task import Params
 from dcl_visa.video import FOLDER_FPS, Video, joined, stream_video
 
 MAX_FRAMES = 2048
-_LOG = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 _MIN_SLOTS = 8
 _CROPS_AT_ONCE, _CROPS_OF_A_FRAME = 64, 8
 _STRETCH = 32  # Frames.
@@ -90,7 +90,7 @@ class Perceiver:
         (width, height), camera = video.source_size, self.config.camera
         if not 0.9 < width * camera.height / (height * camera.width) < 1.1:
             message = "%s is %dx%d and is stretched to %dx%d, so shapes may be misread."
-            _LOG.warning(message, source, width, height, *camera.size)
+            _log.warning(message, source, width, height, *camera.size)
         frames = np.concatenate(kept or [NO_FRAMES])
         return Watched(
             joined_detections(found), np.concatenate(numbers), np.median(appearances, 0), frames, (width, height)

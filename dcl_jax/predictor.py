@@ -15,24 +15,20 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from scipy.special import expit
 
-from dcl_jax.answering import answer_programs
+from dcl_jax.asking import Asked, observed_reply, understand, unseen_reply
 from dcl_jax.dynamics.footage import footage_of
-from dcl_jax.dynamics.outlook import choice_probability, outlook
 from dcl_jax.dynamics.propnet import draw_weights
-from dcl_jax.dynamics.routes import UNSEEN_KINDS, Dynamics, DynamicsConfig
+from dcl_jax.dynamics.routes import Dynamics, DynamicsConfig
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.facts import EventKind
 from dcl_jax.formats.layout import JSON_SUFFIXES
 from dcl_jax.formats.proposals import read_proposals
-from dcl_jax.formats.questions import CORRECT, WRONG
 from dcl_jax.formats.scenes import read_object_ids, read_scene
-from dcl_jax.grounding import Grounder
-from dcl_jax.index import VideoIndex, update_index
 from dcl_jax.parser import parser as parsing
-from dcl_jax.parser.grammar import CHOICE, EXPRESSION, QUESTION
+from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.parser.lexicon import Words
 from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.parser import Parse, Parser
+from dcl_jax.parser.parser import Parser
 from dcl_jax.perceiver import Perceiver, PerceptionConfig
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.familiarity import Domain
@@ -40,17 +36,21 @@ from dcl_jax.perception.observation import NO_FRAMES
 from dcl_jax.programs.language import Language, Node
 from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.scenes import facts_of
+from dcl_jax.reports.answer import answer_report
+from dcl_jax.reports.overlay import check_overlay, write_overlay
 from dcl_jax.scene import Scene
+from dcl_jax.search.grounding import Grounder
+from dcl_jax.search.index import VideoIndex, update_index
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa import export, files
 from dcl_visa.errors import InputError
+from dcl_visa.reports.page import Report
 from dcl_visa.settings import build_settings
 from dcl_visa.task import Params
 from dcl_visa.video import FOLDER_FPS
 
 MODEL_KIND = "dcl"
 _log = logging.getLogger(__name__)
-LISTED_PROBABILITY = 0.1  # Without choices, less likely events are left out.
 _EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}
 
 
@@ -62,7 +62,7 @@ class ModelConfig:
 
 
 class Model:
-    """A trained DCL, made by `load`. Its constructor, its attributes, `perceived` and `grounder` are internal."""
+    """A trained DCL, from `load`. Its constructor, attributes, `perceived`, `grounder` and `check_*` are internal."""
 
     def __init__(
         self,
@@ -81,13 +81,13 @@ class Model:
 
     def save(self, folder: files.PathLike) -> None:
         """Writes a portable model folder."""
-        vocabulary = {
+        metadata = {
             "concepts": self._vocabulary.to_json(),
             "words": self._words,
             "domains": list(map(vars, self.domains)),
         }
         config = dataclasses.asdict(self._config)
-        export.save_model(folder, kind=MODEL_KIND, config=config, vocabulary=vocabulary, params=self.params)
+        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=self.params)
 
     def encode(
         self, path: files.PathLike, *, proposals: files.PathLike | None = None, fps: float = FOLDER_FPS
@@ -105,7 +105,7 @@ class Model:
         detections, frames = watched.detections, watched.frames
         tracks = self.perceiver.track(detections, self.perceiver.attributes(detections, frames))
         video = self.perceived(detections, tracks, name, watched.source_frames, frames)
-        return dataclasses.replace(video, source_size=watched.source_size)
+        return dataclasses.replace(video, source_size=watched.source_size, folder_fps=fps)
 
     def perceived(
         self,
@@ -122,7 +122,7 @@ class Model:
 
     def describe(self, video: EncodedVideo | files.PathLike) -> dict[str, list[dict[str, Any]]]:
         """Lists the objects, and the collisions, entries and exits in time order."""
-        video = video if isinstance(video, EncodedVideo) else self.encode(video)
+        video = self._encoded(video)
         facts = facts_of(video.scene, self._vocabulary)
         objects = [{"id": id_, **looks} for id_, looks in zip(video.object_ids, facts.objects, strict=True)]
         description: dict[str, list[dict[str, Any]]] = {"objects": objects} | {key: [] for key in _EVENT_LISTS.values()}
@@ -130,7 +130,7 @@ class Model:
             if event.kind in _EVENT_LISTS:
                 ids = sorted(video.object_ids[index] for index in event.objects)
                 who = {"object_ids": ids} if event.kind == EventKind.COLLISION else {"object_id": ids[0]}
-                description[_EVENT_LISTS[event.kind]].append(who | {"frame_id": int(video.source_frames[event.frame])})
+                description[_EVENT_LISTS[event.kind]].append(who | {"frame_id": video.frame_id(event.frame or 0)})
         return description
 
     def ask(self, video: EncodedVideo | files.PathLike, question: str, choices: Sequence[str] = ()) -> dict[str, Any]:
@@ -138,27 +138,25 @@ class Model:
 
         A question about the future or a removal gives each choice's `probability`, or without choices the `events`.
         """
-        choices = [choices] if isinstance(choices, str) else list(choices)
-        asked, *offered = self.parser.parse([question, *choices], [QUESTION, *[CHOICE] * len(choices)])
-        if problem := next((parse.problem for parse in (asked, *offered) if parse.problem), None):
-            raise InputError(problem)
-        if asked.kind not in UNSEEN_KINDS and asked.needs_choices != bool(choices):
-            remedy = "needs choices. Give each with --choice" if asked.needs_choices else "takes no choices. Omit them"
-            raise InputError(f"The question {question!r} {remedy}.")
-        video = video if isinstance(video, EncodedVideo) else self.encode(video)
-        if asked.kind in UNSEEN_KINDS:
-            return self._foresee(video, asked, choices, offered) | {"program": list(asked.program)}
-        programs = [choice.program + asked.program for choice in offered] or [asked.program]
-        answers = answer_programs(video.scene, programs, self._vocabulary)
-        if problem := next((answer.problem for answer in answers if answer.problem), None):
-            raise InputError(f"{video.name}: {problem}. `dcl-jax describe` lists what was seen.")
-        if not choices:
-            return {"answer": answers[0].text, "program": list(asked.program)}
-        verdicts = [
-            {"choice": text, "answer": CORRECT if answer.text == "yes" else WRONG, "program": list(parse.program)}
-            for text, parse, answer in zip(choices, offered, answers, strict=True)
-        ]
-        return {"choices": verdicts, "program": list(asked.program)}
+        asked = understand(self.parser, question, choices)
+        return self._reply(asked, self._encoded(video))
+
+    def explain(self, video: EncodedVideo | files.PathLike, question: str, choices: Sequence[str] = ()) -> Report:
+        """A page that shows how `ask` comes to its reply, which is the page's `result`."""
+        asked, video = understand(self.parser, question, choices), self._encoded(video)
+        reply = self._reply(asked, video)
+        predicted = self._predicted[video] if asked.is_unseen else None
+        return answer_report(asked, reply, video, predicted, self.dynamics, self._config.perception)
+
+    def overlay(
+        self, video: EncodedVideo | files.PathLike, path: files.PathLike, expression: str | None = None
+    ) -> None:
+        """Writes an mp4 with the tracks, attributes and events drawn on it, or only what the `expression` names."""
+        check_overlay(path, [video.name if isinstance(video, EncodedVideo) else video])
+        nodes = [] if expression is None else self._read([expression])
+        grounder = self.grounder(video)
+        focus = grounder.only(nodes[0][1], str(expression)) if nodes else None
+        write_overlay(path, grounder.video, self._vocabulary, self._config.perception, focus)
 
     def ground(self, video: EncodedVideo | files.PathLike, expression: str) -> dict[str, Any]:
         """Gives the `object_ids`, with an object's `track` or an event's `frame_id` and `box`.
@@ -209,12 +207,27 @@ class Model:
         return sorted(scored, key=lambda item: -item["score"])
 
     def grounder(self, video: EncodedVideo | files.PathLike) -> Grounder:
-        video = video if isinstance(video, EncodedVideo) else self.encode(video)
-        return Grounder(video, self._vocabulary, self._config.perception.camera)
+        return Grounder(self._encoded(video), self._vocabulary, self._config.perception.camera)
+
+    def check_question(self, question: str, choices: Sequence[str]) -> None:
+        """Raises if the parser refuses it."""
+        understand(self.parser, question, choices)
 
     def check_expression(self, expression: str) -> None:
         """Raises if the parser refuses it."""
         self._read([expression])
+
+    def _encoded(self, video: EncodedVideo | files.PathLike) -> EncodedVideo:
+        return video if isinstance(video, EncodedVideo) else self.encode(video)
+
+    def _reply(self, asked: Asked, video: EncodedVideo) -> dict[str, Any]:
+        if asked.is_unseen:
+            if video not in self._predicted:
+                self._predicted[video] = self.dynamics(video.scene, video.name, video.footage)
+            reply = unseen_reply(asked, video, self._predicted[video], self._config.dynamics, self._vocabulary)
+        else:
+            reply = observed_reply(asked, video, self._vocabulary)
+        return reply | {"program": list(asked.question.program)}
 
     def _read(self, expressions: Sequence[str]) -> list[tuple[list[str], Node]]:
         parses = self.parser.parse(expressions, [EXPRESSION] * len(expressions))
@@ -227,40 +240,6 @@ class Model:
         """Stands for all that `encode` depends on. Synonyms and the parser are no part of it."""
         concepts = dataclasses.replace(self._vocabulary, synonyms=())
         return files.fingerprint(self._config.perception, concepts, self.params["detector"], self.params["concepts"])
-
-    def _foresee(self, video: EncodedVideo, asked: Parse, choices: list[str], offered: list[Parse]) -> dict[str, Any]:
-        if video not in self._predicted:
-            self._predicted[video] = self.dynamics(video.scene, video.name, video.footage)
-        view = outlook(self._predicted[video], asked.program, self._vocabulary, video.name)
-        if choices:
-            threshold = self._config.dynamics.threshold(removal=view.removed is not None)
-            threshold = 1 - threshold if view.negated else threshold
-            chances = [
-                choice_probability(view, text, parse.program, self._vocabulary, video.name)
-                for text, parse in zip(choices, offered, strict=True)
-            ]
-            verdicts = [
-                {
-                    "choice": text,
-                    "answer": CORRECT if p > threshold else WRONG,
-                    "probability": p,
-                    "program": [*parse.program],
-                }
-                for text, parse, p in zip(choices, offered, chances, strict=True)
-            ]
-            return {"choices": verdicts, "threshold": threshold}
-        names = list(map(self._vocabulary.name, view.facts.objects))
-        verb = "do not collide" if view.negated else "collide"
-        events = [
-            {
-                "event": f"The {names[pair[0]]} and the {names[pair[1]]} {verb}",
-                "object_ids": sorted(video.object_ids[index] for index in pair),
-                "probability": probability,
-            }
-            for pair, probability in sorted(view.probabilities.items(), key=lambda item: -item[1])
-            if probability >= LISTED_PROBABILITY and view.removed not in pair
-        ]
-        return {"events": events}
 
 
 def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) -> Params:
@@ -295,8 +274,8 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
     if splice and not config.dynamics.splices:
         raise InputError(f"The route {config.dynamics.route} never splices. Choose the route rigid or propnet.")
     try:
-        vocabulary, words = Vocabulary.from_json(stored.vocabulary["concepts"]), stored.vocabulary["words"]
-        domains = [Domain(**own) for own in stored.vocabulary["domains"]]
+        vocabulary, words = Vocabulary.from_json(stored.metadata["concepts"]), stored.metadata["words"]
+        domains = [Domain(**own) for own in stored.metadata["domains"]]
         # Tracing every part takes seconds. The packaged weights have their checksum, and a test checks their shapes.
         expected = stored.params if is_packaged else parameter_shapes(config, vocabulary, words)
     except (KeyError, TypeError, AttributeError) as error:

@@ -3,75 +3,78 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tabulate import tabulate
+from dcl_visa.reports.sections import Section
 
 
-def _table(title: str, rows: list[list[Any]], headers: list[str]) -> str:
-    return f"{title}\n{tabulate(rows, headers, floatfmt='.1f', missingval='-')}"
-
-
-def format_results(results: Mapping[str, Any]) -> str:
-    parts = []
-    if accuracies := results["questions"]:
-        fields = ["questions", "per_option", "per_question"]
-        rows = [[kind, *map(row.get, fields)] for kind, row in accuracies.items()]
-        if baseline := results.get("question_only"):
-            rows = [[*row, baseline[row[0]]["per_question"]] for row in rows]
-            fields.append("question_only")
-        parts.append(_table("Table 1: answers, % right", rows, ["type", *(f.replace("_", " ") for f in fields)]))
-        if subtypes := results.get("descriptive"):
-            parts[-1] += f"\nDescriptive questions: {', '.join(f'{name} {own:.1f}' for name, own in subtypes.items())}."
-        if {"predictive", "counterfactual"} & set(accuracies) and results["dynamics"] == "observed":
-            parts[-1] += "\nThe model has no dynamics: it answers about the unseen from observed collisions alone."
-        if forced := results.get("one_right_choice"):
-            parts[-1] += (
-                "\nWith exactly one right choice assumed, predictive questions score "
-                "{per_option:.1f} per option and {per_question:.1f} per question.".format(**forced)
-            )
-    parts.append(
-        f"{results['videos']} videos. Of their questions and choices, {results['unparsed']} had no program, and "
-        f"{results['unclear_referents']} named something absent or ambiguous."
+def result_sections(results: Mapping[str, Any]) -> list[Section]:
+    sections = [_answers(results)] if results["questions"] else []
+    counts = (
+        "{videos} videos. Of their questions and choices, {unparsed} had no program, and {unclear_referents} named "
+        "something absent or ambiguous."
     )
-    if skipped := results.get("skipped_videos"):
-        parts[-1] += f" {skipped} videos were skipped, and their questions count as wrong."
+    if results["skipped_videos"]:
+        counts += " {skipped_videos} videos were skipped, and their questions count as wrong."
+    sections.append(Section(notes=[counts.format(**results)]))
     if concepts := results.get("concepts"):
-        accuracy, counts = concepts["accuracy"], concepts["counts"]
-        parts.append(_table("Table 2: concepts, % right", [list(accuracy.values())], list(accuracy)))
-        parts[-1] += (
-            f"\nOf {counts['objects']} objects in {counts['videos']} videos, {counts['objects_right']} were right "
-            f"in all attributes and {counts['objects_missed']} missed; {counts['objects_spurious']} more were spurious."
-        )
-        if concepts["collision_f1"] is not None:
-            parts[-1] += (
-                f"\nOf {counts['collisions']} collisions, {counts['collisions_matched']} were among the "
-                f"{counts['collisions_found']} found (F1 {concepts['collision_f1']:.3f})."
-            )
+        sections.append(_concepts(concepts))
     if tracking := results.get("tracking"):
         rows = [
             [name, *("{precision:.1f} / {recall:.1f}".format(**cell) for cell in row.values())]
             for name, row in tracking.items()
         ]
-        parts.append(
-            _table("Table 10: tracks, precision / recall", rows, ["IoU above", *next(iter(tracking.values()))])
+        sections.append(
+            Section("Table 10: tracks, precision / recall", ["IoU above", *next(iter(tracking.values()))], rows)
         )
     if rollouts := results.get("rollouts"):
         rows = [[steps, *row.values()] for steps, row in rollouts.items()]
-        parts.append(
-            _table("Rollouts: mean error in pixels", rows, ["steps", "tracks", "PropNet", "constant velocity"])
+        sections.append(
+            Section("Rollouts: mean error in pixels", ["steps", "tracks", "PropNet", "constant velocity"], rows)
         )
-    return "\n\n".join(parts)
+    return sections
 
 
-def format_expression_results(results: Mapping[str, Any]) -> str:
-    parts = []
+def _answers(results: Mapping[str, Any]) -> Section:
+    fields, accuracies, notes = ["questions", "per_option", "per_question"], results["questions"], []
+    rows = [[kind, *map(row.get, fields)] for kind, row in accuracies.items()]
+    if baseline := results.get("question_only"):
+        rows = [[*row, baseline[row[0]]["per_question"]] for row in rows]
+        fields.append("question_only")
+    if subtypes := results.get("descriptive"):
+        notes.append(f"Descriptive questions: {', '.join(f'{name} {own:.1f}' for name, own in subtypes.items())}.")
+    if {"predictive", "counterfactual"} & set(accuracies) and results["dynamics"] == "observed":
+        notes.append("The model has no dynamics: it answers about the unseen from observed collisions alone.")
+    if forced := results.get("one_right_choice"):
+        notes.append(
+            "With exactly one right choice assumed, predictive questions score "
+            "{per_option:.1f} per option and {per_question:.1f} per question.".format(**forced)
+        )
+    return Section("Table 1: answers, % right", ["type", *(field.replace("_", " ") for field in fields)], rows, notes)
+
+
+def _concepts(concepts: Mapping[str, Any]) -> Section:
+    accuracy, counts = concepts["accuracy"], concepts["counts"]
+    notes = [
+        f"Of {counts['objects']} objects in {counts['videos']} videos, {counts['objects_right']} were right "
+        f"in all attributes and {counts['objects_missed']} missed; {counts['objects_spurious']} more were spurious."
+    ]
+    if concepts["collision_f1"] is not None:
+        notes.append(
+            f"Of {counts['collisions']} collisions, {counts['collisions_matched']} were among the "
+            f"{counts['collisions_found']} found (F1 {concepts['collision_f1']:.3f})."
+        )
+    return Section("Table 2: concepts, % right", list(accuracy), [list(accuracy.values())], notes)
+
+
+def expression_sections(results: Mapping[str, Any]) -> list[Section]:
+    sections = []
     for title, key, fields in (
         ("Table 3: grounding", "grounding", ["expressions", "accuracy", "miou", "frame_difference"]),
         ("Table 4: retrieval", "retrieval", ["queries", "map"]),
     ):
         if rows := [[kind.replace("_", " "), *map(row.get, fields)] for kind, row in results[key].items()]:
-            parts.append(_table(title, rows, ["type", *(field.replace("_", " ") for field in fields)]))
+            sections.append(Section(title, ["type", *(field.replace("_", " ") for field in fields)], rows))
     counts = "{videos} videos, of which {skipped_videos} were skipped. {unparsed} expressions had no program."
-    return "\n\n".join([*parts, counts.format(**results)])
+    return [*sections, Section(notes=[counts.format(**results)])]
 
 
 def format_grounding(found: Mapping[str, Any]) -> str:

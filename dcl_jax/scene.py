@@ -6,8 +6,6 @@ Scores are logits: a statement holds where its logit is positive.
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.facts import EventKind as EventKind
-
 CERTAIN = 20.0  # The logit of a given fact. Finite, so that masking keeps gradients finite.
 NO_OBJECT = -1
 

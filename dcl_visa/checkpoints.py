@@ -8,7 +8,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 from jaxtyping import PyTree
 
-from dcl_visa import export, hosts, parallel, workdir
+from dcl_visa import export, hosts, parallel, versions, workdir
 from dcl_visa.errors import InputError
 
 Rows = list[dict[str, float]]  # The metrics of the steps that the log has no row for yet.
@@ -29,7 +29,7 @@ class Checkpoints:
             options = ocp.CheckpointManagerOptions(
                 max_to_keep=1, enable_async_checkpointing=False, create=False, multiprocessing_options=alone
             )
-            handlers = {name: ocp.JsonCheckpointHandler(multiprocessing_options=alone) for name in ("settings", "log")}
+            handlers = {"manifest": ocp.JsonCheckpointHandler(multiprocessing_options=alone)}
             # With OCDBT, Orbax reads the folder's path as a pattern, and saves nothing under one with brackets.
             handlers["state"] = ocp.PyTreeCheckpointHandler(
                 use_ocdbt=False, use_zarr3=True, multiprocessing_options=alone
@@ -45,10 +45,9 @@ class Checkpoints:
 
     def save(self, step: int, state: PyTree, unlogged: Rows) -> None:
         if hosts.is_lead():
+            manifest = versions.stamp("checkpoint") | {"settings": self._settings, "unlogged": unlogged}
             items = ocp.args.Composite(
-                state=ocp.args.PyTreeSave(export.named_leaves(state)),
-                settings=ocp.args.JsonSave(self._settings),
-                log=ocp.args.JsonSave({"unlogged": unlogged}),
+                state=ocp.args.PyTreeSave(export.named_leaves(state)), manifest=ocp.args.JsonSave(manifest)
             )
             self._manager.save(step, args=items, force=True)
 
@@ -65,13 +64,16 @@ class Checkpoints:
         if step is None:
             return None
         where = self._folder / str(step)
+
+        def read(item: str, arguments: Any) -> Any:
+            try:
+                return self._manager.restore(step, args=ocp.args.Composite(**{item: arguments}))[item]
+            except Exception as error:  # Orbax and TensorStore raise many types, the bare one included.
+                raise InputError(f"{where} is damaged. Delete {self._folder} to train this stage again.") from error
+
+        versions.check_version("checkpoint", manifest := read("manifest", ocp.args.JsonRestore()), where)
+        workdir.check_same_settings(manifest["settings"], self._settings, self._folder)
         # With no target given, Orbax returns the stored shapes, which can then be checked.
-        items = {"state": ocp.args.PyTreeRestore(), "settings": ocp.args.JsonRestore(), "log": ocp.args.JsonRestore()}
-        try:
-            stored = self._manager.restore(step, args=ocp.args.Composite(**items))
-        except Exception as error:  # Orbax and TensorStore raise many types, the bare one included.
-            raise InputError(f"{where} is damaged. Delete {self._folder} to train this stage again.") from error
-        workdir.check_same_settings(stored["settings"], self._settings, self._folder)
-        export.check_shapes(stored["state"], expected, where)
-        leaves.update(stored["state"])
-        return stored["log"]["unlogged"]
+        export.check_shapes(state := read("state", ocp.args.PyTreeRestore()), expected, where)
+        leaves.update(state)
+        return manifest["unlogged"]

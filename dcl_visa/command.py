@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from dcl_visa.errors import DivergenceError, InputError
-from dcl_visa.problems import Report
+from dcl_visa.problems import ProblemsError
 
 _OUR_PACKAGES = ("dcl_visa", "dcl_jax", "visa_jax")
 _INTERRUPTED = 130  # As a shell reports SIGINT and SIGPIPE.
@@ -51,7 +51,7 @@ def run_command(main: Callable[[], None]) -> int:
     except (InputError, DivergenceError) as error:
         from dcl_visa.buckets import with_urls  # It would slow `--help`.
 
-        message = str(error) if isinstance(error, Report) else " ".join(str(error).splitlines())
+        message = str(error) if isinstance(error, ProblemsError) else " ".join(str(error).splitlines())
         print("error:", with_urls(message), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:

@@ -10,32 +10,31 @@ from etils import epath
 from flax import traverse_util
 from jaxtyping import PyTree
 
-from dcl_visa import files, workdir
+from dcl_visa import files, versions, workdir
 from dcl_visa.errors import InputError
 from dcl_visa.task import Params
 
-FORMAT_VERSION = 1
 MANIFEST = "model.json"
-_FIELDS = {"format_version": int, "kind": str, "weights": str, "config": dict, "vocabulary": dict}
+_FIELDS = {"kind": str, "weights": str, "config": dict, "metadata": dict}
 
 
 @dataclasses.dataclass(frozen=True)
 class StoredModel:
     config: dict[str, Any]
-    vocabulary: dict[str, Any]
+    metadata: dict[str, Any]  # What else training settled, such as the vocabulary.
     params: Params  # Nested dictionaries of NumPy arrays.
 
 
 def save_model(
-    folder: files.PathLike, *, kind: str, config: dict[str, Any], vocabulary: dict[str, Any], params: Params
+    folder: files.PathLike, *, kind: str, config: dict[str, Any], metadata: dict[str, Any], params: Params
 ) -> None:
     """Writes or replaces a model. The manifest goes last and names its weights, so a kill leaves a whole model."""
     root = epath.Path(folder)
     data = safetensors.numpy.save({name: np.asarray(leaf, order="C") for name, leaf in named_leaves(params).items()})
     weights = _weights_name(data)
     files.write_bytes(root / weights, data)
-    header = {"format_version": FORMAT_VERSION, "kind": kind, "weights": weights}
-    files.write_json(root / MANIFEST, {**header, "config": config, "vocabulary": vocabulary})
+    header = {**versions.stamp("model"), "kind": kind, "weights": weights}
+    files.write_json(root / MANIFEST, {**header, "config": config, "metadata": metadata})
     for path in root.iterdir():
         if path.match("weights-*.safetensors") and path.name != weights:
             path.unlink()
@@ -45,10 +44,8 @@ def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
     """Reads an exported model, or a workdir's."""
     root = _model_folder(epath.Path(folder))
     manifest = files.read_json(root / MANIFEST)
-    version = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{root} has format version {version}, newer than {FORMAT_VERSION}. Upgrade dcl-visa.")
-    if version is None or not all(isinstance(manifest.get(name), type_) for name, type_ in _FIELDS.items()):
+    versions.check_version("model", manifest, root / MANIFEST)
+    if not all(isinstance(manifest.get(name), type_) for name, type_ in _FIELDS.items()):
         raise InputError(f"{root / MANIFEST} does not describe a dcl-visa model. Give a workdir or its model/.")
     if manifest["kind"] != kind:
         raise InputError(f'{root} holds a "{manifest["kind"]}" model. Give a "{kind}" model.')
@@ -58,7 +55,7 @@ def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
     if _weights_name(data) != manifest["weights"]:
         raise InputError(f"{path} is damaged: its checksum differs. Copy the model again.")
     params = traverse_util.unflatten_dict(safetensors.numpy.load(data), sep="/")
-    return StoredModel(manifest["config"], manifest["vocabulary"], params)
+    return StoredModel(manifest["config"], manifest["metadata"], params)
 
 
 def check_shapes(params: PyTree, expected: PyTree, where: object) -> None:

@@ -47,16 +47,8 @@ def reading(path: PathLike) -> Iterator[Any]:
 
 def read_text(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """Reads UTF-8 text, gzipped or not, with or without a byte-order mark."""
-    with reading(path) as file:
-        data = file.read(len(_GZIP_MAGIC))
-        if data == _GZIP_MAGIC:
-            file.seek(0)
-            try:
-                data = gzip.GzipFile(fileobj=file, mode="rb").read(max_bytes + 1)
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise InputError(f"{path} is a damaged gzip file ({error}). Copy or download it again.") from None
-        else:
-            data += file.read(max_bytes)
+    with _unpacked(path) as file:
+        data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
         raise InputError(f"{path} holds more than the limit of {max_bytes:,} bytes. Split it into smaller files.")
     if data.startswith(b"PK\x03\x04"):
@@ -101,15 +93,21 @@ def parse_json_line(line: str, where: str) -> Any:
 
 def stream_lines(path: PathLike) -> Iterator[str]:
     """As `read_text`, for a file of any size."""
-    with reading(path) as file:
-        packed = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-        file.seek(0)
+    with _unpacked(path) as file:
         try:
-            yield from io.TextIOWrapper(gzip.GzipFile(fileobj=file, mode="rb") if packed else file, "utf-8-sig")
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{path} is a damaged gzip file ({error}). Copy or download it again.") from None
+            yield from io.TextIOWrapper(file, "utf-8-sig")
         except UnicodeDecodeError:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+@contextlib.contextmanager
+def _unpacked(path: PathLike) -> Iterator[Any]:
+    with reading(path) as file:
+        file = file if hasattr(file, "peek") else io.BufferedReader(file)  # A pipe cannot seek back.
+        try:
+            yield gzip.GzipFile(fileobj=file, mode="rb") if file.peek(2).startswith(_GZIP_MAGIC) else file
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"{path} is a damaged gzip file ({error}). Copy or download it again.") from None
 
 
 def partial_path(path: AnyPath) -> AnyPath:
@@ -121,12 +119,23 @@ def unwritable(path: PathLike, error: OSError) -> InputError:
     return InputError(f"{path} cannot be written ({error.strerror or error}). Choose another place, or free this one.")
 
 
-def check_target(path: PathLike, inputs: Iterable[PathLike]) -> None:
-    """Refuses an output that cannot or must not be written: before the long work, so that none of it is lost."""
+def check_target(path: PathLike, others: Iterable[PathLike | None], replaces: tuple[str, ...] = ("",)) -> None:
+    """Refuses an output that cannot or must not be written: before the long work, so that none of it is lost.
+
+    `others` are the inputs and the other outputs. A file that is there already must have one of the endings `replaces`.
+    """
     target = pathlib.Path(path)
-    is_input = target.exists() and any(os.path.exists(other) and target.samefile(other) for other in inputs)
-    if target.is_dir() or target.name == "model.json" or is_input:
-        raise InputError(f"The results cannot go to {target}, a folder or one of the inputs. Name a new file.")
+
+    def is_target(other: PathLike) -> bool:
+        both_exist = target.exists() and os.path.exists(other)
+        return target.samefile(other) if both_exist else os.path.abspath(other) == os.path.abspath(target)
+
+    if target.is_dir() or target.name == "model.json" or any(map(is_target, filter(None, others))):
+        raise InputError(
+            f"The results cannot go to {target}, a folder or one of the inputs or outputs. Name a new file."
+        )
+    if target.exists() and not target.name.lower().endswith(replaces):
+        raise InputError(f"{target} exists, and is no {replaces[0]} file. Name a new file.")
     place = next(parent for parent in target.absolute().parents if parent.exists())
     if not place.is_dir() or not os.access(place, os.W_OK):
         raise InputError(f"{target} cannot be written, since {place} is no writable folder. Choose another place.")

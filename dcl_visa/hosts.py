@@ -13,7 +13,7 @@ import jax
 from jax._src import distributed
 
 from dcl_visa.errors import InputError
-from dcl_visa.problems import Report
+from dcl_visa.problems import ProblemsError
 
 Item = TypeVar("Item")
 _PATIENCE_MS = 7 * 24 * 3600 * 1000  # A host may prepare data for hours. A dead one is found by its heartbeat.
@@ -60,7 +60,7 @@ def together(work: Callable[[], Any]) -> list[Any]:
         outcome = {"error": str(error)}
     outcomes = gather(outcome)
     if errors := [own["error"] for own in outcomes if "error" in own]:
-        raise Report(errors[:1])
+        raise ProblemsError(errors[:1])
     return [own["result"] for own in outcomes]
 
 

@@ -10,7 +10,7 @@ from dcl_visa.errors import InputError
 _log = logging.getLogger(__name__)
 
 
-class Report(InputError):
+class ProblemsError(InputError):
     """Several problems, each on a line of its own."""
 
     def __init__(self, problems: list[str], remedy: str = "") -> None:
@@ -37,11 +37,11 @@ class Problems:
         try:
             yield
         except InputError as error:
-            self.add(error.problems if isinstance(error, Report) else [str(error)])
+            self.add(error.problems if isinstance(error, ProblemsError) else [str(error)])
 
     def refuse(self, remedy: str = "") -> None:
         if self.found:
-            raise Report(list(dict.fromkeys(self.found)), remedy)
+            raise ProblemsError(list(dict.fromkeys(self.found)), remedy)
 
 
 @dataclasses.dataclass
@@ -56,7 +56,7 @@ class Findings:
     def settle(self, skip: bool, option: str = "--config.data.skip_bad") -> None:
         """Raises one report of all the problems, unless `skip` lets the work go on without the spoilt videos."""
         if self.fatal.found:
-            raise Report(list(dict.fromkeys(self.fatal.found + self.skippable.found)))
+            raise ProblemsError(list(dict.fromkeys(self.fatal.found + self.skippable.found)))
         if not skip:
             self.skippable.refuse(f"To go on without the videos named, give {option}.")
         for message in dict.fromkeys([*(f"Skipped: {problem}" for problem in self.skippable.found), *self.notes]):

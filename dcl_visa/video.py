@@ -1,7 +1,7 @@
 """Reads a video, upright, at a model's own frame rate and size. Only the frames in use are held in memory."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,17 @@ def stream_video(
 def joined(stretches: Iterable[Video]) -> Video:
     frames, numbers, sizes = zip(*stretches, strict=True)
     return Video(np.concatenate(frames), np.concatenate(numbers), sizes[0])
+
+
+def frames_at(
+    source: files.PathLike, times: Sequence[float], size: Callable[[Size], Size], max_seconds: float, folder_fps: float
+) -> list[UInt8[np.ndarray, "H W 3"]]:
+    """The frame that shows at each of the rising `times`, in seconds. Past the end, it is the last."""
+    frames: list[np.ndarray] = []
+    for shown in play(source, max_seconds, folder_fps):
+        while len(frames) < len(times) and times[len(frames)] < shown.end:
+            frames.append(shown.pixels(size(shown.size)))
+    return frames + [shown.pixels(size(shown.size))] * (len(times) - len(frames))
 
 
 def measure_video(source: files.PathLike, max_seconds: float, folder_fps: float = FOLDER_FPS) -> tuple[float, int]:

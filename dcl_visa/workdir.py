@@ -10,7 +10,7 @@ import filelock
 from etils import epath
 from ml_collections import ConfigDict
 
-from dcl_visa import buckets, files, hosts
+from dcl_visa import buckets, files, hosts, versions
 from dcl_visa.errors import InputError
 
 CONFIG = "config.json"
@@ -22,6 +22,7 @@ MODEL = "model"
 DATA = "data.json"
 TIMINGS = "timings.json"
 _LOCK = ".lock"
+_BEFORE_WORK = (DATA, versions.MARKER, CONFIG)
 _FREE_SETTINGS = ("micro_batches", "rematerialize", "profile_steps", "beam")  # At most rounding depends on them.
 
 
@@ -69,11 +70,14 @@ def _owning(folder: epath.Path, settings: dict[str, Any]) -> Iterator[None]:
         is_new = not (folder / CONFIG).exists()
         if is_new:
             files.write_json(folder / CONFIG, settings)
+        if not (folder / RESULTS).exists():
+            versions.mark_folder("workdir", folder)
         try:
             yield
         except InputError:
-            if is_new and _contents(folder) <= {CONFIG, DATA}:  # No work was done, so a mended config is welcome here.
-                for name in (DATA, CONFIG):
+            # If no work was done, a mended config is welcome here.
+            if is_new and _contents(folder) <= set(_BEFORE_WORK):
+                for name in _BEFORE_WORK:
                     (folder / name).unlink(missing_ok=True)
                 if not existed:
                     folder.rmtree()
@@ -120,6 +124,7 @@ def _contents(folder: epath.Path) -> set[str]:
 
 def _check(folder: epath.Path, settings: dict[str, Any]) -> None:
     if (folder / CONFIG).exists():
+        versions.check_folder("workdir", folder)
         check_same_settings(files.read_json(folder / CONFIG), settings, folder)
     elif folder.exists() and (not folder.is_dir() or _contents(folder)):
         raise InputError(f"{folder} is in use and is not a workdir: it has no {CONFIG}. Give a new or empty folder.")

@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 
+from dcl_jax.facts import EventKind
 from dcl_jax.programs import language
 from dcl_jax.programs.language import Language
-from dcl_jax.scene import CERTAIN, NO_OBJECT, EventKind, Events, Scene
+from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene
 from dcl_jax.vocabulary import clevrer_vocabulary
 
 VOCABULARY = clevrer_vocabulary()

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from dcl_jax.formats.questions import parse_video_questions
-from dcl_jax.parser import CHOICE, QUESTION
+from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_visa.data_prep.world.physics import sample_world
 from dcl_visa.data_prep.world.questions import QuestionCounts, ask_about
 

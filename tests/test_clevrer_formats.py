@@ -10,11 +10,11 @@ import pytest
 from program_samples import VOCABULARY
 
 from dcl_jax.answering import answer_questions
+from dcl_jax.evaluation.accuracies import question_accuracies, question_only_baseline
+from dcl_jax.facts import Event, EventKind
 from dcl_jax.formats.questions import Choice, Question, VideoQuestions, parse_video_questions, read_questions
 from dcl_jax.formats.scenes import find_scene_files, parse_scene, read_object_ids, read_scene
 from dcl_jax.formats.submissions import Key, write_submission
-from dcl_jax.metrics import question_accuracies, question_only_baseline
-from dcl_jax.programs.interpreter import Event, EventKind
 from dcl_jax.programs.scenes import facts_of
 from dcl_visa.errors import InputError
 

@@ -12,8 +12,9 @@ import pytest
 import dcl_jax
 from dcl_jax.formats.concepts import read_concepts
 from dcl_jax.formats.scenes import read_scene
-from dcl_jax.parser import QUESTION, Parser
 from dcl_jax.parser.drills import drills
+from dcl_jax.parser.grammar import QUESTION
+from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.text import FUNCTION_WORDS, normalise
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.programs.language import Language

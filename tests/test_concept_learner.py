@@ -8,7 +8,7 @@ from perception_samples import SIZE, detections_of, path, pictures
 from dcl_jax.camera import Camera
 from dcl_jax.facts import EventKind
 from dcl_jax.formats.questions import Question, VideoQuestions
-from dcl_jax.model import ConceptConfig, ConceptLearner
+from dcl_jax.learner import ConceptConfig, ConceptLearner
 from dcl_jax.perception import kinematics
 from dcl_jax.perception.concepts import Concepts
 from dcl_jax.perception.detector import detection_losses, find_peaks

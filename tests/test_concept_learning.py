@@ -9,12 +9,14 @@ import optax
 import pytest
 from program_samples import VOCABULARY
 
-from dcl_jax.losses import answer_losses, encode_answer
+from dcl_jax.facts import EventKind
+from dcl_jax.losses import answer_losses
+from dcl_jax.programs.answers import encode_answer
 from dcl_jax.programs.compiler import compile_program, stack_programs
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.scenes import facts_of
-from dcl_jax.scene import CERTAIN, NO_OBJECT, EventKind, Events, Scene
+from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene
 
 N, FRAMES, FEATURES, PROGRAMS, BATCH = 5, 32, 32, 32, 8
 PAIRS = 2 * list(itertools.combinations(range(N), 2))

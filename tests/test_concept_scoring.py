@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dcl_jax.facts import Event, EventKind, Facts
-from dcl_jax.perception.scoring import concept_accuracies
+from dcl_jax.perception.scoring import concept_table, count_concepts
 from dcl_jax.programs.scenes import scene_of
 from dcl_jax.vocabulary import clevrer_vocabulary
 
@@ -23,7 +23,7 @@ def test_table_2_by_hand():
     labels = scene([("red", 0.1), ("blue", 0.3), ("green", 0.5), ("gray", 0.7)], [((0, 1), 10), ((1, 2), 30)])
     # In another order: one has the wrong colour, one is missed and one spurious. One collision is 6 frames late.
     found = scene([("green", 0.5), ("cyan", 0.3), ("red", 0.1), ("gray", 0.9)], [((1, 2), 15), ((0, 1), 36)])
-    table = concept_accuracies([(found, labels)], VOCABULARY)
+    table = concept_table([count_concepts([(found, labels)], VOCABULARY)])
     assert table["accuracy"] == pytest.approx(
         dict.fromkeys(["material", "shape", "moving", "stationary", "in", "out"], 75)
         | {"color": 50, "all_attributes": 50, "collision": 50}
@@ -35,4 +35,4 @@ def test_table_2_by_hand():
 def test_labels_at_another_frame_rate_are_resampled():
     objects = [("red", 0.1), ("blue", 0.3)]
     pair = scene(objects, [((0, 1), 40)]), scene(objects, [((0, 1), 80)], length=100)
-    assert concept_accuracies([pair], VOCABULARY)["collision_f1"] == 1
+    assert concept_table([count_concepts([pair], VOCABULARY)])["collision_f1"] == 1

@@ -15,7 +15,7 @@ from PIL import Image
 from snapshots import snapshot
 
 import dcl_jax
-from dcl_jax.dynamics.drift import mean_errors, rollout_errors
+from dcl_jax.evaluation.rollouts import mean_errors, rollout_errors
 from dcl_jax.printing import format_reply
 from dcl_visa import files
 from dcl_visa.configs import dcl_small

@@ -15,7 +15,7 @@ from toy_task import SCHEDULE, train
 
 from dcl_visa import export, parallel
 from dcl_visa.errors import InputError
-from dcl_visa.evaluation import BatchRunner, predict_all
+from dcl_visa.inference import BatchRunner, predict_all
 
 
 class Item(struct.PyTreeNode):
@@ -75,7 +75,7 @@ def on_several_devices(devices, folder):
     with pytest.raises(InputError, match=f"batch_size={devices + 1}. Make it a multiple of the {devices} devices"):
         dataclasses.replace(SCHEDULE, batch_size=devices + 1).check("toy")
     for name in ("several", "from_one"):
-        export.save_model(folder / name / "model", kind="toy", config={}, vocabulary={}, params=train(folder / name))
+        export.save_model(folder / name / "model", kind="toy", config={}, metadata={}, params=train(folder / name))
 
 
 if __name__ == "__main__":

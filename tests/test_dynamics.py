@@ -15,7 +15,7 @@ from dcl_jax.dynamics.routes import MAX_FRAMES, Dynamics, DynamicsConfig
 from dcl_jax.dynamics.splice import NEVER
 from dcl_jax.dynamics.votes import Votes, count_votes
 from dcl_jax.facts import Event, EventKind, Facts
-from dcl_jax.model import ConceptConfig, ConceptLearner
+from dcl_jax.learner import ConceptConfig, ConceptLearner
 from dcl_jax.programs.scenes import Sizes, facts_of, pad_scene, scene_of
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import CERTAIN, NO_OBJECT

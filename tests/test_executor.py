@@ -7,13 +7,15 @@ import pytest
 from program_samples import LANGUAGE, VOCABULARY, random_program, random_scene, respell
 
 from dcl_jax.answering import answer_programs, answer_scenes
-from dcl_jax.losses import answer_losses, encode_answer
+from dcl_jax.facts import EventKind
+from dcl_jax.losses import answer_losses
 from dcl_jax.programs import language
+from dcl_jax.programs.answers import encode_answer
 from dcl_jax.programs.compiler import DEFAULT_LENGTH, ProgramTooLongError, compile_program, lay_out, stack_programs
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.scenes import Sizes, facts_of, observed_counterfactual, pad_scene, scene_of
-from dcl_jax.scene import CERTAIN, EventKind
+from dcl_jax.scene import CERTAIN
 from dcl_visa.errors import InputError
 
 SIZES = Sizes(objects=6, frames=12, events=48)

@@ -9,8 +9,8 @@ import pytest
 from footage import frames_of, write_video
 
 import dcl_jax
-from dcl_jax.expression_scores import average_precision
-from dcl_jax.parser import EXPRESSION
+from dcl_jax.evaluation.expressions import average_precision
+from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.sentences.expressions import TYPES, Filler, forms
 from dcl_jax.vocabulary import clevrer_vocabulary

@@ -14,8 +14,8 @@ import pytest
 from snapshots import snapshot
 
 import dcl_jax
-from dcl_jax.index import find_videos
 from dcl_jax.predictor import Model
+from dcl_jax.search.index import find_videos
 from dcl_visa.problems import Problems
 
 QUERY = "A video that contains a purple cube"

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from program_samples import LANGUAGE, VOCABULARY, random_program, respell
 
+from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.formats.questions import read_questions
 from dcl_jax.programs import language
 from dcl_jax.programs.compiler import ProgramTooLongError, compile_program
-from dcl_jax.programs.interpreter import Event, EventKind, Facts, interpret
-from dcl_jax.programs.language import Language
+from dcl_jax.programs.interpreter import interpret
+from dcl_jax.programs.language import Language, normalize
 from dcl_jax.programs.scenes import Sizes, facts_of, scene_of
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
@@ -119,7 +120,7 @@ def test_stepping_follows_well_typed_programs_and_refuses_others():
     rng = np.random.default_rng(0)
     for _ in range(200):
         tokens, stack = random_program(rng), ()
-        assert LANGUAGE.normalize(respell(tokens)) == tuple(tokens)
+        assert normalize(respell(tokens)) == tuple(tokens)
         for token in tokens:
             stack = LANGUAGE.step(stack, token)
         assert stack in [(result,) for result in language.ANSWER_TYPES]

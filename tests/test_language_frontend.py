@@ -9,11 +9,12 @@ import pytest
 
 from dcl_visa import files
 from dcl_visa.errors import InputError
-from visa_jax.corpus import Corpus, Frontend, FrontendConfig
+from visa_jax.corpus import Corpus
 from visa_jax.formats.annotations import read_annotations
 from visa_jax.formats.clips import Clip, Sources, read_clips
 from visa_jax.formats.labels import Detection
 from visa_jax.formats.roles import roles_record
+from visa_jax.frontend.assembly import Frontend, FrontendConfig
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
 from visa_jax.frontend.store import remembered

@@ -12,7 +12,7 @@ from dcl_jax.camera import Camera
 from dcl_jax.dynamics import learned
 from dcl_jax.dynamics.footage import Coordinates, Footage
 from dcl_jax.formats.questions import Choice, Question, VideoQuestions
-from dcl_jax.model import ConceptConfig
+from dcl_jax.learner import ConceptConfig
 from dcl_jax.programs.scenes import facts_of
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import CERTAIN

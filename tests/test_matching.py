@@ -5,11 +5,11 @@ import pytest
 from program_samples import LANGUAGE, VOCABULARY, random_scene
 
 from dcl_jax.facts import EventKind
-from dcl_jax.gallery import Gallery
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.language import OBJECT
 from dcl_jax.programs.matching import match, stacked, summarize
 from dcl_jax.programs.scenes import facts_of
+from dcl_jax.search.gallery import Gallery
 from dcl_jax.sentences.expressions import Filler, forms
 from dcl_visa.errors import InputError
 

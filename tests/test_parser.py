@@ -8,10 +8,22 @@ import numpy as np
 import pytest
 
 from dcl_jax.formats.questions import Choice, Question, VideoQuestions
-from dcl_jax.parser import CHOICE, QUESTION, Parser, ParserConfig, checks, parameter_shapes
+from dcl_jax.parser import checks
 from dcl_jax.parser.decoding import decode
-from dcl_jax.parser.grammar import END, MULTIPLE_CHOICE, ONE_THING, OPEN_ENDED, ROLES, grammar, output_tokens
+from dcl_jax.parser.grammar import (
+    CHOICE,
+    END,
+    MULTIPLE_CHOICE,
+    ONE_THING,
+    OPEN_ENDED,
+    QUESTION,
+    ROLES,
+    grammar,
+    output_tokens,
+)
 from dcl_jax.parser.lexicon import Lexicon
+from dcl_jax.parser.model import ParserConfig
+from dcl_jax.parser.parser import Parser, parameter_shapes
 from dcl_jax.parser.text import normalise, paraphrases
 from dcl_jax.programs.language import ANSWER_TYPES, EVENT, OBJECT, Language
 from dcl_jax.tasks.parser import ParserTask, parser_examples, parser_words

@@ -5,7 +5,7 @@ import collections
 from question_samples import entries, generated_videos
 
 from dcl_jax.formats.questions import KINDS, read_questions
-from dcl_jax.parser import QUESTION
+from dcl_jax.parser.grammar import QUESTION
 
 
 def exact_match(model, videos):

@@ -8,7 +8,7 @@ from robustness import agreement, conversions, summary
 
 import dcl_jax
 from dcl_jax.formats.scenes import read_scene
-from dcl_jax.perception.scoring import COLLISION_TOLERANCE, concept_accuracies
+from dcl_jax.perception.scoring import COLLISION_TOLERANCE, concept_table, count_concepts
 
 LABELS = {
     0: "annotations/annotation_00000.json",
@@ -53,7 +53,7 @@ def test_the_six_labelled_videos(model, real_data):
         (model.encode(video(real_data, index)).scene, read_scene(real_data / "clevrer" / name, vocabulary))
         for index, name in LABELS.items()
     ]
-    counts = collections.Counter(concept_accuracies(scenes, vocabulary)["counts"])
+    counts = collections.Counter(concept_table([count_concepts(scenes, vocabulary)])["counts"])
     counts.update(counts_in_video_1(model.describe(video(real_data, 1))))
     print(dict(counts))
     assert counts["objects_right"] >= 0.95 * counts["objects"]

@@ -9,7 +9,7 @@ from test_concept_learner import IMPACT, VOCABULARY, batch_of
 
 from dcl_jax.camera import Camera
 from dcl_jax.formats.resnet_weights import import_resnet
-from dcl_jax.model import ConceptConfig, ConceptLearner
+from dcl_jax.learner import ConceptConfig, ConceptLearner
 from dcl_jax.perception.features import REGION_BINS, pool_regions
 from dcl_jax.perception.resnet import BLOCKS, ResNet
 from dcl_jax.tasks.concepts import ConceptTask, Supervision

@@ -18,7 +18,7 @@ CONFIG = ConfigDict({"seed": 0, "model": {"widths": (8, 16)}})
 
 
 def save(folder, params=PARAMS):
-    export.save_model(folder, kind="toy", config={"z": 1, "a": 2}, vocabulary={"words": ["é"]}, params=params)
+    export.save_model(folder, kind="toy", config={"z": 1, "a": 2}, metadata={"words": ["é"]}, params=params)
 
 
 @pytest.mark.parametrize("inside", ["", "model"])
@@ -28,7 +28,7 @@ def test_a_model_loads_from_its_folder_or_its_workdir(tmp_path, inside):
     before = snapshot(tmp_path)
     model = export.load_model(moved / inside, kind="toy")
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), model.params, PARAMS)
-    assert list(model.config.items()) == [("z", 1), ("a", 2)] and model.vocabulary == {"words": ["é"]}
+    assert list(model.config.items()) == [("z", 1), ("a", 2)] and model.metadata == {"words": ["é"]}
     assert snapshot(tmp_path) == before
 
 

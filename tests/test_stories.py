@@ -12,9 +12,10 @@ from snapshots import snapshot
 from dcl_visa.data_prep.stories.generate import SPLITS, generate
 from dcl_visa.errors import InputError
 from dcl_visa.problems import Findings
-from visa_jax.corpus import Corpus, Frontend, FrontendConfig
+from visa_jax.corpus import Corpus
 from visa_jax.formats.annotations import read_annotations
 from visa_jax.formats.clips import Sources, read_clips
+from visa_jax.frontend.assembly import Frontend, FrontendConfig
 from visa_jax.inspection import usable_clips
 from visa_jax.network.config import NetworkConfig
 from visa_jax.query import COMPOSITION_TYPES

@@ -11,7 +11,7 @@ from dcl_jax.formats.questions import Choice, Question, VideoQuestions, read_que
 from dcl_jax.vocabulary import clevrer_vocabulary
 from dcl_visa.catalog import video_catalog
 from dcl_visa.errors import InputError
-from dcl_visa.problems import Report
+from dcl_visa.problems import ProblemsError
 from visa_jax.formats.annotations import read_annotations
 from visa_jax.query import Query, shared_sources
 
@@ -74,7 +74,7 @@ def test_what_is_unclear_is_named(tmp_path, text, message):
 
 
 def test_every_bad_row_is_in_one_report(tmp_path):
-    with pytest.raises(Report) as raised:
+    with pytest.raises(ProblemsError) as raised:
         read_annotations(written(tmp_path, HEADER + "a,x,2,A dog.\na,1,2,A dog.\n,1,2,A cat.\na,1,2,\n"))
     assert [problem.split(":")[0][-6:] for problem in raised.value.problems] == ["line 2", "line 4", "line 5"]
 
@@ -108,7 +108,7 @@ def test_a_table_of_questions_takes_plain_words_for_answers_and_gathers_choices(
         VideoQuestions(7, "video_00007.mp4", (Question(0, "How many cubes enter?", "descriptive", answer="2"),)),
         VideoQuestions(100_000, "mine.mov", mine),
     ]
-    with pytest.raises(Report, match=r"(?s)2 problems.*line 6.*needs a 'type'.*the answer 'pink' is not"):
+    with pytest.raises(ProblemsError, match=r"(?s)2 problems.*line 6.*needs a 'type'.*the answer 'pink' is not"):
         read_questions(written(tmp_path, table + "a;Why?;Because;yes\na;What color?;;pink\n"), clevrer_vocabulary())
 
 

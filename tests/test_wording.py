@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from question_samples import entries, generated_videos
 
-from dcl_jax.parser import CHOICE, QUESTION
+from dcl_jax.parser.grammar import CHOICE, QUESTION
 
 PARTNER = "What is the color of the object to collide with the gray sphere?"
 

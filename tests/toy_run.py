@@ -16,7 +16,7 @@ from toy_task import RECORDS, SCHEDULE, ToyTask
 from dcl_visa import export, hosts, parallel
 from dcl_visa.cache import materialize
 from dcl_visa.command import run_command
-from dcl_visa.evaluation import predict_all
+from dcl_visa.inference import predict_all
 from dcl_visa.trainer import fit
 from dcl_visa.workdir import MODEL, run_once
 
@@ -44,7 +44,7 @@ def run(workdir, cache, pause=0.0, **changes):
         source, params = materialize(range(len(RECORDS)), compute, cache, "toy", "records"), None
         for stage in STAGES:
             params = fit(Slow(), source, schedule, workdir=folder, stage=stage, seed=0, params=params)
-        hosts.on_lead(lambda: export.save_model(folder / MODEL, kind="toy", config={}, vocabulary={}, params=params))
+        hosts.on_lead(lambda: export.save_model(folder / MODEL, kind="toy", config={}, metadata={}, params=params))
         own = hosts.share(range(HELD_OUT))
         found = [float(row[0]) for row in predict_all(predict, params, [RECORDS[index] for index in own], 4)]
         return {"predictions": hosts.gather(dict(zip(map(str, own), found, strict=True)))}

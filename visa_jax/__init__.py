@@ -10,16 +10,18 @@ from dcl_visa.lazy import lazy_names
 
 if TYPE_CHECKING:
     from dcl_visa.config import load_config
+    from dcl_visa.reports.page import Report
     from visa_jax.evaluation import evaluate
     from visa_jax.predictor import EncodedVideo, Model, load
     from visa_jax.scoring import score
     from visa_jax.training import train
 
-__all__ = ["EncodedVideo", "InputError", "Model", "evaluate", "load", "load_config", "score", "train"]
+__all__ = ["EncodedVideo", "InputError", "Model", "Report", "evaluate", "load", "load_config", "score", "train"]
 
 _HOMES = {
     "EncodedVideo": "visa_jax.predictor",
     "Model": "visa_jax.predictor",
+    "Report": "dcl_visa.reports.page",
     "evaluate": "visa_jax.evaluation",
     "load": "visa_jax.predictor",
     "load_config": "dcl_visa.config",

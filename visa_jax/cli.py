@@ -3,9 +3,11 @@
 import argparse
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import visa_jax
 from dcl_visa.command import ArgumentParser, add_train_command, run_command
+from dcl_visa.reports.sections import as_text
 from visa_jax import printing
 
 
@@ -48,6 +50,8 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.add_argument("--strict", action="store_true", help="count IoU > threshold, and not >=")
         command.add_argument("--clip", action="store_true", help="cut the labels to the video's duration")
+    for command in (ground, evaluate, score):
+        command.add_argument("--report", metavar="FILE", help="write an HTML page that shows how the result came about")
     for command in (train, ground, evaluate, score):
         command.add_argument("--json", action="store_true", help="print one JSON document")
     return parser
@@ -59,21 +63,32 @@ def _run(argv: Sequence[str] | None) -> None:
     options = {name: value for name, value in vars(args).items() if name not in ("command", "json")}
     if args.command == "train":
         result = visa_jax.train(visa_jax.load_config(args.config, overrides), args.workdir)
-        text = "\n\n".join(f"The {split} split\n{printing.format_scores(own)}" for split, own in result.items())
+        text = as_text(printing.score_section(own, f"The {split} split") for split, own in result.items())
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     elif args.command == "score":
-        text = printing.format_scores(result := visa_jax.score(**options))
+        text = as_text([printing.score_section(result := visa_jax.score(**options))])
     else:
         model = visa_jax.load(
             options.pop("model"), **{name: options.pop(name) for name in ("roles", "vectors", "cache")}
         )
         if args.command == "evaluate":
-            text = printing.format_scores(result := visa_jax.evaluate(model, **options))
+            text = as_text([printing.score_section(result := visa_jax.evaluate(model, **options))])
         else:
-            model.check_sentence(options.pop("sentence"))  # Before the time is spent on the video.
-            text = printing.format_moments(result := model.ground(model.encode(**options), args.sentence))
+            text = printing.format_moments(result := _ground(model, **options))
     print(json.dumps(result, indent=2) if args.json else text)
+
+
+def _ground(model: "visa_jax.Model", sentence: str, report: str | None, **source: Any) -> Any:
+    from dcl_visa.reports.page import check_report  # It would slow `--help`.
+
+    model.check_sentence(sentence)  # Before the time is spent on the video.
+    check_report(report, (source[name] for name in ("video", "features", "detections", "captions")))
+    video = model.encode(**source)
+    if report is None:
+        return model.ground(video, sentence)
+    (page := model.explain(video, sentence)).save(report)
+    return page.result
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -2,75 +2,23 @@
 
 import bisect
 import dataclasses
-import functools
 import zlib
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int, Shaped
 
-from dcl_visa.files import PathLike
 from dcl_visa.padding import pad_to
 from visa_jax.formats.clips import Clip, Clips
-from visa_jax.frontend.pixels import PixelConfig, Watcher
-from visa_jax.frontend.roles import ParsedRoles, StoredRoles
+from visa_jax.frontend.assembly import Frontend
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
-from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors, Vectors
 from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
 from visa_jax.query import Query
 from visa_jax.sentence import ROLES, Argument, Sentence, Structure
 
-HASHED_WIDTH = 64
 _ROOM = 16  # Words.
 _FILLS = 0, 0, PADDING, PADDING, PADDING, 0  # What pads each field of a `SentenceInput`.
-
-
-@dataclasses.dataclass(frozen=True)
-class FrontendConfig:
-    segments: int = 32  # T. A longer video gets longer segments.
-    frames_per_segment: int = 2  # K.
-    objects: int = 4  # N_1 and N_2: a segment keeps its best labels.
-    actions: int = 2
-    vectors: Literal["hub", "glove", "hashed"] = "hub"
-    vector_source: str = HubVectors.model  # The hub model's name or folder, or the GloVe file.
-    role_model: str = ParsedRoles.model
-    pixels: PixelConfig = dataclasses.field(default_factory=PixelConfig)  # For raw videos.
-    # The paper's word-order test, and the baselines.
-    word_order: Literal["given", "shuffled", "bag"] = "given"
-    sees: Literal["both", "query", "video"] = "both"
-
-
-@dataclasses.dataclass(frozen=True)
-class Frontend:
-    config: FrontendConfig
-    cache: PathLike
-    role_file: PathLike | None = None  # In place of the parser.
-
-    @property
-    def parses_english(self) -> bool:
-        return not self.role_file and self.config.role_model.startswith("en_")
-
-    @functools.cached_property
-    def watcher(self) -> Watcher:
-        return Watcher(self.config.pixels, self.cache)
-
-    @functools.cached_property
-    def roles(self) -> Callable[[Sequence[str]], list[Sentence]]:
-        return StoredRoles(self.role_file) if self.role_file else ParsedRoles(self.config.role_model, self.cache)
-
-    @functools.cached_property
-    def vectors(self) -> Vectors:
-        if self.config.vectors == "hub":
-            return HubVectors(self.config.vector_source, self.cache)
-        return (
-            GloveVectors(self.config.vector_source) if self.config.vectors == "glove" else HashedVectors(HASHED_WIDTH)
-        )
-
-    @functools.cached_property
-    def probe(self) -> Float[np.ndarray, " D"]:
-        """One text's vector, which tells one source of vectors from another."""
-        return self.vectors(["the man"])[0]
 
 
 class _Video(NamedTuple):
@@ -79,6 +27,15 @@ class _Video(NamedTuple):
     captions: Int[np.ndarray, " t"]
     objects: Int[np.ndarray, "T N"]
     actions: Int[np.ndarray, "T n"]
+
+
+class NodeWords(NamedTuple):
+    """The text of each node of both graphs. Padding has none."""
+
+    objects: Shaped[np.ndarray, "T N"]
+    actions: Shaped[np.ndarray, "T n"]
+    arguments: Shaped[np.ndarray, " N"]
+    predicates: Shaped[np.ndarray, " n"]
 
 
 class Corpus:
@@ -146,6 +103,12 @@ class Corpus:
         if config.sees == "query":
             parts = 0 * frames, parts[1], 0 * parts[2], 0 * parts[3]
         return VideoInput(*(pad_to(part, config.segments) for part in parts))
+
+    def node_words(self, index: int) -> NodeWords:
+        texts, video, own = np.array(list(self._rows)), self._videos[self._owners[index]], self._sentences[index]
+        seen = (texts[pad_to(rows, self._config.segments)] for rows in (video.objects, video.actions))
+        spoken = (texts[np.where(nodes >= 0, own.words[nodes], 0)] for nodes in (own.arguments, own.predicates))
+        return NodeWords(*seen, *spoken)
 
     def _reworded(self, query: Query) -> str:
         words = query.text.split()

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from dcl_visa import files, input_pipeline
 from dcl_visa.errors import InputError
 from dcl_visa.problems import Findings
-from visa_jax.corpus import Frontend
 from visa_jax.formats.clips import Clips
 from visa_jax.formats.records import stored_clips
+from visa_jax.frontend.assembly import Frontend
 from visa_jax.inspection import usable_clips, usual_width
 from visa_jax.query import Query, shared_sources
 

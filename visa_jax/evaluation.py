@@ -5,13 +5,15 @@ from typing import Any
 from dcl_visa import files
 from dcl_visa.files import PathLike
 from dcl_visa.problems import Findings
+from dcl_visa.reports.page import check_report
 from dcl_visa.video import FOLDER_FPS
 from visa_jax.formats.annotations import read_annotations
 from visa_jax.formats.clips import Sources, read_clips
-from visa_jax.formats.predictions import write_predictions
+from visa_jax.formats.predictions import windows_of, write_predictions
 from visa_jax.inspection import usable_clips
 from visa_jax.metrics import Rules
 from visa_jax.predictor import Model
+from visa_jax.reports.mistakes import scores_report
 
 
 def evaluate(
@@ -28,16 +30,19 @@ def evaluate(
     skip_bad: bool = False,
     strict: bool = False,
     clip: bool = False,
+    report: PathLike | None = None,
 ) -> dict[str, Any]:
     """Grounds every query, writes the moments to `predictions`, and scores them where labels exist.
 
     `fps` is that of the videos that are folders of frames. With `skip_bad`, a bad video's queries count as misses.
+    `report` gets a page with the table and the errors.
     """
     findings, trained_on = Findings(), model.trained_on
     trained_on.check_sources(bool(features), bool(videos), bool(detections), bool(captions))
+    inputs = annotations, features, detections, captions, durations, model.frontend.role_file
+    check_report(report, (*inputs, predictions))
     if predictions is not None:
-        inputs = annotations, features, detections, captions, durations, model.frontend.role_file
-        files.check_target(predictions, filter(None, (*inputs, model.frontend.config.vector_source)))
+        files.check_target(predictions, (*inputs, model.frontend.config.vector_source))
     queries = read_annotations(annotations, durations, findings.fatal)
     with findings.fatal.noting():
         clips = read_clips(Sources(features, videos, detections, captions, findings.fatal).find(queries), fps)
@@ -48,4 +53,7 @@ def evaluate(
     if predictions is not None:
         write_predictions(predictions, queries, [found.get(query.qid, []) for query in queries])
     timed = [query for index in range(len(clips)) for query in clips[index].queries]
-    return model.scores(timed, found, Rules(strict, clip))
+    results = model.scores(timed, found, rules := Rules(strict, clip))
+    if report is not None:
+        scores_report(results, annotations, timed, windows_of(found), rules).save(report)
+    return results

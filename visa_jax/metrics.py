@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from visa_jax.formats.predictions import Predictions
 from visa_jax.query import COMPOSITION_TYPES, Query, Window
@@ -19,6 +19,10 @@ _GRID = 100  # The constant interval's ends are multiples of the duration divide
 class Rules:
     strict: bool = False  # A hit needs an IoU above the threshold, as in the paper's text, and not merely equal to it.
     clip: bool = False  # Labels are cut to the video.
+
+    def hits(self, overlaps: Float[np.ndarray, "..."], threshold: float) -> Bool[np.ndarray, "..."]:
+        """Rounded, so that an IoU that equals a threshold on paper does so here."""
+        return (np.greater if self.strict else np.greater_equal)(overlaps.round(9), threshold)
 
     def __str__(self) -> str:
         return f"IoU {'>' if self.strict else '>='} threshold; labels {'clipped' if self.clip else 'as given'}"
@@ -44,8 +48,7 @@ def score_moments(queries: Sequence[Query], predictions: Predictions, rules: Rul
     for query, row in zip(labelled, best, strict=True):
         guesses = np.reshape(predictions.get(str(query.qid), [])[: max(RANKS)], (-1, 1, 2))
         overlaps = temporal_iou(guesses, labels_of(query, rules.clip)).max(1)
-        # Rounded, so that an IoU that equals a threshold on paper does so here.
-        row[:] = [overlaps[:rank].max(initial=0).round(9) for rank in RANKS]
+        row[:] = [overlaps[:rank].max(initial=0) for rank in RANKS]
     results = _summary(best, rules) | {
         "rule": str(rules),
         "unanswered": sum(not predictions.get(str(query.qid)) for query in labelled),
@@ -77,9 +80,8 @@ def constant_scores(queries: Sequence[Query], interval: Window, rules: Rules) ->
 def _summary(best: Float[np.ndarray, "Q ranks"], rules: Rules) -> dict[str, Any]:
     if not len(best):
         return {"count": 0}
-    hit = np.greater if rules.strict else np.greater_equal
     recalls = {
-        f"r{rank}@{threshold}": 100 * float(hit(column, threshold).mean())
+        f"r{rank}@{threshold}": 100 * float(rules.hits(column, threshold).mean())
         for rank, column in zip(RANKS, best.T, strict=True)
         for threshold in THRESHOLDS
     }

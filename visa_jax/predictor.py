@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,23 +16,27 @@ from jaxtyping import Array, Float
 
 from dcl_visa import export
 from dcl_visa.errors import InputError
-from dcl_visa.evaluation import BatchRunner
 from dcl_visa.files import PathLike
-from dcl_visa.problems import Findings, Report
+from dcl_visa.inference import BatchRunner
+from dcl_visa.problems import Findings, ProblemsError
+from dcl_visa.reports.page import Report
 from dcl_visa.runtime import user_cache
 from dcl_visa.settings import build_settings
 from dcl_visa.task import Batch, Params
 from dcl_visa.video import FOLDER_FPS
-from visa_jax.corpus import Corpus, Frontend, FrontendConfig
+from visa_jax.corpus import Corpus
 from visa_jax.formats.clips import Clip, Clips, Sources, read_clips
 from visa_jax.formats.features import ARRAY_SUFFIXES
-from visa_jax.formats.predictions import Moments
+from visa_jax.formats.predictions import Moments, windows_of
+from visa_jax.frontend.assembly import Frontend, FrontendConfig
 from visa_jax.inspection import query_problems, usable_clips
-from visa_jax.metrics import Rules, constant_interval, constant_scores, score_moments
+from visa_jax.metrics import Rules, constant_scores, score_moments
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.inputs import SentenceInput, VideoInput
 from visa_jax.network.model import Visa
 from visa_jax.query import UNKNOWN, Query
+from visa_jax.reports.moments import moments_report
+from visa_jax.trained_on import TrainedOn
 
 MODEL_KIND = "visa"
 MOMENTS = 10  # For each query, at most.
@@ -48,59 +52,22 @@ class ModelConfig:
     network: NetworkConfig = dataclasses.field(default_factory=NetworkConfig)
 
 
-@dataclasses.dataclass(frozen=True)
-class TrainedOn:
-    source: Literal["features", "videos", "captions"]  # Of the segments' features.
-    detections: bool
-    feature_width: int
-    word_width: int
-    vector_signs: str  # Of the front end's probe.
-    longest_video: float  # In seconds.
-    constant_interval: tuple[float, ...]
-
-    @classmethod
-    def of(cls, given: Clip, corpus: Corpus, frontend: Frontend) -> "TrainedOn":
-        """`given` is one of the clips, as it was before the front end watched its video."""
-        source: Any = "captions" if given.captions else "features" if given.shape else "videos"
-        inputs = source, corpus.has_detections, corpus.feature_width
-        longest = max(query.duration for query in corpus.queries)
-        return cls(*inputs, corpus.word_width, _signs(frontend), longest, constant_interval(corpus.queries))
-
-    def check_sources(self, features: bool, videos: bool, detections: bool, captions: bool) -> None:
-        if self.source != ("captions" if captions else "features" if features else "videos" if videos else None):
-            raise InputError(
-                f"The model was trained on {self.source}. Give --{self.source}, and nothing in their place."
-            )
-        if self.detections and not (detections or videos):
-            _log.warning("The model was trained with detections, and may do worse now. Give them, or the videos.")
-        elif detections and not self.detections:
-            _log.warning("The model was trained without detections, and may do worse now.")
-
-    def check_vectors(self, frontend: Frontend) -> None:
-        signs = _signs(frontend)
-        if len(signs) != self.word_width:
-            cause = f"have width {len(signs)}, and the model was trained on width {self.word_width}"
-        elif np.mean(list(map(str.__eq__, signs, self.vector_signs))) < 0.95:  # Rounding can flip a few.
-            cause = "are not those that the model was trained on"
-        else:
-            return
-        raise InputError(f"The word vectors of {frontend.config.vector_source} {cause}. Give its own with --vectors.")
-
-
-def _signs(frontend: Frontend) -> str:
-    return "".join(np.where(frontend.probe < 0, "-", "+"))
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncodedVideo:
-    """What `Model.encode` made of a video. Its fields are internal."""
+    """What `Model.encode` made of a video. Its members are internal."""
 
     clip: Clip
     features: Float[np.ndarray, "t F"] | None
+    name: str
+    folder_fps: float
+
+    def asking(self, sentence: str) -> Clips:
+        query = dataclasses.replace(self.clip.queries[0], text=sentence)
+        return Clips([self.clip._replace(queries=(query,))], lambda _: cast(np.ndarray, self.features))
 
 
 class Model:
-    """A trained VISA, made by `load`. `encode`, `ground` and `save` are public; all else is internal."""
+    """A trained VISA, made by `load`. `encode`, `ground`, `explain` and `save` are public; all else is internal."""
 
     def __init__(self, config: ModelConfig, trained_on: TrainedOn, params: Params, frontend: Frontend) -> None:
         self.config, self.trained_on, self._params, self.frontend = config, trained_on, params, frontend
@@ -117,7 +84,7 @@ class Model:
     def save(self, folder: PathLike) -> None:
         """Writes a portable model folder."""
         config, facts = dataclasses.asdict(self.config), dataclasses.asdict(self.trained_on)
-        export.save_model(folder, kind=MODEL_KIND, config=config, vocabulary=facts, params=self._params)
+        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=facts, params=self._params)
 
     def encode(
         self,
@@ -146,27 +113,35 @@ class Model:
         clips = read_clips([own], fps)
         usable_clips(clips, "", self.trained_on.feature_width, False, findings)
         if problems := findings.fatal.found + findings.skippable.found:
-            raise Report(problems)
+            raise ProblemsError(problems)
         clips = self.frontend.watcher(clips, fps, self.trained_on.detections)
-        return EncodedVideo(clips[0], clips.features(0) if clips[0].shape else None)
+        return EncodedVideo(clips[0], clips.features(0) if clips[0].shape else None, os.fspath(video), fps)
 
     def ground(self, video: EncodedVideo | PathLike, sentence: str) -> dict[str, Any]:
         """Gives the `moments`, best first, each with its `start` and `end` in seconds and its `score`."""
-        self.check_sentence(sentence)
-        video = video if isinstance(video, EncodedVideo) else self.encode(video)
-        query, features = dataclasses.replace(video.clip.queries[0], text=sentence), video.features
-        rows = self.predict(Clips([video.clip._replace(queries=(query,))], lambda _: cast(np.ndarray, features)))[
-            query.qid
-        ]
+        clips = self._encoded(video, sentence).asking(sentence)
+        (rows,) = self.predict(clips).values()
         moments = [dict(zip(("start", "end", "score"), row, strict=True)) for row in rows]
-        return {"moments": moments, "duration": query.duration}
+        return {"moments": moments, "duration": clips[0].queries[0].duration}
+
+    def explain(self, video: EncodedVideo | PathLike, sentence: str) -> Report:
+        """A page that shows how `ground` comes to its moments, which are the page's `result`."""
+        video = self._encoded(video, sentence)
+        result, clips = self.ground(video, sentence), video.asking(sentence)
+        corpus = Corpus(clips, self.frontend, self._stretch(clips[0].queries[0]), roomy=True)
+        network = Visa(self.config.network)
+        return moments_report(result, video.name, clips[0], video.folder_fps, corpus, network, self._params)
+
+    def _encoded(self, video: EncodedVideo | PathLike, sentence: str) -> EncodedVideo:
+        self.check_sentence(sentence)  # Before the time is spent on the video.
+        return video if isinstance(video, EncodedVideo) else self.encode(video)
 
     def check_sentence(self, sentence: str) -> None:
         query = Query(f"{sentence!r:.60}", "", sentence, UNKNOWN)
         if sentence.encode(errors="replace").decode() != sentence:
             raise InputError(f"The query {query.qid} is not UTF-8 text. Check the terminal's encoding.")
         if problems := list(query_problems(query, self.frontend.parses_english)):
-            raise Report(problems)
+            raise ProblemsError(problems)
 
     def predict(self, clips: Clips) -> dict[str | int, Moments]:
         """A video that is longer than any in training gets more segments, so that they keep about their length."""
@@ -193,9 +168,9 @@ class Model:
         return min(wanted, most)
 
     def scores(self, queries: Sequence[Query], found: Mapping[str | int, Moments], rules: Rules) -> dict[str, Any]:
-        windows = {str(qid): [(start, end) for start, end, _ in rows] for qid, rows in found.items()}
         start, end = self.trained_on.constant_interval
-        return score_moments(queries, windows, rules) | {"constant": constant_scores(queries, (start, end), rules)}
+        constant = constant_scores(queries, (start, end), rules)
+        return score_moments(queries, windows_of(found), rules) | {"constant": constant}
 
 
 def load(
@@ -208,7 +183,7 @@ def load(
     """
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
-    trained_on = build_settings(TrainedOn, stored.vocabulary, f"{folder}: vocabulary")
+    trained_on = build_settings(TrainedOn, stored.metadata, f"{folder}: metadata")
 
     def draw(key: Array) -> Params:
         frames, labels = (jnp.ones((1, 1, width)) for width in (trained_on.feature_width, trained_on.word_width))

@@ -4,10 +4,12 @@ from typing import Any
 
 from dcl_visa.errors import InputError
 from dcl_visa.files import PathLike
+from dcl_visa.reports.page import check_report
 from visa_jax.formats.annotations import read_annotations
 from visa_jax.formats.predictions import read_predictions
 from visa_jax.metrics import Rules, constant_interval, constant_scores, score_moments
 from visa_jax.query import Query
+from visa_jax.reports.mistakes import scores_report
 
 
 def score(
@@ -18,12 +20,16 @@ def score(
     clip: bool = False,
     training: PathLike | None = None,
     durations: PathLike | None = None,
+    report: PathLike | None = None,
 ) -> dict[str, Any]:
     """Gives R@n at IoU m, and mIoU. With `training` annotations, also those of their best constant interval."""
+    check_report(report, (annotations, predictions, training, durations))
     queries, rules = _labelled(annotations, durations, clip or training is not None), Rules(strict, clip)
-    results = score_moments(queries, read_predictions(predictions, queries), rules)
+    results = score_moments(queries, ranked := read_predictions(predictions, queries), rules)
     if training is not None:
         results["constant"] = constant_scores(queries, constant_interval(_labelled(training, durations, True)), rules)
+    if report is not None:
+        scores_report(results, annotations, queries, ranked, rules).save(report)
     return results
 
 

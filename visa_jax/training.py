@@ -16,11 +16,13 @@ from dcl_visa.schedule import Schedule
 from dcl_visa.settings import build_settings, require_rules
 from dcl_visa.trainer import fit
 from dcl_visa.workdir import MODEL, check_same_data, run_once
-from visa_jax.corpus import Corpus, Frontend
+from visa_jax.corpus import Corpus
 from visa_jax.data import Split, load_splits
+from visa_jax.frontend.assembly import Frontend
 from visa_jax.metrics import Rules
-from visa_jax.predictor import Model, ModelConfig, TrainedOn
+from visa_jax.predictor import Model, ModelConfig
 from visa_jax.task import GroundingTask, Objective
+from visa_jax.trained_on import TrainedOn
 
 STAGE = "grounding"
 _log = logging.getLogger(__name__)

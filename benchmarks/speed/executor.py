@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from dcl_jax.formats.questions import parse_video_questions
+from dcl_jax.learner import CLIP_FRAMES, COLLISION_RADIUS, COLLISIONS
 from dcl_jax.losses import answer_losses
-from dcl_jax.model import CLIP_FRAMES, COLLISION_RADIUS, COLLISIONS
 from dcl_jax.perception.concepts import Concepts
 from dcl_jax.perception.events import event_slots, find_peaks_in_time
 from dcl_jax.programs.answers import NO_CODE
@@ -21,7 +21,7 @@ from dcl_jax.programs.executor import execute
 from dcl_jax.programs.scenes import observed_counterfactual
 from dcl_jax.programs.tables import pair_slots
 from dcl_jax.scene import Scene
-from dcl_jax.tasks.concepts import lessons, pick
+from dcl_jax.tasks.concepts import from_record, lessons
 from dcl_jax.vocabulary import clevrer_vocabulary
 from dcl_visa import parallel
 from dcl_visa.data_prep.world.physics import sample_world
@@ -61,7 +61,7 @@ class Scorer(nn.Module):
 
 def loss(params: Params, features: tuple[Array, Array], asked: Batch) -> Float[Array, ""]:
     def loss_of(own: tuple[Array, Array], lesson: Batch) -> Float[Array, ""]:
-        scene, programs = cast(Scene, Scorer().apply(params, *own)), pick(Program, lesson)
+        scene, programs = cast(Scene, Scorer().apply(params, *own)), from_record(Program, lesson)
         return answer_losses(execute(scene, programs, _VOCABULARY, False), programs, lesson["answers"])[0].sum()
 
     return jax.vmap(loss_of)(features, asked).mean()

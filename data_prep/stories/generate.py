@@ -18,7 +18,6 @@ from ..markers import claim
 from .events import CHOICES, CORE, Event, Mention, describe, novel_compositions, novel_words, random_event
 from .plots import SEGMENTS, Staged, sample_plot
 
-STORIES_VERSION = 1  # Raise it when a seed comes to give other files.
 FEATURES, DETECTIONS, CAPTIONS, ROLES = "features", "detections.jsonl", "captions.jsonl", "roles.jsonl"
 # Each split's file, and the kind of sentence in it.
 SPLITS = {
@@ -37,7 +36,7 @@ Codes = dict[tuple[str, str], Float[np.ndarray, " F"]]
 def generate(root: Path, training_videos: int, test_videos: int, seed: int) -> None:
     if min(training_videos, test_videos) < 1 or seed < 0:
         raise InputError("The world needs at least one video in each split, and a seed of at least 0. Change them.")
-    claim(root, {"stories": STORIES_VERSION, "seed": seed, "training": training_videos, "test": test_videos})
+    claim(root, {"world": "stories", "seed": seed, "training": training_videos, "test": test_videos})
     if (root / DETECTIONS).exists():  # Written last.
         return
     codes, detections, captions = _codes(np.random.default_rng(seed)), [], []

@@ -14,12 +14,11 @@ from ..filming import film, write_splits, write_video
 from .physics import Tower, sample_tower
 from .render import PAINTS, Stage, render
 
-TOWERS_VERSION = 1  # Raise it when a seed comes to give other files.
 _PLACES = {"top": "at the top", "middle": "in the middle", "bottom": "at the bottom"}
 
 
 def generate(root: Path, videos: Mapping[str, int], seed: int) -> None:
-    write_splits(root, videos, seed, {"towers": TOWERS_VERSION}, write_tower)
+    write_splits(root, videos, seed, {"world": "towers"}, write_tower)
 
 
 def write_tower(root: Path, split: str, index: int, seed: int) -> None:

@@ -20,7 +20,6 @@ from .records import annotation, hidden_truth
 from .render import albedo_of, render
 from .simulation import OBSERVED_FRAMES
 
-WORLD_VERSION = 1  # Raise it when a seed comes to give other files.
 # Questions cost little next to pixels, so a training video gets many. The other splits have CLEVRER's counts.
 TRAINING_QUESTIONS = QuestionCounts(descriptive=100, explanatory=15, predictive=2, counterfactual=6, plain=6)
 
@@ -39,7 +38,7 @@ def generate(root: Path, videos: Mapping[str, int], seed: int, vocabulary: Vocab
     ):
         raise InputError("The generated world can show new colours, and no other new concept. Give your own videos.")
     colors = {color: albedo_of(color) for color in dict(own.attributes)["color"]}
-    marker = {"version": WORLD_VERSION} | ({} if own.attributes == usual.attributes else {"colors": list(colors)})
+    marker = {"world": "clevrer"} | ({} if own.attributes == usual.attributes else {"colors": list(colors)})
     write_splits(root, videos, seed, marker, functools.partial(write_scene, vocabulary=own))
 
 

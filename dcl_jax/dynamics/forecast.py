@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.model import COLLISION_RADIUS
+from dcl_jax.facts import EventKind
+from dcl_jax.learner import COLLISION_RADIUS
 from dcl_jax.programs.tables import pair_slots
-from dcl_jax.scene import CERTAIN, EventKind, Events, Scene
+from dcl_jax.scene import CERTAIN, Events, Scene
 
 
 class Forecast(NamedTuple):
@@ -20,9 +21,20 @@ class Forecast(NamedTuple):
     frames: Int[Array, " P"]  # When it would.
 
 
+class Replay(NamedTuple):
+    """One run, to look at."""
+
+    centers: Float[np.ndarray, "N T 2"]  # In fractions of the image.
+    visible: Bool[np.ndarray, "N T"]
+    predicted: Bool[np.ndarray, "N T"]
+
+
 class Route(Protocol):
     def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
         """Rolls the objects in `slots` out from the video's frame `end` to frame `last`."""
+
+    def replay(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool, run: int) -> Replay:
+        """The run without the object `slots[run]`, or for -1 the factual one, up to frame `last`."""
 
 
 def with_forecast(scene: Scene, forecast: Forecast, slots: Int[np.ndarray, " N"], end: Any) -> Scene:

@@ -10,12 +10,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from dcl_jax.dynamics.footage import Footage
-from dcl_jax.dynamics.forecast import Forecast
+from dcl_jax.dynamics.forecast import Forecast, Replay
 from dcl_jax.dynamics.imagining import Imagination, Imagined
-from dcl_jax.model import ConceptLearner
+from dcl_jax.facts import EventKind
+from dcl_jax.learner import ConceptLearner
+from dcl_jax.perception.boxes import box_centers
 from dcl_jax.programs.tables import pair_slots
-from dcl_jax.scene import CERTAIN, EventKind, Scene
+from dcl_jax.scene import CERTAIN, Scene
 from dcl_visa.errors import InputError
+from dcl_visa.padding import padded_size
 from dcl_visa.task import Params
 
 SLOTS = (6, 8, 12, 16)  # Objects are padded to one of these, which bounds the number of compilations.
@@ -52,14 +55,22 @@ class LearnedDynamics:
     footage: Footage
 
     def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
-        count = next(size for size in SLOTS if size >= len(slots))
-        footage = Footage(*(part[slots] for part in self.footage))
-        collisions = _collisions(scene, end)[:, slots[:, None], slots] if splice else None
-        imagined = self.imagination(self.params["propnet"], footage, count, last, collisions)
-        stride = self.imagination.config.stride
+        imagined, stride = self._imagine(scene, slots, end, last, splice), self.imagination.config.stride
+        count = imagined.ages.shape[1]
         ever, future, frames = jax.device_get(read_runs(self.learner, self.params["concepts"], imagined, end, stride))
         runs, used = np.r_[: len(slots), count], pair_slots(count)[:, 1] < len(slots)
         return Forecast(ever[runs][:, used], future[used], frames[used])
+
+    def replay(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool, run: int) -> Replay:
+        seen, ages, *_ = jax.device_get(self._imagine(scene, slots, end, last, splice))
+        parts = box_centers(seen.boxes) / self.learner.camera.size, seen.visible, ages > 0
+        return Replay(*(part[run, : len(slots), : last + 1] for part in parts))
+
+    def _imagine(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Imagined:
+        count = padded_size(len(slots), SLOTS)
+        footage = Footage(*(part[slots] for part in self.footage))
+        collisions = _collisions(scene, end)[:, slots[:, None], slots] if splice else None
+        return self.imagination(self.params["propnet"], footage, count, last, collisions)
 
 
 def _collisions(scene: Scene, end: int) -> Bool[np.ndarray, "T N N"]:

@@ -14,6 +14,8 @@ from dcl_jax.scene import CERTAIN, Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
 
+LISTED_PROBABILITY = 0.1  # Without choices, less likely events are left out.
+
 
 class Outlook(NamedTuple):
     """For each pair of objects, the probability that its collision is what a question asks for."""

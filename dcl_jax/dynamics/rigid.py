@@ -13,15 +13,16 @@ from scipy.special import expit
 
 from dcl_jax.camera import Camera
 from dcl_jax.dynamics import bodies, fitting
-from dcl_jax.dynamics.forecast import Forecast
-from dcl_jax.dynamics.splice import NEVER, Record, incidence, roll_out_all
+from dcl_jax.dynamics.forecast import Forecast, Replay
+from dcl_jax.dynamics.splice import NEVER, Record, Trace, incidence, roll_out_all
 from dcl_jax.dynamics.votes import Votes, count_votes
+from dcl_jax.facts import EventKind
 from dcl_jax.programs.scenes import LIMITS
 from dcl_jax.programs.tables import pair_slots
-from dcl_jax.scene import EventKind, Scene
+from dcl_jax.scene import Scene
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
-from dcl_visa.padding import pad_to
+from dcl_visa.padding import pad_to, padded_size
 
 # Objects are padded to one of these, and frames to a power of two, which bounds the number of compilations.
 _SLOTS, _MIN_FRAMES = (6, 10, 16, LIMITS.objects), 128
@@ -31,6 +32,7 @@ _COVERED_NOISE = 3.5  # Such a centre, or one at the border, is this many times 
 _IMPACT_FRAMES = 1.2  # The standard deviation of a collision's frame.
 _MODELLED_JITTER = 0.1  # Tracks that jitter by fewer pixels come from a simulator and not from a detector.
 _MODELLED_NOISE = 0.3  # Their noise in pixels, covered or not.
+_NEAREST = 1.0  # What comes nearer to the camera is not drawn.
 _FAR = 10.0  # The distance of a pair that is never predicted.
 
 
@@ -62,20 +64,38 @@ class RigidBodies:
     vocabulary: Vocabulary
 
     def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
-        count = next(size for size in _SLOTS if size >= len(slots))
-        length = max(_MIN_FRAMES, 1 << end.bit_length()) + 64 * -(-(last - end) // 64)
-        evidence = self._evidence(scene, slots, end, count, length)
-        frames = np.arange(length)[:, None]
-        exists = (
-            (np.arange(count) < len(slots)) & (frames >= np.asarray(evidence.entries) - _LOOK_BACK) & (frames < last)
-        )
-        votes = _simulate(evidence, exists, _draws(self.config.members, length, count), self.config.physics, splice)
+        evidence, votes, _ = self._simulate(scene, slots, end, last, splice)
+        count, frames = len(evidence.entries), np.arange(len(evidence.impacts))[:, None]
         runs, used = np.r_[: len(slots), count], pair_slots(count)[:, 1] < len(slots)
         votes = Votes(*(part[:, runs][..., used] for part in jax.device_get(votes)))
         first, second = pair_slots(len(slots)).T
         latest = np.where(np.asarray(evidence.collisions)[:, first, second] > 0.5, frames, -NEVER).max(0)
         launched = _launched(evidence, self.config.physics.radius)[: len(slots)]
         return count_votes(votes, latest, launched, last, self.config.staged)
+
+    def replay(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool, run: int) -> Replay:
+        """That of the member whose collisions are nearest to the ensemble's mean."""
+        _, votes, trace = jax.device_get(self._simulate(scene, slots, end, last, splice))
+        happens = (votes.kept | (votes.first_contact < NEVER))[:, run]
+        member, frames = abs(happens - happens.mean(0)).sum(1).argmin(), np.arange(-1, last).clip(0)
+        places, free = (part[member, run, frames, ..., : len(slots)] for part in trace)  # Each is of the next frame.
+        points = np.insert(places.transpose(2, 0, 1), 2, self.config.physics.radius, -1)
+        seen = pad_to(np.asarray(scene.visible)[slots, : end + 1], len(slots), last + 1)
+        visible = np.where(free.T, self.camera.depth(points) > _NEAREST, seen) & (np.cumsum(seen, 1) > 0)
+        return Replay(self.camera.project(points * visible[..., None]) / self.camera.size, visible, free.T)
+
+    def _simulate(
+        self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool
+    ) -> tuple[fitting.Evidence, Votes, Trace]:
+        count = padded_size(len(slots), _SLOTS)
+        length = max(_MIN_FRAMES, 1 << end.bit_length()) + 64 * -(-(last - end) // 64)
+        evidence = self._evidence(scene, slots, end, count, length)
+        frames = np.arange(length)[:, None]
+        exists = (
+            (np.arange(count) < len(slots)) & (frames >= np.asarray(evidence.entries) - _LOOK_BACK) & (frames < last)
+        )
+        draws = _draws(self.config.members, length, count)
+        return evidence, *_run_members(evidence, exists, draws, self.config.physics, splice)
 
     def _evidence(
         self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, count: int, length: int
@@ -154,19 +174,20 @@ def _draws(members: int, length: int, count: int) -> fitting.Draws:
 
 
 @jax.jit
-def _simulate(
+def _run_members(
     evidence: fitting.Evidence,
     exists: Bool[Array, "T N"],
     draws: fitting.Draws,
     physics: bodies.Physics,
     splice: Bool[Array, ""],
-) -> Votes:
+) -> tuple[Votes, Trace]:
+    """The trace keeps only the positions."""
     problem = fitting.linearize(evidence, physics)
     drift = fitting.drift(problem, evidence)
     first, second = pair_slots(len(evidence.entries)).T
     chances, differences = evidence.collisions[:, first, second], incidence(len(evidence.entries))
 
-    def member(own: fitting.Draws, doubt: Float[Array, ""]) -> Votes:
+    def member(own: fitting.Draws, doubt: Float[Array, ""]) -> tuple[Votes, Trace]:
         states = fitting.sample_states(problem, evidence, own) + drift
         discs = fitting.sample_bodies(states, evidence, physics, own)
         record = Record(states, exists, chances > doubt, evidence.entries, evidence.end)
@@ -174,7 +195,8 @@ def _simulate(
         x, y = (jnp.matmul(trace.states[:, :, axis], differences, precision="highest") for axis in range(2))
         predicted = (trace.free.astype(float) @ abs(differences) > 0) & exists[:, first] & exists[:, second]
         nearest = jnp.sqrt(jnp.where(predicted, x**2 + y**2, _FAR**2).min(1))
-        return Votes(*outcome, (nearest - discs.radii[first] - discs.radii[second]) / physics.radius)
+        gaps = (nearest - discs.radii[first] - discs.radii[second]) / physics.radius
+        return Votes(*outcome, gaps), Trace(trace.states[:, :, :2], trace.free)
 
     # An observed collision is believed by a share of the members that equals its probability.
     members = len(draws.bodies)

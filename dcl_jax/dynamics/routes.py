@@ -10,14 +10,16 @@ from scipy.special import logit
 
 from dcl_jax.dynamics import learned
 from dcl_jax.dynamics.footage import Footage
-from dcl_jax.dynamics.forecast import Route, with_forecast
+from dcl_jax.dynamics.forecast import Replay, Route, with_forecast
 from dcl_jax.dynamics.imagining import Imagination
 from dcl_jax.dynamics.propnet import PropNetConfig
 from dcl_jax.dynamics.rigid import RigidBodies, RigidConfig
-from dcl_jax.model import ConceptLearner
+from dcl_jax.facts import EventKind
+from dcl_jax.learner import ConceptLearner
 from dcl_jax.programs.scenes import observed_counterfactual
-from dcl_jax.scene import CERTAIN, EventKind, Scene
+from dcl_jax.scene import CERTAIN, Scene
 from dcl_visa.errors import InputError
+from dcl_visa.padding import pad_to
 from dcl_visa.task import Params
 
 UNSEEN_KINDS = ("predictive", "counterfactual")  # The questions that need dynamics.
@@ -70,15 +72,25 @@ class Dynamics:
         return Imagination(self.config.propnet, self.learner.camera, self.learner.config.picture_count)
 
     def __call__(self, scene: Scene, name: str = "The scene", footage: Footage | None = None) -> Scene:
-        scene, config = jax.device_get(scene), self.config
-        events, end = scene.events, _end(scene)
-        events = jax.tree.map(lambda part: part[(events.logits > -CERTAIN) & (events.frames <= end)], events)
-        scene = scene.replace(events=events, counterfactual=observed_counterfactual(events, len(scene.present)))
+        scene, config, end = _observed(scene), self.config, _end(scene)
         slots = _seen_slots(scene, end)
         route = self._route(name, footage, len(slots), end + 1)
         if route is None or len(slots) < 2:
             return scene
         return with_forecast(scene, route(scene, slots, end, config.last_frame(end), config.splices), slots, end)
+
+    def replay(self, scene: Scene, name: str, footage: Footage | None, removed: int | None) -> Replay:
+        """The run without the object in the slot `removed`, or else the factual run with its future."""
+        scene, config, end = _observed(scene), self.config, _end(scene)
+        slots, last = _seen_slots(scene, end), config.last_frame(end)
+        centers, visible = (pad_to(own[:, : end + 1], len(own), last + 1) for own in (scene.centers, scene.visible))
+        whole = Replay(centers, visible, np.zeros_like(visible))
+        if (route := self._route(name, footage, len(slots), end + 1)) and len(slots) > 1:
+            run = slots.tolist().index(removed) if removed in slots.tolist() else -1
+            for own, part in zip(whole, route.replay(scene, slots, end, last, config.splices, run), strict=True):
+                own[slots] = part
+        visible[np.arange(len(visible)) == removed] = False
+        return whole
 
     def for_verdicts(self, scene: Scene) -> Scene:
         """Moves the thresholds to a logit of zero, where the executor decides."""
@@ -99,6 +111,14 @@ class Dynamics:
             raise InputError(f"{name} is a scene file, and PropNet needs pixels. Give the video, or the route rigid.")
         learned.check_limits(name, objects, frames)
         return learned.LearnedDynamics(self.imagination, self.learner, self.params, footage)
+
+
+def _observed(scene: Scene) -> Scene:
+    """In NumPy, without padding among its events, and without any earlier prediction."""
+    scene = jax.device_get(scene)
+    kept = (scene.events.logits > -CERTAIN) & (scene.events.frames <= _end(scene))
+    events = jax.tree.map(lambda part: part[kept], scene.events)
+    return scene.replace(events=events, counterfactual=observed_counterfactual(events, len(scene.present)))
 
 
 def _end(scene: Scene) -> int:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
 from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
-from dcl_visa.evaluation import BatchRunner
+from dcl_visa.inference import BatchRunner
 from dcl_visa.task import Params
 
 MAX_PER_FRAME = 40

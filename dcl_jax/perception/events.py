@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from dcl_jax.scene import CERTAIN, NO_OBJECT, EventKind, Events
+from dcl_jax.facts import EventKind
+from dcl_jax.scene import CERTAIN, NO_OBJECT, Events
 
 
 def find_peaks_in_time(

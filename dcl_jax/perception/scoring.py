@@ -50,13 +50,8 @@ def match_objects(
     return {int(label): int(track) for label, track in pairs if shares[label, track] >= 0.5}
 
 
-def concept_accuracies(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary) -> dict[str, Any]:
-    """Table 2 from pairs of a perceived and a labelled scene."""
-    return concept_table([count_concepts(scenes, vocabulary)])
-
-
 def count_concepts(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary) -> ConceptCounts:
-    """All that concerns a missed object counts as wrong."""
+    """From pairs of a perceived and a labelled scene. All that concerns a missed object counts as wrong."""
     right: Counter[str] = Counter()
     counts = Counter(pairs=0, collisions_matched=0)
     for scene, labels in scenes:

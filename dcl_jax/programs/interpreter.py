@@ -5,9 +5,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dcl_jax.facts import Event as Event
-from dcl_jax.facts import EventKind as EventKind
-from dcl_jax.facts import Facts as Facts
+from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.programs.language import ANSWER_TYPES, BOOL, Language, Node, Operator
 from dcl_jax.programs.phrases import problem_with
 from dcl_jax.vocabulary import Vocabulary

@@ -153,8 +153,6 @@ class Language:
 
     vocabulary: Vocabulary
 
-    normalize = staticmethod(normalize)
-
     @functools.cached_property
     def signatures(self) -> Mapping[str, tuple[Signature, ...]]:
         return _table(self.vocabulary)

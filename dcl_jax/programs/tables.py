@@ -10,7 +10,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.scene import CERTAIN, EventKind, Scene
+from dcl_jax.facts import EventKind
+from dcl_jax.scene import CERTAIN, Scene
 from dcl_jax.vocabulary import Vocabulary
 
 EXCLUDED = -1e9  # A finite logit below any score.

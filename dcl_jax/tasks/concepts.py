@@ -14,18 +14,18 @@ from dcl_jax.answering import complete_programs
 from dcl_jax.dynamics.routes import UNSEEN_KINDS
 from dcl_jax.formats.questions import VideoQuestions
 from dcl_jax.formats.submissions import Key as QuestionKey
-from dcl_jax.losses import answer_losses, encode_answer
-from dcl_jax.model import ConceptLearner
-from dcl_jax.oracle import label_loss, padded_labels
+from dcl_jax.learner import ConceptLearner
+from dcl_jax.losses import answer_losses
 from dcl_jax.perception.augmentation import disturb, mirrored
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.perception.observation import Observation, pad_observation
-from dcl_jax.programs.answers import NO_CODE
+from dcl_jax.programs.answers import NO_CODE, encode_answer
 from dcl_jax.programs.compiler import Program, compile_program, compiles, stack_programs
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.operators import Conjunction
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import NO_OBJECT, Scene
+from dcl_jax.tasks.oracle import label_loss, padded_labels
 from dcl_jax.tasks.retention import Teacher
 from dcl_jax.vocabulary import Vocabulary, clevrer_vocabulary
 from dcl_visa.task import Batch, Example, Params, Source
@@ -71,7 +71,7 @@ def lessons(video: VideoQuestions, vocabulary: Vocabulary) -> dict[str, np.ndarr
     return vars(programs) | {"answers": np.array(codes, np.int32), "observed": np.array(observed)}
 
 
-def pick(kind: Any, record: Mapping[str, Any]) -> Any:
+def from_record(kind: Any, record: Mapping[str, Any]) -> Any:
     return kind(**{field.name: record[field.name] for field in dataclasses.fields(kind)})
 
 
@@ -102,11 +102,13 @@ class ConceptTask:
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         crops, answers = self.supervision.crops_per_example, self.supervision.answers_per_example
-        observation = pad_observation(self._vary(pick(Observation, record), rng), self.objects, self.frames, crops)
+        observation = pad_observation(
+            self._vary(from_record(Observation, record), rng), self.objects, self.frames, crops
+        )
         rows = np.zeros(answers, int)
         chosen = self.choose(record, rng)[:answers]
         rows[: len(chosen)] = chosen
-        programs = jax.tree.map(lambda array: array[rows], pick(Program, record))
+        programs = jax.tree.map(lambda array: array[rows], from_record(Program, record))
         example = {"observation": observation, "programs": programs, "answers": record["answers"][rows]}
         return example | (padded_labels(record, self.objects) if self.supervision.oracle else {})
 

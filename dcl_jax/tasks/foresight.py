@@ -14,7 +14,7 @@ from dcl_jax.dynamics.learned import read_runs
 from dcl_jax.perception.augmentation import mirrored
 from dcl_jax.perception.observation import Observation
 from dcl_jax.scene import Scene
-from dcl_jax.tasks.concepts import ConceptTask, pick
+from dcl_jax.tasks.concepts import ConceptTask, from_record
 from dcl_visa.padding import pad_to
 from dcl_visa.task import Batch, Example, Params, Source
 
@@ -43,7 +43,7 @@ class ForesightTask(ConceptTask):
         stored = {name.removeprefix(_PREFIX): value for name, value in record.items() if name.startswith(_PREFIX)}
         for name in ("boxes", "visible", "doubtful", "ages"):
             stored[name] = pad_to(stored[name], *stored[name].shape[:2], self.imagined_frames)
-        observations, patches = pick(Observation, stored), stored["patches"]
+        observations, patches = from_record(Observation, stored), stored["patches"]
         if rng.random() < 0.5 and self.may_mirror:
             observations, patches = mirrored(observations, self.learner.camera.width), patches[..., ::-1, :]
         return {

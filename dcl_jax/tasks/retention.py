@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dcl_jax.model import ConceptLearner
+from dcl_jax.learner import ConceptLearner
 from dcl_jax.perception.observation import Observation
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import CERTAIN, Scene

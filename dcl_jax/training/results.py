@@ -9,19 +9,19 @@ from typing import Any, cast
 import numpy as np
 from jaxtyping import Float, Int
 
-from dcl_jax.dynamics.drift import Drift, mean_errors, rollout_errors
 from dcl_jax.dynamics.footage import Footage
 from dcl_jax.encoded import EncodedVideo
+from dcl_jax.evaluation.accuracies import question_accuracies, question_only_baseline
+from dcl_jax.evaluation.rollouts import RolloutError, mean_errors, rollout_errors
+from dcl_jax.evaluation.tally import score
 from dcl_jax.formats.parsed_programs import with_parsed_programs
 from dcl_jax.formats.questions import VideoQuestions
 from dcl_jax.formats.submissions import Key
-from dcl_jax.metrics import question_accuracies, question_only_baseline
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
 from dcl_jax.perception.scoring import TrackMatches, label_frames, match_tracks, track_accuracies
 from dcl_jax.perception.tracking import NO_DETECTION, link
 from dcl_jax.predictor import Model
-from dcl_jax.scoring import score
 from dcl_jax.training.split import Split
 from dcl_visa import hosts
 from dcl_visa.cache import on_threads
@@ -44,32 +44,32 @@ def split_results(
     own = dataclasses.replace(split, usable=hosts.share(split.usable))
     stored = own.detections(model.perceiver)
     matches: dict[str, list[TrackMatches]] = defaultdict(list)
-    drifts: list[Drift] = []
+    errors: list[RolloutError] = []
 
     def encoded() -> Iterator[tuple[int, EncodedVideo]]:
         examined = on_threads(lambda index: _examine(model, own, index, stored[index]), range(len(stored)), split.name)
-        for video, (scene, own_matches, own_drifts) in zip(own.questions, examined, strict=True):
+        for video, (scene, own_matches, own_errors) in zip(own.questions, examined, strict=True):
             for name, match in own_matches.items():
                 matches[name].append(match)
-            drifts.extend(own_drifts)
+            errors.extend(own_errors)
             yield video.scene_index, scene
 
     labels = {video.scene_index: own.files_of(index).annotation for index, video in enumerate(own.questions)}
     parsed = with_parsed_programs(model.parser.parse_questions(split.asked), split.programs)
-    results, predictions = score(model, parsed, encoded(), labels, pool=hosts.together)
+    results, predictions, *_ = score(model, parsed, encoded(), labels, pool=hosts.together)
     guesses = question_only_baseline(training, split.asked, model.perceiver.vocabulary)
-    all_matches, all_drifts = zip(*hosts.gather((matches, drifts)), strict=True)
+    all_matches, all_errors = zip(*hosts.gather((matches, errors)), strict=True)
     tracked = {name: [match for part in all_matches for match in part.get(name, ())] for name in TRACKERS}
     return results | {
         "question_only": question_accuracies(split.asked, guesses),
         "tracking": {name: track_accuracies(videos) for name, videos in tracked.items() if videos},
-        "rollouts": mean_errors([Drift(*drift) for part in all_drifts for drift in part]),
+        "rollouts": mean_errors([RolloutError(*error) for part in all_errors for error in part]),
     }, predictions
 
 
 def _examine(
     model: Model, split: Split, index: int, detections: Detections
-) -> tuple[EncodedVideo, dict[str, TrackMatches], list[Drift]]:
+) -> tuple[EncodedVideo, dict[str, TrackMatches], list[RolloutError]]:
     """Encodes a video, and measures its tracks and their rollouts while the detections are at hand."""
     perceiver, frames, matches = model.perceiver, split.frames(index, model.perceiver), {}
     tracking, size = perceiver.config.tracking, perceiver.config.camera.size

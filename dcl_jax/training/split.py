@@ -18,14 +18,14 @@ from dcl_jax.formats.parsed_programs import Programs
 from dcl_jax.formats.questions import VideoQuestions
 from dcl_jax.formats.scenes import read_scene
 from dcl_jax.inspection import VideoFiles
-from dcl_jax.oracle import track_labels
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import NO_FRAMES, Observation
-from dcl_jax.tasks.concepts import lessons, pick
+from dcl_jax.tasks.concepts import from_record, lessons
 from dcl_jax.tasks.detector import cut_windows
 from dcl_jax.tasks.foresight import imagined_record
+from dcl_jax.tasks.oracle import track_labels
 from dcl_visa.cache import CachedSource, Computed, materialize
 from dcl_visa.errors import InputError
 from dcl_visa.task import Source
@@ -137,7 +137,7 @@ class Split:
 
         def compute(index: int) -> Mapping[str, Any]:
             record = observations[index]
-            footage = footage_of(stored[index], record["tracks"], pick(Observation, record), stride)
+            footage = footage_of(stored[index], record["tracks"], from_record(Observation, record), stride)
             return footage._asdict() | {"states": states_at(footage, coordinates, np.arange(int(record["length"])))}
 
         return self._derive("patches", compute, observations.folder.name, coordinates, stride)

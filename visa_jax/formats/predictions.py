@@ -32,6 +32,10 @@ def read_predictions(path: files.PathLike, queries: Sequence[Query]) -> Predicti
     return predictions
 
 
+def windows_of(found: Mapping[str | int, Moments]) -> Predictions:
+    return {str(qid): [(start, end) for start, end, _ in rows] for qid, rows in found.items()}
+
+
 def write_predictions(path: files.PathLike, queries: Sequence[Query], moments: Sequence[Moments]) -> None:
     records = (
         {"qid": query.qid, "vid": query.video, "pred_relevant_windows": own}

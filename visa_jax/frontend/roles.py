@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dcl_visa.errors import InputError
-from dcl_visa.extras import require
+from dcl_visa.extras import python_command, require
 from dcl_visa.files import PathLike
 from visa_jax.formats.roles import parse_roles, read_roles, roles_record
 from visa_jax.frontend.dependencies import sentence_of
@@ -37,7 +37,8 @@ class ParsedRoles:
             return require("spacy", "language").load(self.model, exclude=["ner"])
         except OSError:
             raise InputError(
-                f"The spaCy model {self.model} is not installed. Run make language, or python -m spacy download."
+                f"The spaCy model {self.model} is not installed. In a checkout, run make language. Anywhere, run: "
+                f"{python_command('spacy', 'download', self.model)}"
             ) from None
 
 

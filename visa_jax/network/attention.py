@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import jraph
@@ -15,6 +16,18 @@ EXCLUDED = -1e9  # Finite, so that a node without neighbours keeps its gradient 
 def masked_softmax(logits: Float[Array, "... n"], allowed: Bool[Array, "... n"]) -> Float[Array, "... n"]:
     """Gives zeros where nothing is allowed."""
     return (jax.nn.softmax(jnp.where(allowed, logits.astype(jnp.float32), EXCLUDED)) * allowed).astype(logits.dtype)
+
+
+def note_weights(
+    module: nn.Module,
+    relation: str,
+    queries: Float[Array, "G N F"],
+    keys: Float[Array, "G n F"],
+    edges: Bool[Array, "G N n"],
+) -> None:
+    """Keeps the weights that `attend` gives these edges, if a report has asked for them."""
+    if module.is_mutable_collection("intermediates"):
+        module.sow("intermediates", relation, masked_softmax(queries @ keys.mT / np.sqrt(keys.shape[-1]), edges))
 
 
 def attend(

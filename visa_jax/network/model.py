@@ -64,6 +64,15 @@ class Visa(nn.Module):
         encoded = self.encode(video, sentence)
         return self.locate(encoded, self._prior(encoded))
 
+    def explain(
+        self, video: VideoInput, sentence: SentenceInput
+    ) -> tuple[Float[Array, " T"] | None, Float[Array, "N n"] | None]:
+        """Each segment's relevance and the prior, as probabilities, where the model has them."""
+        encoded = self.encode(video, sentence)
+        located = self.locate(encoded, prior := self._prior(encoded))
+        relevance = nn.sigmoid(located.relevance) if isinstance(located, Spans) else None
+        return relevance, None if prior is None else jnp.exp(prior)
+
     def losses(
         self,
         video: VideoInput,

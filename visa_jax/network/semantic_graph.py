@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from visa_jax.network.attention import Kernel, attend
+from visa_jax.network.attention import Kernel, attend, note_weights
 
 
 class Level(NamedTuple):
@@ -49,15 +49,18 @@ class SemanticContext(nn.Module):
             compare, send = (nn.Dense(width, use_bias=False, name=f"{matrix}_{relation}") for matrix in "WU")
             return [(compare(nodes), send(nodes)) for nodes in levels]
 
-        def among(level: tuple[Array, Array], edges: Array) -> Array:
-            return attend(level[0], *level, edges & ~jnp.eye(edges.shape[-1], dtype=bool), self.kernel)
+        def among(relation: str, nodes: Array, edges: Array) -> Array:
+            ((compared, sent),) = mapped(relation, nodes)
+            edges &= ~jnp.eye(edges.shape[-1], dtype=bool)
+            note_weights(self, relation, compared, compared, edges)
+            return attend(compared, compared, sent, edges, self.kernel)
 
         of_objects, of_actions = mapped("object_action", objects, actions)
-        to_objects = among(mapped("object_object", objects)[0], graph.object_object)
+        to_objects = among("object_object", objects, graph.object_object)
         to_objects += attend(of_objects[0], *of_actions, graph.object_action, self.kernel)
         to_actions = attend(of_actions[0], *of_objects, graph.object_action.mT, self.kernel)
-        linked = complete(every, every)[None]
-        to_actions += among(mapped("action_action", every.nodes[None])[0], linked).reshape(actions.shape)
+        note_weights(self, "action_object", of_actions[0], of_objects[0], graph.object_action.mT)
+        to_actions += among("action_action", every.nodes[None], complete(every, every)[None]).reshape(actions.shape)
         norm = nn.LayerNorm()
         return graph._replace(
             objects=graph.objects._replace(nodes=norm(objects + nn.relu(to_objects))),
@@ -94,5 +97,6 @@ class EventAggregation(nn.Module):
         for layer in range(self.layers):
             queries = nn.Dense(width, use_bias=False, name=f"W1_{layer}")(events)
             keys = nn.Dense(width, use_bias=False, name=f"W2_{layer}")(lower.nodes)
+            note_weights(self, "event", queries[None], keys[None], edges)
             events += attend(queries[None], keys[None], lower.nodes[None], edges, self.kernel)[0]
         return Level(events, jnp.ones(self.events, bool))

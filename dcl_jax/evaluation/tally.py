@@ -10,10 +10,10 @@ from dcl_jax.answering import MAX_LENGTH, answer_questions
 from dcl_jax.dynamics.outlook import choice_probability, outlook
 from dcl_jax.dynamics.routes import UNSEEN_KINDS
 from dcl_jax.encoded import EncodedVideo
+from dcl_jax.evaluation.accuracies import descriptive_accuracies, question_accuracies
 from dcl_jax.formats.questions import CORRECT, WRONG, Question, VideoQuestions
 from dcl_jax.formats.scenes import read_scene
 from dcl_jax.formats.submissions import Key
-from dcl_jax.metrics import descriptive_accuracies, question_accuracies
 from dcl_jax.perception.scoring import ConceptCounts, concept_table, count_concepts
 from dcl_jax.predictor import Model
 from dcl_jax.programs.compiler import compiles
@@ -23,12 +23,19 @@ from dcl_visa.errors import InputError
 from dcl_visa.problems import skipping
 
 
+class Scored(NamedTuple):
+    results: dict[str, Any]  # Tables 1 and 2.
+    predictions: dict[Key, str]
+    problems: dict[Key, str]  # With absent or ambiguous referents.
+    encoded: set[int]  # The videos that were not skipped.
+
+
 class _Tally(NamedTuple):
     """What one host made of its videos. All of it is JSON."""
 
-    videos: int
+    videos: list[int]
     wanted: int  # Answers.
-    unclear_referents: int
+    problems: list[tuple[Key, str]]
     predictions: list[tuple[Key, str]]
     likeliest_choices: list[tuple[Key, str]]
     concepts: ConceptCounts | None
@@ -42,20 +49,22 @@ def score(
     one_right_choice: bool = False,
     skip_bad: bool = False,
     pool: Callable[[Callable[[], Any]], list[Any]] = lambda work: [work()],
-) -> tuple[dict[str, Any], dict[Key, str]]:
-    """Gives tables 1 and 2, and the predictions. `encoded` is read one video at a time, and may lack some.
+) -> Scored:
+    """`encoded` is read one video at a time, and may lack some.
 
     With `hosts.together` as the `pool`, each host gives its own share of the videos, and gets the results of all.
     """
     tallies = [_Tally(*own) for own in pool(lambda: _tally(model, parsed, encoded, labels, one_right_choice, skip_bad))]
     predictions = {Key(*key): text for tally in tallies for key, text in tally.predictions}
+    problems = {Key(*key): text for tally in tallies for key, text in tally.problems}
+    seen = {index for tally in tallies for index in tally.videos}
     results: dict[str, Any] = {
         "videos": len(parsed),
-        "skipped_videos": len(parsed) - sum(tally.videos for tally in tallies),
+        "skipped_videos": len(parsed) - len(seen),
         "questions": question_accuracies(parsed, predictions),
         "descriptive": descriptive_accuracies(parsed, predictions),
         "unparsed": sum(tally.wanted for tally in tallies) - len(predictions),
-        "unclear_referents": sum(tally.unclear_referents for tally in tallies),
+        "unclear_referents": len(problems),
         "dynamics": model.dynamics.config.route,
         "splice": model.dynamics.config.splices,
     }
@@ -64,7 +73,7 @@ def score(
         results["one_right_choice"] = question_accuracies(parsed, predictions).get("predictive")
     if concepts := [tally.concepts for tally in tallies if tally.concepts]:
         results["concepts"] = concept_table(concepts)
-    return results, predictions
+    return Scored(results, predictions, problems, seen)
 
 
 def _tally(
@@ -93,7 +102,7 @@ def _tally(
     labelled = {index: path for index, path in labels.items() if path and index in scenes}
     pairs = ((scenes[index], read_scene(path, vocabulary)) for index, path in labelled.items())
     concepts = count_concepts(pairs, vocabulary) if labelled else None
-    return _Tally(len(scenes), wanted, len(problems), [*predictions.items()], [*likeliest.items()], concepts)
+    return _Tally(list(scenes), wanted, [*problems.items()], [*predictions.items()], [*likeliest.items()], concepts)
 
 
 def _observed_only(video: VideoQuestions) -> VideoQuestions:

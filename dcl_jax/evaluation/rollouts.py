@@ -10,11 +10,12 @@ from dcl_jax.dynamics import learned
 from dcl_jax.dynamics.footage import Coordinates, Footage, states_at
 from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.perception.boxes import box_centers
+from dcl_visa.padding import padded_size
 
 HORIZONS = (5, 10, 20)
 
 
-class Drift(NamedTuple):
+class RolloutError(NamedTuple):
     """The distances in pixels between one object's predicted and observed centre."""
 
     steps: int
@@ -22,33 +23,33 @@ class Drift(NamedTuple):
     constant_velocity: float  # From the same start, and on the ground plane, where it is at its best.
 
 
-def rollout_errors(dynamics: Dynamics, footage: Footage) -> list[Drift]:
+def rollout_errors(dynamics: Dynamics, footage: Footage) -> list[RolloutError]:
     """Predicts every object from its entry, as the paper does after a removal. Gives nothing past PropNet's limits."""
     (count, length), stride = footage.visible.shape, dynamics.config.propnet.stride
     if "propnet" not in dynamics.params or count >= learned.SLOTS[-1] or length > learned.MAX_FRAMES:
         return []
-    slots = next(size for size in learned.SLOTS[1:] if size > count)  # The run that is read removes only padding.
+    slots = padded_size(count + 1, learned.SLOTS[1:])  # The run that is read removes only padding.
     observations, ages, *_ = jax.device_get(
         dynamics.imagination(dynamics.params["propnet"], footage, slots, length, None)
     )
     ground = Coordinates(dynamics.learner.camera, ground=True)
-    states, drifts = states_at(footage, ground, np.arange(-stride, length)), []
+    states, errors = states_at(footage, ground, np.arange(-stride, length)), []
     for steps in HORIZONS:
         objects, frames = np.nonzero((ages[count, :count, :length] == steps * stride) & footage.visible)
         before, start = (states[objects, frames - steps * stride + shift] for shift in (0, stride))
         straight = ground.boxes(start + steps * (start - before) * [1, 1, 0, 0])
         guesses = box_centers(np.stack([observations.boxes[count, objects, frames], straight], 1))
-        errors = np.linalg.norm(guesses - box_centers(footage.boxes)[objects, frames, None], axis=-1)
-        drifts += [Drift(steps, *row) for row in errors.tolist()]
-    return drifts
+        distances = np.linalg.norm(guesses - box_centers(footage.boxes)[objects, frames, None], axis=-1)
+        errors += [RolloutError(steps, *row) for row in distances.tolist()]
+    return errors
 
 
-def mean_errors(drifts: Sequence[Drift]) -> dict[str, dict[str, float]]:
+def mean_errors(errors: Sequence[RolloutError]) -> dict[str, dict[str, float]]:
     table = {}
     for steps in HORIZONS:
-        if rows := [drift[1:] for drift in drifts if drift.steps == steps]:
+        if rows := [error[1:] for error in errors if error.steps == steps]:
             table[str(steps)] = {
                 "tracks": len(rows),
-                **dict(zip(Drift._fields[1:], np.mean(rows, 0).tolist(), strict=True)),
+                **dict(zip(RolloutError._fields[1:], np.mean(rows, 0).tolist(), strict=True)),
             }
     return table

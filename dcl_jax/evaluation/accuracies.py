@@ -19,7 +19,7 @@ def question_accuracies(videos: Iterable[VideoQuestions], predictions: Predictio
     marks: dict[str, list[list[bool | None]]] = defaultdict(list)
     for video in videos:
         for question in video.questions:
-            items = _items(video, question)
+            items = labelled_items(video, question)
             row = [None if label is None else predictions.get(key) == label for key, _, label in items]
             marks[question.kind].append(row)
     if all(mark is None for rows in marks.values() for row in rows for mark in row):
@@ -41,9 +41,13 @@ def descriptive_accuracies(videos: Iterable[VideoQuestions], predictions: Predic
     marks = defaultdict(list)
     for video in videos:
         for own in filter(lambda question: question.answer, video.questions):
-            subtype = "exist" if own.answer in ("yes", "no") else "count" if str(own.answer).isdecimal() else "query"
+            subtype = descriptive_subtype(str(own.answer))
             marks[subtype].append(predictions.get(Key(video.scene_index, own.question_id)) == own.answer)
     return {subtype: _percent(marks[subtype]) for subtype in ("query", "exist", "count") if subtype in marks}
+
+
+def descriptive_subtype(answer: str) -> str:
+    return "exist" if answer in ("yes", "no") else "count" if answer.isdecimal() else "query"
 
 
 def question_only_baseline(
@@ -63,7 +67,7 @@ def question_only_baseline(
     seen: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     for video in training:
         for question in video.questions:
-            for _, text, label in _items(video, question):
+            for _, text, label in labelled_items(video, question):
                 if label is not None:
                     for context in set(contexts(question.kind, text)):
                         seen[context][label] += 1
@@ -71,13 +75,13 @@ def question_only_baseline(
     predictions = {}
     for video in videos:
         for question in video.questions:
-            for key, text, _ in _items(video, question):
+            for key, text, _ in labelled_items(video, question):
                 if known := [context for context in contexts(question.kind, text) if context in seen]:
                     predictions[key] = seen[known[0]].most_common(1)[0][0]
     return predictions
 
 
-def _items(video: VideoQuestions, question: Question) -> Iterator[tuple[Key, str, str | None]]:
+def labelled_items(video: VideoQuestions, question: Question) -> Iterator[tuple[Key, str, str | None]]:
     """The key, text and label of each thing that a question wants predicted."""
     if question.kind == DESCRIPTIVE:
         yield Key(video.scene_index, question.question_id), question.text, question.answer

@@ -1,35 +1,57 @@
 """Grounds and retrieves a file of expressions, and gives tables 3 and 4."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 from tqdm.auto import tqdm
 
 from dcl_jax.formats.expressions import Expressions, LabelledVideo, Target, read_expressions
-from dcl_jax.gallery import Gallery
-from dcl_jax.grounding import Grounder
 from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.perception.boxes import box_iou
+from dcl_jax.perception.scoring import COLLISION_TOLERANCE
 from dcl_jax.predictor import Model
+from dcl_jax.printing import expression_sections
 from dcl_jax.programs.language import Language, Node
 from dcl_jax.programs.matching import Summary
+from dcl_jax.search.gallery import Gallery
+from dcl_jax.search.grounding import Grounder
 from dcl_jax.sentences.expressions import TYPES
 from dcl_visa.cache import on_threads
 from dcl_visa.catalog import video_catalog
 from dcl_visa.files import PathLike
 from dcl_visa.problems import Findings, skipping
+from dcl_visa.reports.mistakes import Mistake, evaluation_report
+from dcl_visa.reports.page import check_report
 from dcl_visa.video import FOLDER_FPS, measure_video
 
 ACCURATE_IOU = 0.5
+_BOXED = ("object", "collision")  # An object that enters or exits is only a sliver.
+
+
+class _Placed(NamedTuple):
+    video: str
+    target: Target
+    overlap: float
+    frame_difference: float
 
 
 def evaluate_expressions(
-    model: Model, expressions: PathLike, *, videos: PathLike, fps: float = FOLDER_FPS, skip_bad: bool = False
+    model: Model,
+    expressions: PathLike,
+    *,
+    videos: PathLike,
+    fps: float = FOLDER_FPS,
+    skip_bad: bool = False,
+    report: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Takes each expression's likeliest referent. One that is refused, or whose video is skipped, counts as missed."""
+    """Takes each expression's likeliest referent. One that is refused, or whose video is skipped, counts as missed.
+
+    `report` gets a page with the tables and the errors.
+    """
+    check_report(report, [expressions])
     labelled = read_expressions(expressions)
     by_name = {video.name: video for video in labelled.videos}
     paths = _usable(list(dict.fromkeys([*by_name, *labelled.gallery])), videos, model, fps, skip_bad)
@@ -45,20 +67,26 @@ def evaluate_expressions(
                 found[name] = [
                     _placed(grounder, nodes.get(own.text), own, by_name[name]) for own in by_name[name].targets
                 ]
-    rows = [
-        (target.kind, *own)
+    placed = [
+        _Placed(video.name, target, *own)
         for video in labelled.videos
         for target, own in zip(
             video.targets, found.get(video.name) or [_missed(t, video) for t in video.targets], strict=True
         )
     ]
-    return {
+    scores, positive = _retrieve(labelled, nodes, summaries)
+    results = {
         "videos": len({*by_name, *labelled.gallery}),
         "skipped_videos": len({*by_name, *labelled.gallery}) - len(summaries),
         "unparsed": sum(text not in nodes for text in texts),
-        "grounding": _table_3(rows),
-        "retrieval": _table_4(labelled, nodes, summaries),
+        "grounding": _table_3(placed),
+        "retrieval": _table_4(labelled, scores, positive),
     }
+    if report is not None:
+        mistakes = [*_grounding_mistakes(placed), *_retrieval_mistakes(labelled, scores, positive)]
+        title = "DCL: grounding and retrieval"
+        evaluation_report(title, expressions, results, expression_sections(results), mistakes).save(report)
+    return results
 
 
 def average_precision(scores: Float[np.ndarray, " B"], positive: Bool[np.ndarray, " B"]) -> float:
@@ -102,14 +130,14 @@ def _placed(grounder: Grounder, node: Node | None, target: Target, video: Labell
     return float(overlaps.sum()) / max(len({*track, *seen}), 1), 0
 
 
-def _table_3(rows: Iterable[tuple[str, float, float]]) -> dict[str, dict[str, float]]:
+def _table_3(placed: Iterable[_Placed]) -> dict[str, dict[str, float]]:
     by_type, table = defaultdict(list), dict[str, dict[str, float]]()
-    for kind, *measures in rows:
-        by_type[kind].append(measures)
+    for _, target, *measures in placed:
+        by_type[target.kind].append(measures)
     for kind in filter(by_type.__contains__, TYPES):
         overlaps, differences = np.transpose(by_type[kind])
         table[kind] = {"expressions": len(overlaps)}
-        if kind in ("object", "collision"):  # An object that enters or exits is only a sliver.
+        if kind in _BOXED:
             table[kind] |= {
                 "accuracy": 100 * float(np.mean(overlaps > ACCURATE_IOU)),
                 "miou": 100 * float(overlaps.mean()),
@@ -119,15 +147,24 @@ def _table_3(rows: Iterable[tuple[str, float, float]]) -> dict[str, dict[str, fl
     return table
 
 
-def _table_4(labelled: Expressions, nodes: Mapping[str, Node], summaries: Mapping[str, Summary]) -> dict[str, Any]:
-    if not labelled.queries:
-        return {}
+def _retrieve(
+    labelled: Expressions, nodes: Mapping[str, Node], summaries: Mapping[str, Summary]
+) -> tuple[Float[np.ndarray, "Q B"], Bool[np.ndarray, "Q B"]]:
+    """Each video's score for each query, and whether the query is true of it."""
     usable = [index for index, name in enumerate(labelled.gallery) if name in summaries]
     gallery = Gallery([summaries[labelled.gallery[index]] for index in usable])
     positive = np.array([[name in query.positives for name in labelled.gallery] for query in labelled.queries])
     scores = np.full(positive.shape, -np.inf)
     for row, query in zip(scores, labelled.queries, strict=True):
         row[usable] = gallery.logits(nodes[query.text]) if query.text in nodes else -np.inf
+    return scores, positive
+
+
+def _table_4(
+    labelled: Expressions, scores: Float[np.ndarray, "Q B"], positive: Bool[np.ndarray, "Q B"]
+) -> dict[str, Any]:
+    if not labelled.queries:
+        return {}
 
     def mean(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
         precisions = [average_precision(*pair) for pair in pairs if pair[1].any()]
@@ -138,3 +175,24 @@ def _table_4(labelled: Expressions, nodes: Mapping[str, Node], summaries: Mappin
         kind: mean(zip(scores[kinds == kind], positive[kinds == kind], strict=True)) for kind in TYPES if kind in kinds
     }
     return table | {"video_to_text": mean(zip(scores.T, positive.T, strict=True))}
+
+
+def _grounding_mistakes(placed: Iterable[_Placed]) -> Iterator[Mistake]:
+    for video, (text, kind, objects, frame), overlap, difference in placed:
+        if overlap <= ACCURATE_IOU if kind in _BOXED else difference > COLLISION_TOLERANCE:
+            expected, given = f"object {' and '.join(map(str, objects))}", f"IoU {overlap:.2f}"
+            if kind != "object":
+                expected, given = f"{expected}, frame {frame}", f"{given}, {difference:.0f} frames off"
+            yield Mistake({"Task": ["grounding"], "Type": [kind]}, video, text, expected, given)
+
+
+def _retrieval_mistakes(
+    labelled: Expressions, scores: Float[np.ndarray, "Q B"], positive: Bool[np.ndarray, "Q B"]
+) -> Iterator[Mistake]:
+    """Each names the query's worst-ranked video."""
+    for query, row, wanted in zip(labelled.queries, scores, positive, strict=True):
+        if (precision := average_precision(row, wanted)) < 1:
+            worst = np.flatnonzero(wanted)[row[wanted].argmin()]
+            expected, given = f"among the first {wanted.sum()}", f"rank {(row >= row[worst]).sum()}"
+            facets, notes = {"Task": ["retrieval"], "Type": [query.kind]}, [f"Average precision {precision:.2f}"]
+            yield Mistake(facets, labelled.gallery[worst], query.text, expected, given, notes)

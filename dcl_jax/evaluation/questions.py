@@ -9,6 +9,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from dcl_jax.encoded import EncodedVideo
+from dcl_jax.evaluation.tally import score
 from dcl_jax.formats.layout import numbered
 from dcl_jax.formats.parsed_programs import read_parsed_programs, with_parsed_programs
 from dcl_jax.formats.questions import VideoQuestions, read_questions
@@ -16,15 +17,18 @@ from dcl_jax.formats.scenes import find_scene_files
 from dcl_jax.formats.submissions import write_submission
 from dcl_jax.inspection import VideoFiles, find_files, inspect
 from dcl_jax.predictor import Model
-from dcl_jax.scoring import score
+from dcl_jax.printing import result_sections
+from dcl_jax.reports.mistakes import question_mistakes
 from dcl_visa.cache import on_threads
 from dcl_visa.catalog import video_catalog, walk
 from dcl_visa.errors import InputError
 from dcl_visa.files import PathLike, check_target
 from dcl_visa.problems import Findings, skipping
+from dcl_visa.reports.mistakes import evaluation_report
+from dcl_visa.reports.page import check_report
 from dcl_visa.video import FOLDER_FPS
 
-_LOG = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -41,6 +45,7 @@ def evaluate(
     one_right_choice: bool = False,
     fps: float = FOLDER_FPS,
     skip_bad: bool = False,
+    report: PathLike | None = None,
 ) -> dict[str, Any]:
     """Answers from a folder of `videos` or of `scenes`, and writes CLEVRER's submission file to `predictions`.
 
@@ -48,6 +53,7 @@ def evaluate(
     NS-DR's files of parsed `programs` take the parser's place, for the questions that they have.
     With `one_right_choice`, a predictive question's likeliest choice is correct, and no other.
     With `skip_bad`, the questions on a missing or damaged video count as wrongly answered.
+    `report` gets a page with the tables and the errors.
     """
     if (videos is None) == (scenes is None):
         raise InputError("Give either a folder of videos or a folder of scenes.")
@@ -63,9 +69,10 @@ def evaluate(
         found = (
             _video_files(asked, videos, annotations, proposals) if videos is not None else _scene_files(asked, scenes)
         )
+        paths = [questions, *programs, *(path for own in found for path in own if isinstance(path, Path))]
+        check_report(report, [*paths, predictions])
         if predictions is not None:
-            paths = (path for own in found for path in own if isinstance(path, Path))
-            check_target(predictions, [questions, *programs, *paths])
+            check_target(predictions, paths)
         given = read_parsed_programs(programs, asked)
         limits = model.perceiver.vocabulary, model.perceiver.config.max_seconds, fps
         checked = on_threads(lambda own: inspect(own, *limits)[0], found, "checking")
@@ -81,10 +88,13 @@ def evaluate(
 
     parsed = with_parsed_programs(asked if stored_programs else model.parser.parse_questions(asked), given)
     labels = {index: own.annotation for index, own in inputs.items() if own.video}
-    results, answers = score(model, parsed, encoded(), labels, one_right_choice, skip_bad)
+    scored = score(model, parsed, encoded(), labels, one_right_choice, skip_bad)
     if predictions is not None:
-        write_submission(predictions, asked, answers)
-    return results
+        write_submission(predictions, asked, scored.predictions)
+    if report is not None:
+        sections, mistakes = result_sections(scored.results), list(question_mistakes(parsed, scored))
+        evaluation_report("DCL: answers", questions, scored.results, sections, mistakes).save(report)
+    return scored.results
 
 
 def _scene_files(asked: Sequence[VideoQuestions], folder: Any) -> list[VideoFiles]:
@@ -119,5 +129,5 @@ def _find_annotations(videos: PathLike) -> Mapping[int, Path]:
     root = next((parent.parent for parent in folder.parents[:2] if parent.name == "videos"), folder.parent)
     place = root / "annotations" if (root / "annotations").is_dir() else folder
     if found := numbered(walk(place), "annotation"):
-        _LOG.info("Concepts are scored against the annotations in %s.", place)
+        _log.info("Concepts are scored against the annotations in %s.", place)
     return found

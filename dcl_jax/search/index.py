@@ -12,15 +12,14 @@ import safetensors.numpy
 from tqdm.auto import tqdm
 
 from dcl_jax.formats.layout import numbered
-from dcl_jax.gallery import Gallery
 from dcl_jax.programs.matching import Summary
-from dcl_visa import archives, files
+from dcl_jax.search.gallery import Gallery
+from dcl_visa import archives, files, versions
 from dcl_visa.catalog import VIDEO_SUFFIXES, walk
 from dcl_visa.errors import InputError
 from dcl_visa.problems import Findings, Problems
 from dcl_visa.runtime import user_cache
 
-FORMAT_VERSION = 1
 ENCODING_VERSION = 1  # Raise it when the same video and weights come to give another summary.
 _TABLES = (
     "files (path BLOB PRIMARY KEY, stamp TEXT, content TEXT)",
@@ -119,12 +118,12 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with contextlib.closing(sqlite3.connect(path, timeout=60)) as store:
             (version,) = store.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise InputError(f"{path} has format version {version}, newer than {FORMAT_VERSION}. Upgrade dcl-visa.")
-            if not version:
+            if version:
+                versions.check_version("index", {versions.KEY: version}, path)
+            else:
                 for table in _TABLES:
                     store.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-                store.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                store.execute(f"PRAGMA user_version = {versions.VERSIONS['index']}")
             yield store
     except (sqlite3.Error, safetensors.SafetensorError) as error:
         raise InputError(f"The index {path} cannot be used ({error}). Delete it, or choose another place.") from None

@@ -1,0 +1,1 @@
+"""Shows what the model saw, how it reasoned, and where it erred."""

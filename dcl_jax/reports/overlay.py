@@ -1,0 +1,118 @@
+"""Draws a sketch over its video, or where there are no pixels over a plain floor."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from dcl_jax.encoded import EncodedVideo
+from dcl_jax.perceiver import PerceptionConfig
+from dcl_jax.programs.phrases import EVENT_NOUNS
+from dcl_jax.reports.sketch import Actor, Sketch, actors_of, observed_sketch
+from dcl_jax.search.grounding import Candidate
+from dcl_jax.vocabulary import Vocabulary
+from dcl_visa import files
+from dcl_visa.errors import InputError
+from dcl_visa.playback import Size
+from dcl_visa.reports.media import even_size, mp4
+from dcl_visa.video import stream_video
+
+_FLOOR, _DARK, _LIGHT = "#6f7378", "#15181d", "#ffffff"
+_TRAIL = 40  # Frames.
+_FLASH = 5  # An event is marked for this many frames before and after it.
+_ROUNDNESS = {"sphere": 0.5, "cube": 0.05}
+
+
+def check_overlay(path: files.PathLike | None, others: Iterable[files.PathLike | None]) -> None:
+    if path is not None:
+        files.check_target(path, others)
+        if not os.fspath(path).lower().endswith(".mp4"):
+            raise InputError(f"An overlay is an mp4 file, and {path} is named otherwise. End its name in .mp4.")
+
+
+def write_overlay(
+    path: files.PathLike, video: EncodedVideo, vocabulary: Vocabulary, config: PerceptionConfig, focus: Candidate | None
+) -> None:
+    sketch = observed_sketch(video, config.camera)
+    if focus:
+        named = focus.kind, set(focus.slots), focus.frame
+        sketch = sketch._replace(
+            visible=sketch.visible & np.isin(np.arange(len(sketch.visible)), focus.slots)[:, None],
+            happenings=[
+                own for own in sketch.happenings if (own.event.kind, set(own.event.objects), own.event.frame) == named
+            ],
+        )
+    size = even_size(video.source_size)
+    files.write_bytes(path, film(video, sketch, actors_of(video, vocabulary), config, size, plain=False))
+
+
+def film(
+    video: EncodedVideo, sketch: Sketch, actors: Sequence[Actor], config: PerceptionConfig, size: Size, plain: bool
+) -> bytes:
+    """An mp4 at the model's frame rate, with the video's own frame numbers on it."""
+    plain = plain or video.footage is None
+    images = (Image.new("RGB", size, _FLOOR) for _ in itertools.count()) if plain else _frames(video, config, size)
+    painter = _Painter(sketch, actors, size, solid=plain)
+    frames = zip(range(sketch.visible.shape[1]), images, strict=False)
+    return mp4((painter.paint(image, frame, video.frame_id(frame)) for frame, image in frames), size, config.fps)
+
+
+def _frames(video: EncodedVideo, config: PerceptionConfig, size: Size) -> Iterator[Image.Image]:
+    stream = stream_video(
+        video.name, 1, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=video.folder_fps
+    )
+    for number, own in itertools.zip_longest(video.source_frames, stream):
+        if own is None or own.source_frames[0] != number:
+            raise InputError(f"{video.name} has changed since it was encoded. Encode it again.")
+        yield Image.fromarray(own.frames[0])
+
+
+class _Painter:
+    def __init__(self, sketch: Sketch, actors: Sequence[Actor], size: Size, solid: bool) -> None:
+        self._sketch, self._actors, self._solid = sketch, actors, solid
+        self._boxes = sketch.boxes.clip(-1, 2) * np.tile(size, 2)
+        self._boxes[..., 2:] = np.maximum(self._boxes[..., 2:], self._boxes[..., :2] + 1)
+        self._line, self._font = max(round(max(size) / 400), 1), ImageFont.load_default(max(max(size) / 44, 9))
+
+    def paint(self, image: Image.Image, frame: int, frame_id: int) -> Image.Image:
+        draw, sketch, boxes = ImageDraw.Draw(image), self._sketch, self._boxes[:, frame]
+        in_view = (boxes[:, 2:] > 0).all(-1) & (boxes[:, :2] < image.size).all(-1) & sketch.visible[:, frame]
+        shown = sorted(np.flatnonzero(in_view), key=lambda slot: boxes[slot, 3])  # Far to near.
+        for slot in shown:
+            self._trail(draw, slot, frame)
+        for slot in shown:
+            actor, box = self._actors[slot], boxes[slot].tolist()
+            if self._solid:
+                radius = int(_ROUNDNESS.get(actor.shape, 0.28) * (box[2] - box[0]))
+                edge = _LIGHT if sketch.predicted[slot, frame] else _DARK
+                draw.rounded_rectangle(box, radius, actor.color, edge, 2 * self._line)
+            else:
+                draw.rectangle(box, None, actor.color, self._line + 1)
+        for slot in shown:
+            left, top, right, _ = boxes[slot]
+            self._tag(image, (left + right) / 2, top, self._actors[slot].label, self._actors[slot].color)
+        for (kind, objects, when), _ in sketch.happenings:
+            if abs(frame - (when or 0)) <= _FLASH:
+                own = self._boxes[list(objects), when]
+                left, top, right, bottom = (
+                    np.r_[own[:, :2].min(0), own[:, 2:].max(0)] + self._line * np.r_[-3, -3, 3, 3]
+                )
+                draw.rectangle((left, top, right, bottom), None, _LIGHT, self._line)
+                self._tag(image, (left + right) / 2, bottom + self._font.size * 1.4, EVENT_NOUNS[kind], _LIGHT)
+        self._tag(image, 0, image.height, f"frame {frame_id}", _LIGHT)
+        return image
+
+    def _trail(self, draw: ImageDraw.ImageDraw, slot: int, frame: int) -> None:
+        """Solid where it was observed, and dashed where it is predicted."""
+        centers = self._boxes[slot].reshape(-1, 2, 2).mean(1)
+        for past in range(max(frame - _TRAIL, 0), frame):
+            if self._sketch.visible[slot, past] and not (self._sketch.predicted[slot, past] and past // 2 % 2):
+                draw.line(centers[past : past + 2].ravel().tolist(), self._actors[slot].color, self._line + 1)
+
+    def _tag(self, image: Image.Image, middle: float, bottom: float, text: str, color: str) -> None:
+        draw, width, height = ImageDraw.Draw(image), self._font.getlength(text) + 8, self._font.size * 1.35
+        left, top = max(min(middle - width / 2, image.width - width), 0), max(min(bottom, image.height) - height, 0)
+        draw.rectangle((left, top, left + width, top + height), _DARK)
+        draw.text((left + 4, top + height / 2), text, color, self._font, "lm")

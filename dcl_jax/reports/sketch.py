@@ -1,0 +1,91 @@
+"""One run of a video as it is shown: who is where in each frame, and what happens."""
+
+import colorsys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+from PIL import ImageColor
+from scipy.special import expit
+
+from dcl_jax.camera import Camera
+from dcl_jax.dynamics.forecast import Replay
+from dcl_jax.dynamics.outlook import LISTED_PROBABILITY, Outlook
+from dcl_jax.encoded import EncodedVideo
+from dcl_jax.facts import Event, EventKind
+from dcl_jax.perception.kinematics import CENTER_HEIGHT
+from dcl_jax.programs.scenes import event_in_slot, facts_of
+from dcl_jax.vocabulary import NOUN_ATTRIBUTE, Vocabulary
+
+_GOLDEN_TURN = 0.618  # Hues this far apart never repeat.
+_TOUCHING = 1.05  # A pair meets when it first comes this near to its least distance.
+
+
+class Actor(NamedTuple):
+    label: str
+    color: str  # As "#rrggbb".
+    shape: str
+
+
+class Happening(NamedTuple):
+    event: Event
+    probability: float
+
+
+class Sketch(NamedTuple):
+    boxes: Float[np.ndarray, "N T 4"]  # In fractions of the image.
+    visible: Bool[np.ndarray, "N T"]
+    predicted: Bool[np.ndarray, "N T"]
+    happenings: Sequence[Happening]  # In time order.
+
+
+def actors_of(video: EncodedVideo, vocabulary: Vocabulary) -> list[Actor]:
+    """Each is drawn in the colour that the model gives it, where that is a web colour."""
+    actors = []
+    for id_, looks in zip(video.object_ids, facts_of(video.scene, vocabulary).objects, strict=True):
+        named = looks.get("color") in ImageColor.colormap
+        hue = colorsys.rgb_to_hsv(*ImageColor.getrgb(looks["color"])[:3]) if named else (id_ * _GOLDEN_TURN % 1, 1)
+        color = bytes(round(255 * level) for level in colorsys.hsv_to_rgb(hue[0], 0.65 * hue[1], 0.9))
+        color = bytes.fromhex("c08a4a") if looks.get("color") == "brown" else color  # The web's brown is a red.
+        actors.append(Actor(f"{id_} {vocabulary.name(looks)}", f"#{color.hex()}", looks.get(NOUN_ATTRIBUTE, "")))
+    return actors
+
+
+def observed_sketch(video: EncodedVideo, camera: Camera) -> Sketch:
+    scene, count, length = video.scene, len(video.object_ids), len(video.source_frames)
+    if video.footage is None:
+        boxes = _boxes_round(np.asarray(scene.centers)[:count, :length], camera)
+    else:
+        boxes = video.footage.boxes / np.tile(camera.size, 2)
+    logits = np.asarray(scene.events.logits, float)
+    found = [Happening(event_in_slot(scene.events, slot), expit(logits[slot])) for slot in np.flatnonzero(logits > 0)]
+    visible = np.asarray(scene.visible)[:count, :length]
+    return Sketch(boxes, visible, np.zeros_like(visible), _in_order([own for own in found if own.event.objects]))
+
+
+def unseen_sketch(video: EncodedVideo, replay: Replay, view: Outlook, camera: Camera) -> Sketch:
+    """Its happenings are the collisions that the question is about, each where its pair comes closest."""
+    centers, visible, predicted = (own[: len(video.object_ids)] for own in replay)
+    ground = camera.lift(centers * camera.size, CENTER_HEIGHT)
+    first = len(video.source_frames) if view.removed is None else 0
+    happenings = []
+    for pair, probability in view.probabilities.items():
+        probability = 1 - probability if view.negated else probability
+        if probability >= LISTED_PROBABILITY:
+            gaps = np.linalg.norm(np.subtract(*ground[list(pair)]), axis=-1)
+            gaps = np.where(visible[list(pair)].all(0), gaps, np.inf)[first:]
+            frame = first + int(np.argmax(gaps <= _TOUCHING * gaps.min()))
+            happenings.append(Happening(Event(EventKind.COLLISION, pair, frame), probability))
+    return Sketch(_boxes_round(centers, camera), visible, predicted, _in_order(happenings))
+
+
+def _in_order(happenings: list[Happening]) -> list[Happening]:
+    return sorted(happenings, key=lambda own: (own.event.frame, own.event.kind))
+
+
+def _boxes_round(centers: Float[np.ndarray, "N T 2"], camera: Camera) -> Float[np.ndarray, "N T 4"]:
+    """For objects of the usual size, of which only the centres are known."""
+    depths = camera.depth(camera.lift(centers * camera.size, CENTER_HEIGHT))
+    halves = CENTER_HEIGHT * camera.focal_length / depths[..., None] / camera.size
+    return np.concatenate([centers - halves, centers + halves], -1)

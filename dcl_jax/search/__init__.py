@@ -1,0 +1,1 @@
+"""Finds what an expression names: in one video, or among many (section 4.4)."""

@@ -1,0 +1,34 @@
+"""Pictures and films, as bytes."""
+
+import io
+from collections.abc import Iterable
+from fractions import Fraction
+
+import av
+from PIL import Image
+
+from dcl_visa.playback import Size
+
+
+def even_size(size: Size, longer_side: int | None = None) -> Size:
+    """Players want even sides."""
+    scale = longer_side / max(size) if longer_side else 1
+    width, height = (2 * max(round(scale * side / 2), 1) for side in size)
+    return width, height
+
+
+def jpeg(image: Image.Image) -> bytes:
+    image.save(buffer := io.BytesIO(), "JPEG", quality=80)
+    return buffer.getvalue()
+
+
+def mp4(images: Iterable[Image.Image], size: Size, fps: float) -> bytes:
+    """H.264, which every browser plays. A key frame every second keeps seeking quick."""
+    buffer, options = io.BytesIO(), {"preset": "veryfast", "crf": "24", "g": str(max(round(fps), 1))}
+    with av.open(buffer, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options, pix_fmt="yuv420p")
+        stream.width, stream.height = size
+        for image in images:
+            container.mux(stream.encode(av.VideoFrame.from_image(image)))
+        container.mux(stream.encode())
+    return buffer.getvalue()

@@ -1,0 +1,69 @@
+"""One self-contained HTML page. Templates escape every value, so a user's text stays text."""
+
+import base64
+import dataclasses
+import functools
+import hashlib
+import html
+from collections.abc import Iterable
+from typing import Any
+
+import jinja2
+
+from dcl_visa import files
+from dcl_visa.errors import InputError
+
+_GENERATOR = '<meta name="generator" content="dcl-visa">'
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Report:
+    """A page. As a cell's last value, it shows in a notebook."""
+
+    html: str
+    result: Any = None  # The command's JSON document. A page that was read from a file has none.
+
+    @classmethod
+    def read(cls, path: files.PathLike) -> "Report":
+        if _GENERATOR not in (text := files.read_text(path))[:200]:
+            raise InputError(f"{path} is no report of dcl-visa. Give a file that --report wrote.")
+        return cls(text)
+
+    def save(self, path: files.PathLike) -> None:
+        check_report(path, ())
+        files.write_bytes(path, self.html.encode())
+
+    def __repr__(self) -> str:
+        return f"<Report of {len(self.html) // 1000} KB>"
+
+    def _repr_html_(self) -> str:
+        """The frame keeps the page's styles and script apart from the notebook's."""
+        style = "width: 100%; height: 800px; border: 1px solid #8884"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
+
+
+def check_report(path: files.PathLike | None, others: Iterable[files.PathLike | None]) -> None:
+    """Call it before the long work. `others` are the command's inputs and its other outputs."""
+    if path is not None:
+        files.check_target(path, others, replaces=(".html", ".htm"))
+
+
+def render(package: str, template: str, result: Any, **values: Any) -> Report:
+    text = _environment(package).get_template(template).render(result=result, **values)
+    return Report(text.encode(errors="replace").decode(), result)  # A file's name need not be UTF-8.
+
+
+def data_url(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+
+
+@functools.cache
+def _environment(package: str) -> jinja2.Environment:
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(own) for own in (package, __package__)])
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    script = environment.get_template("page.js").render()
+    environment.globals["script_hash"] = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.filters["percent"] = lambda share, digits=0: f"{100 * share:.{digits}f}%"
+    return environment

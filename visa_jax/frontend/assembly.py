@@ -1,0 +1,64 @@
+"""The front end's settings, and the parser, vectors and vision models that they name."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Float
+
+from dcl_visa.files import PathLike
+from visa_jax.frontend.pixels import PixelConfig, Watcher
+from visa_jax.frontend.roles import ParsedRoles, StoredRoles
+from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors, Vectors
+from visa_jax.sentence import Sentence
+
+HASHED_WIDTH = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class FrontendConfig:
+    segments: int = 32  # T. A longer video gets longer segments.
+    frames_per_segment: int = 2  # K.
+    objects: int = 4  # N_1 and N_2: a segment keeps its best labels.
+    actions: int = 2
+    vectors: Literal["hub", "glove", "hashed"] = "hub"
+    vector_source: str = HubVectors.model  # The hub model's name or folder, or the GloVe file.
+    role_model: str = ParsedRoles.model
+    pixels: PixelConfig = dataclasses.field(default_factory=PixelConfig)  # For raw videos.
+    # The paper's word-order test, and the baselines.
+    word_order: Literal["given", "shuffled", "bag"] = "given"
+    sees: Literal["both", "query", "video"] = "both"
+
+
+@dataclasses.dataclass(frozen=True)
+class Frontend:
+    config: FrontendConfig
+    cache: PathLike
+    role_file: PathLike | None = None  # In place of the parser.
+
+    @property
+    def parses_english(self) -> bool:
+        return not self.role_file and self.config.role_model.startswith("en_")
+
+    @functools.cached_property
+    def watcher(self) -> Watcher:
+        return Watcher(self.config.pixels, self.cache)
+
+    @functools.cached_property
+    def roles(self) -> Callable[[Sequence[str]], list[Sentence]]:
+        return StoredRoles(self.role_file) if self.role_file else ParsedRoles(self.config.role_model, self.cache)
+
+    @functools.cached_property
+    def vectors(self) -> Vectors:
+        if self.config.vectors == "hub":
+            return HubVectors(self.config.vector_source, self.cache)
+        return (
+            GloveVectors(self.config.vector_source) if self.config.vectors == "glove" else HashedVectors(HASHED_WIDTH)
+        )
+
+    @functools.cached_property
+    def probe(self) -> Float[np.ndarray, " D"]:
+        """One text's vector, which tells one source of vectors from another."""
+        return self.vectors(["the man"])[0]

@@ -1,0 +1,79 @@
+"""The page of `visa-jax ground --report`."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+from PIL import Image
+
+from dcl_visa.reports.media import even_size, jpeg
+from dcl_visa.reports.page import Report, data_url, render
+from dcl_visa.task import Params
+from dcl_visa.video import frames_at
+from visa_jax.corpus import Corpus
+from visa_jax.formats.clips import MAX_SECONDS, Clip
+from visa_jax.network.model import Visa
+from visa_jax.printing import SHOWN_MOMENTS
+from visa_jax.reports import graphs
+
+_STRIP, _INSIDE = 8, 4  # Frames of the whole video, and of each moment.
+_LONGER_SIDE = 320  # Pixels.
+
+
+def moments_report(
+    result: Mapping[str, Any], name: str, clip: Clip, fps: float, corpus: Corpus, network: Visa, params: Params
+) -> Report:
+    """`corpus` holds the clip's one query."""
+    (relevance, prior), noted = jax.device_get(_look_inside(network, params, corpus[0]))
+    words, duration, moments = corpus.node_words(0), result["duration"], result["moments"][:SHOWN_MOMENTS]
+    count = int(corpus.video(0).real.sum())
+    spans = [(0, duration, _STRIP), *((own["start"], own["end"], _INSIDE) for own in moments)]
+    times = [(start + (end - start) * (np.arange(size) + 0.5) / size).tolist() for start, end, size in spans]
+    pictures = _pictures(clip, sorted({time for own in times for time in own}), fps)
+
+    def tile(time: float) -> dict[str, Any]:
+        """Without pixels, it shows the caption or the labels at that time."""
+        segment, caption = (min(int(time / duration * size), size - 1) for size in (count, len(clip.captions)))
+        labels = ", ".join(filter(None, [*words.actions[segment], *words.objects[segment]]))
+        return {"time": time, "url": pictures.get(time), "text": clip.captions[caption] if clip.captions else labels}
+
+    def figure(moment: Mapping[str, float]) -> graphs.Figure:
+        starts = np.arange(len(words.objects)) * duration / count
+        shares = np.minimum(starts + duration / count, moment["end"]) - np.maximum(starts, moment["start"])
+        attention = [
+            _last_layer(noted.get("intermediates", {}).get(own, {})) for own in ("video_graph", "sentence_graph")
+        ]
+        return graphs.figure(words, shares >= shares.max() / 2, attention, prior)
+
+    return render(
+        __package__,
+        "moments.html",
+        result,
+        title=clip.queries[0].text,
+        subject=name,
+        moments=moments,
+        tiles=[list(map(tile, own)) for own in times],
+        relevance=[] if relevance is None else relevance[:count].tolist(),
+        figures=list(map(figure, moments)) if network.config.graphs else [],
+        has_prior=prior is not None,
+        limits=(graphs.STRONG_EDGE, graphs.STRONG_MATCH),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _look_inside(network: Visa, params: Params, example: Any) -> Any:
+    return network.apply({"params": params}, **example, method="explain", mutable="intermediates")
+
+
+def _last_layer(noted: Mapping[str, Any]) -> graphs.Attention:
+    return {path[-1]: weights[-1] for path, weights in sorted(traverse_util.flatten_dict(dict(noted)).items())}
+
+
+def _pictures(clip: Clip, times: list[float], fps: float) -> dict[float, str]:
+    if not clip.video:
+        return {}
+    frames = frames_at(clip.video, times, lambda size: even_size(size, _LONGER_SIDE), MAX_SECONDS, fps)
+    return {time: data_url("image/jpeg", jpeg(Image.fromarray(own))) for time, own in zip(times, frames, strict=True)}
