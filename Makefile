@@ -57,7 +57,7 @@ test: language ## Run the quick tests
 	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile
 
 test-slow: video beam ## Run the slow tests
-	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist worksteal
+	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-long: language ## Run the further whole trainings, for which CI has no time
 	$(BIN)/pytest -m long --numprocesses 2 --dist worksteal

@@ -54,9 +54,9 @@ def base_config() -> ConfigDict:
 def with_variants(config: ConfigDict, variants: str) -> ConfigDict:
     """Applies variants, such as "paper,smoke"."""
     for name in filter(None, variants.split(",")):
-        if name not in _VARIANTS:
-            raise InputError(f'There is no variant "{name}". Choose from: {", ".join(_VARIANTS)}.')
-        _VARIANTS[name](config)
+        if name not in VARIANTS:
+            raise InputError(f'There is no variant "{name}". Choose from: {", ".join(VARIANTS)}.')
+        VARIANTS[name](config)
     return config
 
 
@@ -96,4 +96,4 @@ def read_from(config: ConfigDict, root: str = "data/clevrer") -> None:
     config.data.options = ConfigDict()
 
 
-_VARIANTS = {"clevrer": read_from, "smoke": _smoke, "oracle": _oracle, "paper": _paper}
+VARIANTS = {"clevrer": read_from, "smoke": _smoke, "oracle": _oracle, "paper": _paper}

@@ -23,6 +23,11 @@ def pytest_configure(config):
     install(None)  # No test may reach a real bucket.
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that the two processes end together."""
+    items.sort(key=lambda item: item.path.name not in ("test_dcl_training.py", "test_installing.py"))
+
+
 @pytest.fixture
 def bucket(tmp_path, monkeypatch):
     """Serves gs:// from a folder, and keeps the local copies beside it."""

@@ -35,7 +35,7 @@ def answer_report(
         scene, judged = predicted, dynamics.for_verdicts(predicted)
         view = outlook(predicted, asked.question.program, vocabulary, video.name)
         replay = dynamics.replay(video.scene, video.name, video.footage, view.removed)
-        name = "Predicted" if view.removed is None else f"Without {actors[view.removed].label}"
+        name = "Predicted" if view.removed is None else f"Without the {actors[view.removed].name}"
         sketches[name] = unseen_sketch(video, replay, view, config.camera)
     size, runs = even_size(video.source_size, _LONGER_SIDE), []
     for number, (name, sketch) in enumerate(sketches.items()):

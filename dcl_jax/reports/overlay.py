@@ -74,7 +74,8 @@ class _Painter:
         self._sketch, self._actors, self._solid = sketch, actors, solid
         self._boxes = sketch.boxes.clip(-1, 2) * np.tile(size, 2)
         self._boxes[..., 2:] = np.maximum(self._boxes[..., 2:], self._boxes[..., :2] + 1)
-        self._line, self._font = max(round(max(size) / 400), 1), ImageFont.load_default(max(max(size) / 44, 9))
+        self._line, self._font = max(round(max(size) / 400), 1), ImageFont.load_default(max(max(size) / 50, 9))
+        self._taken: list[tuple[float, ...]] = []  # By the frame's tags so far.
 
     def paint(self, image: Image.Image, frame: int, frame_id: int) -> Image.Image:
         draw, sketch, boxes = ImageDraw.Draw(image), self._sketch, self._boxes[:, frame]
@@ -90,7 +91,8 @@ class _Painter:
                 draw.rounded_rectangle(box, radius, actor.color, edge, 2 * self._line)
             else:
                 draw.rectangle(box, None, actor.color, self._line + 1)
-        for slot in shown:
+        self._taken.clear()
+        for slot in shown[::-1]:
             left, top, right, _ = boxes[slot]
             self._tag(image, (left + right) / 2, top, self._actors[slot].label, self._actors[slot].color)
         for (kind, objects, when), _ in sketch.happenings:
@@ -112,7 +114,12 @@ class _Painter:
                 draw.line(centers[past : past + 2].ravel().tolist(), self._actors[slot].color, self._line + 1)
 
     def _tag(self, image: Image.Image, middle: float, bottom: float, text: str, color: str) -> None:
+        """It moves up, past any tag in its way."""
         draw, width, height = ImageDraw.Draw(image), self._font.getlength(text) + 8, self._font.size * 1.35
         left, top = max(min(middle - width / 2, image.width - width), 0), max(min(bottom, image.height) - height, 0)
-        draw.rectangle((left, top, left + width, top + height), _DARK)
-        draw.text((left + 4, top + height / 2), text, color, self._font, "lm")
+        for other_left, other_top, other_right in sorted(self._taken, key=lambda own: -own[1]):
+            if left < other_right and other_left < left + width and abs(top - other_top) < height - 1 <= other_top:
+                top = other_top - height
+        self._taken.append((left, top, left + width))
+        draw.rectangle((left, top, left + width, top + height), color)
+        draw.text((left + 4, top + height / 2), text, _DARK, self._font, "lm")

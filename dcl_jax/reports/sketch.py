@@ -1,6 +1,5 @@
 """One run of a video as it is shown: who is where in each frame, and what happens."""
 
-import colorsys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,14 +17,22 @@ from dcl_jax.perception.kinematics import CENTER_HEIGHT
 from dcl_jax.programs.scenes import event_in_slot, facts_of
 from dcl_jax.vocabulary import NOUN_ATTRIBUTE, Vocabulary
 
-_GOLDEN_TURN = 0.618  # Hues this far apart never repeat.
+# These show on a gray floor and on a white or a dark page, which the web's own do not.
+_TINTS = {"gray": "#b4b9c2", "red": "#ef5350", "blue": "#5b8cff", "green": "#43b85c"}
+_TINTS |= {"brown": "#c08a4a", "purple": "#b56cf0", "cyan": "#2fd0d6", "yellow": "#f0cf3a"}
+_GOLDEN_ANGLE = 137  # Hues this many degrees apart are slow to repeat.
 _TOUCHING = 1.05  # A pair meets when it first comes this near to its least distance.
 
 
 class Actor(NamedTuple):
-    label: str
+    id: int
+    name: str
     color: str  # As "#rrggbb".
     shape: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.id} {self.name}"
 
 
 class Happening(NamedTuple):
@@ -41,15 +48,17 @@ class Sketch(NamedTuple):
 
 
 def actors_of(video: EncodedVideo, vocabulary: Vocabulary) -> list[Actor]:
-    """Each is drawn in the colour that the model gives it, where that is a web colour."""
-    actors = []
-    for id_, looks in zip(video.object_ids, facts_of(video.scene, vocabulary).objects, strict=True):
-        named = looks.get("color") in ImageColor.colormap
-        hue = colorsys.rgb_to_hsv(*ImageColor.getrgb(looks["color"])[:3]) if named else (id_ * _GOLDEN_TURN % 1, 1)
-        color = bytes(round(255 * level) for level in colorsys.hsv_to_rgb(hue[0], 0.65 * hue[1], 0.9))
-        color = bytes.fromhex("c08a4a") if looks.get("color") == "brown" else color  # The web's brown is a red.
-        actors.append(Actor(f"{id_} {vocabulary.name(looks)}", f"#{color.hex()}", looks.get(NOUN_ATTRIBUTE, "")))
-    return actors
+    pairs = zip(video.object_ids, facts_of(video.scene, vocabulary).objects, strict=True)
+    return [
+        Actor(id_, vocabulary.name(looks), _tint(looks.get("color", ""), id_), looks.get(NOUN_ATTRIBUTE, ""))
+        for id_, looks in pairs
+    ]
+
+
+def _tint(color: str, id_: int) -> str:
+    """The colour that the model gives an object, or else a hue of its own."""
+    known = _TINTS.get(color, color if color in ImageColor.colormap else f"hsv({id_ * _GOLDEN_ANGLE % 360}, 65%, 90%)")
+    return f"#{bytes(ImageColor.getrgb(known)).hex()}"
 
 
 def observed_sketch(video: EncodedVideo, camera: Camera) -> Sketch:
