@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dcl_visa.reports.sections import Section
-from visa_jax.metrics import RANKS, THRESHOLDS
 
 SHOWN_MOMENTS = 5
-_COLUMNS = ["count", *(f"r{rank}@{threshold}" for rank in RANKS for threshold in THRESHOLDS), "miou"]
 
 
 def format_moments(result: Mapping[str, Any]) -> str:
@@ -18,6 +16,7 @@ def format_moments(result: Mapping[str, Any]) -> str:
 def score_section(results: Mapping[str, Any], title: str = "") -> Section:
     if not results["count"]:
         return Section(title, notes=[f"{results['unlabelled']} queries, none of them labelled."])
+    columns = ["count", *(name for name in results if "@" in name), "miou"]
     rows = {"all": results, **results.get("by_composition", {})}
     if constant := results.get("constant"):
         rows["constant, {:.2f} to {:.2f}".format(*constant["interval"])] = constant
@@ -27,4 +26,4 @@ def score_section(results: Mapping[str, Any], title: str = "") -> Section:
         **{f"labels are {fault.replace('_', ' the ')}": count for fault, count in results["dirty_labels"].items()},
     }
     notes = [f"In percent. {results['rule']}.", *(f"{n} {what}." for what, n in counts.items() if n)]
-    return Section(title, ["", *_COLUMNS], [[name, *map(row.get, _COLUMNS)] for name, row in rows.items()], notes, 2)
+    return Section(title, ["", *columns], [[name, *map(row.get, columns)] for name, row in rows.items()], notes, 2)
