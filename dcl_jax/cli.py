@@ -124,9 +124,10 @@ def _on_one_video(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any
         return (description := model.describe(video)), printing.format_description(description)
     if args.command == "ground":
         return (found := model.ground(video, args.expression)), printing.format_grounding(found)
-    if args.report is not None:
-        model.explain(video, args.question, args.choice).save(args.report)
-    return (reply := model.ask(video, args.question, args.choice)), printing.format_reply(reply)
+    if args.report is None:
+        return (reply := model.ask(video, args.question, args.choice)), printing.format_reply(reply)
+    (page := model.explain(video, args.question, args.choice)).save(args.report)
+    return page.result, printing.format_reply(page.result)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -90,22 +90,22 @@ class Model:
         export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=self.params)
 
     def encode(
-        self, path: files.PathLike, *, proposals: files.PathLike | None = None, fps: float = FOLDER_FPS
+        self, video: files.PathLike, *, proposals: files.PathLike | None = None, fps: float = FOLDER_FPS
     ) -> EncodedVideo:
         """Reads a video, a scene file, or a folder of frames at `fps`. `proposals` take the detector's place."""
-        name = os.fspath(path)
+        name = os.fspath(video)
         if name.lower().endswith(JSON_SUFFIXES):
             if proposals is not None:
                 raise InputError(f"{name} is a scene file, which has no pixels for proposals. Leave them out.")
-            scene = read_scene(path, self._vocabulary)
-            return EncodedVideo(name, scene, read_object_ids(path), np.arange(scene.visible.shape[1]))
-        watched = self.perceiver.watch(path, None if proposals is None else read_proposals(proposals, name), fps)
+            scene = read_scene(video, self._vocabulary)
+            return EncodedVideo(name, scene, read_object_ids(video), np.arange(scene.visible.shape[1]))
+        watched = self.perceiver.watch(video, None if proposals is None else read_proposals(proposals, name), fps)
         if not any(domain.holds(watched.appearance) for domain in self.domains):
             _log.warning("%s is unlike the videos that the model was trained on, so its results may be wrong.", name)
         detections, frames = watched.detections, watched.frames
         tracks = self.perceiver.track(detections, self.perceiver.attributes(detections, frames))
-        video = self.perceived(detections, tracks, name, watched.source_frames, frames)
-        return dataclasses.replace(video, source_size=watched.source_size, folder_fps=fps)
+        encoded = self.perceived(detections, tracks, name, watched.source_frames, frames)
+        return dataclasses.replace(encoded, source_size=watched.source_size, folder_fps=fps)
 
     def perceived(
         self,
@@ -152,10 +152,10 @@ class Model:
         self, video: EncodedVideo | files.PathLike, path: files.PathLike, expression: str | None = None
     ) -> None:
         """Writes an mp4 with the tracks, attributes and events drawn on it, or only what the `expression` names."""
-        check_overlay(path, [video.name if isinstance(video, EncodedVideo) else video])
+        check_overlay(path := os.path.expanduser(path), [video.name if isinstance(video, EncodedVideo) else video])
         nodes = [] if expression is None else self._read([expression])
         grounder = self.grounder(video)
-        focus = grounder.only(nodes[0][1], str(expression)) if nodes else None
+        focus = grounder.only(nodes[0][1], str(expression), quiet=True) if nodes else None
         write_overlay(path, grounder.video, self._vocabulary, self._config.perception, focus)
 
     def ground(self, video: EncodedVideo | files.PathLike, expression: str) -> dict[str, Any]:

@@ -24,6 +24,7 @@ AnyPath = TypeVar("AnyPath", pathlib.Path, epath.Path)
 
 MAX_TEXT_BYTES = 2**30  # After unpacking. CLEVRER's largest question file is about a tenth of this.
 PARTIAL_SUFFIX = ".partial"  # Marks a write that is under way, or whose process was killed.
+_MARK_REACH = 1024  # Bytes.
 _GZIP_MAGIC = b"\x1f\x8b"
 _UTF16_MARKS = b"\xff\xfe", b"\xfe\xff"  # Excel's "Unicode text", and PowerShell's output.
 
@@ -119,10 +120,11 @@ def unwritable(path: PathLike, error: OSError) -> InputError:
     return InputError(f"{path} cannot be written ({error.strerror or error}). Choose another place, or free this one.")
 
 
-def check_target(path: PathLike, others: Iterable[PathLike | None], replaces: tuple[str, ...] = ("",)) -> None:
+def check_target(path: PathLike, others: Iterable[PathLike | None], mark: bytes = b"") -> None:
     """Refuses an output that cannot or must not be written: before the long work, so that none of it is lost.
 
-    `others` are the inputs and the other outputs. A file that is there already must have one of the endings `replaces`.
+    `others` are the inputs and the other outputs. A file that is there already is replaced only if it has the `mark` near
+    its start or its end.
     """
     target = pathlib.Path(path)
 
@@ -130,15 +132,26 @@ def check_target(path: PathLike, others: Iterable[PathLike | None], replaces: tu
         both_exist = target.exists() and os.path.exists(other)
         return target.samefile(other) if both_exist else os.path.abspath(other) == os.path.abspath(target)
 
-    if target.is_dir() or target.name == "model.json" or any(map(is_target, filter(None, others))):
-        raise InputError(
-            f"The results cannot go to {target}, a folder or one of the inputs or outputs. Name a new file."
-        )
-    if target.exists() and not target.name.lower().endswith(replaces):
-        raise InputError(f"{target} exists, and is no {replaces[0]} file. Name a new file.")
-    place = next(parent for parent in target.absolute().parents if parent.exists())
+    try:
+        if target.is_dir() or target.name == "model.json" or any(map(is_target, filter(None, others))):
+            raise InputError(f"The results cannot go to {target}, a folder, an input or another output. Rename it.")
+        if mark and target.exists() and not _has_mark(target, mark):
+            raise InputError(f"{target} exists, and is no earlier output of this kind. Name a new file.")
+        place = next(parent for parent in target.absolute().parents if parent.exists())
+    except OSError as error:
+        raise unwritable(path, error) from None
     if not place.is_dir() or not os.access(place, os.W_OK):
         raise InputError(f"{target} cannot be written, since {place} is no writable folder. Choose another place.")
+
+
+def _has_mark(path: pathlib.Path, mark: bytes) -> bool:
+    """An empty file has nothing to lose."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_MARK_REACH)
+        file.seek(max(path.stat().st_size - _MARK_REACH, 0))
+        return not start or mark in start or mark in file.read()
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:

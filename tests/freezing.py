@@ -5,6 +5,7 @@ It records the public names, and with a RELEASE it also stores a tiny sample of 
 
 import argparse
 import contextlib
+import dataclasses
 import importlib
 import inspect
 import pathlib
@@ -28,22 +29,21 @@ from dcl_visa import configs, files, input_pipeline
 from dcl_visa.checkpoints import Checkpoints
 from dcl_visa.problems import Problems
 from dcl_visa.settings import build_settings
+from dcl_visa.workdir import open_workdir
 
 FROZEN = pathlib.Path(__file__).parent / "frozen"
 METHODS = {
-    dcl_jax.Model: "ask describe encode explain ground index overlay rank_expressions retrieve save",
-    visa_jax.Model: "encode explain ground save",
-    dcl_jax.Report: "read save",
+    "dcl_jax.Model": "ask describe encode explain ground index overlay rank_expressions retrieve save",
+    "visa_jax.Model": "encode explain ground save",
+    "dcl_jax.Report": "read save",
 }
 
 
 def public_names():
     """A line for each name, argument, flag, config and setting. Positions count, where they can be used."""
-    functions = {
-        f"{own.__module__.partition('.')[0]}.{own.__name__}.{name}": getattr(own, name)
-        for own in METHODS
-        for name in METHODS[own].split()
-    }
+    names = (f"{own}.{name}" for own in METHODS for name in METHODS[own].split())
+    functions = {name: pkgutil.resolve_name(name) for name in names}
+    yield from (f"dcl_jax.Report.{field.name}" for field in dataclasses.fields(dcl_jax.Report))
     for package in (dcl_jax, visa_jax):
         for name in package.__all__:
             yield f"{package.__name__}.{name}"
@@ -110,6 +110,11 @@ def dcl_record():
     return [record["questions"].decode(), record["proposals"].tolist()]
 
 
+def open_dcl_run():
+    with open_workdir("dcl_run", dcl_jax.load_config("dcl_small:smoke")):
+        pass
+
+
 def _freeze_visa():
     def save_and_copy(self, step, *arguments):
         save(self, step, *arguments)
@@ -124,6 +129,7 @@ def _freeze_visa():
 
 
 def _freeze_dcl():
+    open_dcl_run()
     concepts = {"backbone_width": 2, "object_width": 4, "concept_width": 4, "hidden": [4]}
     sizes = {"perception": {"detector_width": 2, "concepts": concepts}, "parser": {"embedding": 2, "hidden": 2}}
     config = build_settings(ModelConfig, sizes | {"dynamics": {"propnet": {"width": 2}}}, "")

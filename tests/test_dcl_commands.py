@@ -328,7 +328,7 @@ BAD_INPUT = {
         "--predictions",
         "out.json",
     ],
-    "one of the inputs": ["evaluate", "--questions", "one.json", "--scenes", ".", "--predictions", "sim_0.json"],
+    "an input": ["evaluate", "--questions", "one.json", "--scenes", ".", "--predictions", "sim_0.json"],
     "multiples of 8": ["train", "--config=dcl_small", "--workdir=run", "--config.model.perception.camera.width=500"],
     "unrecognized arguments": ["describe", "good.mp4", "--config.seed=1"],
     "Did you mean --config.seed": ["train", "--config=dcl_small", "--workdir=run", "--config.sead=1"],

@@ -20,6 +20,7 @@ PACKED = ("pyproject.toml", "README.md", "LICENSE", "dcl_visa", "dcl_jax", "visa
 # A stand-in for Colab. Its runtime has TensorFlow, which must not be imported.
 RUNTIME = {
     "google/colab/__init__.py": "",
+    "google/colab/output.py": "",  # JAX imports it.
     "google/colab/drive.py": "import os\ndef mount(path): os.makedirs(f'{path}/MyDrive', exist_ok=True)",
     "google/colab/files.py": "def upload(): return {'my <b>clip.mp4': b''}",
     "tensorflow/__init__.py": "open('tensorflow was imported', 'w').close()\nraise ImportError",
@@ -82,7 +83,9 @@ def run_twice(home, name, monkeypatch, **parameters):
     sources = ["import google.colab", *(cell.source for cell in notebook.cells if cell.cell_type == "code")]
     for key, value in parameters.items():
         sources = [re.sub(rf"(?m)^{key} = .*# @param.*", f"{key} = {value!r}", source) for source in sources]
-    notebook.cells = [nbformat.v4.new_code_cell(source) for source in sources for _ in range(2)]
+    # The second time, training finds its run on Drive and no data, as in a new runtime.
+    twice = (own for source in sources for own in (source, "!rm -r data\n" * ("load_config" in source) + source))
+    notebook.cells = list(map(nbformat.v4.new_code_cell, twice))
     for path, text in RUNTIME.items():
         (home.site / path).parent.mkdir(parents=True, exist_ok=True)
         (home.site / path).write_text(text)

@@ -53,6 +53,12 @@ def test_frozen_models_give_their_results(expected):
     assert snapshot(pathlib.Path()) == before
 
 
+def test_a_frozen_run_of_dcl_is_still_its_config_s(expected):
+    stored = files.read_json("dcl_run/config.json")
+    freezing.open_dcl_run()
+    assert files.read_json("dcl_run/config.json") == stored
+
+
 def test_frozen_prepared_data_opens(expected):
     assert freezing.dcl_record() == expected["record"]
 

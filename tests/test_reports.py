@@ -14,13 +14,17 @@ from snapshots import snapshot
 
 import dcl_jax
 from dcl_jax.camera import Camera
+from dcl_jax.dynamics.outlook import outlook
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.scenes import facts_of
 from dcl_jax.reports.causes import causal_graph
-from dcl_jax.reports.sketch import observed_sketch
+from dcl_jax.reports.sketch import observed_sketch, unseen_sketch
 from dcl_jax.reports.steps import trace
-from dcl_visa.data_prep.world.simulation import centers
+from dcl_visa import files
+from dcl_visa.data_prep.world.physics import World
+from dcl_visa.data_prep.world.records import annotation
+from dcl_visa.data_prep.world.simulation import Body, centers
 from dcl_visa.video import frames_at
 from visa_jax import cli as visa_cli
 from visa_jax.corpus import NodeWords
@@ -92,6 +96,37 @@ def test_a_replay_follows_the_true_run(model, chain, removed, run):
     assert replay.predicted[0, 60] == (removed is not None)
 
 
+def test_an_exit_is_marked_where_it_is_and_a_kept_collision_when_it_was(model, tmp_path):
+    leaving = Body("gray", "metal", "sphere", position=(1.2, 0.8), velocity=(0, 2.0))
+    files.write_json(tmp_path / "a.json", annotation(World.of([*CHAIN.bodies, leaving]), 0))
+    seen = observed_sketch(video := model.encode(tmp_path / "a.json"), Camera())
+    (frame,) = (own.frame for own, _ in seen.happenings if own.objects == (4,))
+    assert seen.boxes[4, frame, 2] > 1
+    predicted, question = (
+        model.dynamics(video.scene),
+        "all_events objects yellow filter_color unique get_counterfact belong_to",
+    )
+    view, replay = (
+        outlook(predicted, question.split(), model.perceiver.vocabulary, ""),
+        model.dynamics.replay(video.scene, "", None, 3),
+    )
+    other = unseen_sketch(video, predicted, replay, view, Camera())
+    assert [own for own, _ in other.happenings][:2] == [own for own, _ in seen.happenings if len(own.objects) == 2][:2]
+    assert not other.visible[4, frame:].any()
+
+
+def test_an_expression_without_an_answer_is_listed_with_its_cause(model, video, tmp_path):
+    shutil.copy(video.name, tmp_path / "a.mp4")
+    texts = "The first collision", "The blorp"
+    targets = [{"expression": text, "type": "collision", "object_ids": [0, 1], "frame_id": 0} for text in texts]
+    grounding = [{"video": name, "tracks": np.zeros((2, 1, 4)), "expressions": targets} for name in ("a.mp4", "b.mp4")]
+    files.write_json(tmp_path / "a.json", {"grounding": grounding})
+    dcl_jax.evaluate_expressions(model, tmp_path / "a.json", videos=tmp_path, skip_bad=True, report=tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text()
+    assert all(cause in page for cause in ("wrong place (1)", "not understood (1)", "video skipped (2)"))
+    assert (page.count("frames off"), page.count("no answer")) == (1, 3)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["paper", "observed"])
 def test_the_other_routes_show_their_runs(model, video, route):
@@ -115,6 +150,7 @@ def test_an_empty_floor_has_a_page(model, tmp_path, question):
 def test_an_overlay_draws_on_the_objects_and_a_grounding_on_its_own(run, model, video, tmp_path):
     name = "The {color} {material} {shape}".format(**model.describe(video)["objects"][0])
     assert run("describe", video.name, "--overlay", tmp_path / "all.mp4")[:2] == run("describe", video.name)[:2]
+    shutil.copy(tmp_path / "all.mp4", tmp_path / "one.mp4")  # An earlier overlay is replaced.
     assert run("ground", video.name, name, "--overlay", tmp_path / "one.mp4")[0] == 0
     plain, every, one = (
         np.array(list(frames_of(path)), int) for path in (video.name, tmp_path / "all.mp4", tmp_path / "one.mp4")
@@ -143,15 +179,18 @@ def test_a_page_or_an_overlay_replaces_no_other_file(run, video, world, tmp_path
     clip, count = shutil.copy(video.name, tmp_path / "clip.mp4"), "How many collisions happen?"
     (notes := tmp_path / "notes.txt").write_text("mine")
     evaluate = "evaluate", "--questions", world / "questions/test.json", "--videos", world / "videos"
+    other = shutil.copy(clip, tmp_path / "other.mp4")
     before = snapshot(tmp_path)
     for arguments, cause in (
-        (("ask", clip, count, "--report", clip), "one of the inputs"),
-        (("ask", clip, count, "--report", notes), "is no .html file"),
+        (("ask", clip, count, "--report", clip), "an input"),
+        (("ask", clip, count, "--report", notes), "is no earlier output"),
+        (("describe", clip, "--overlay", other), "is no earlier output"),
+        (("ask", clip, count, "--report", tmp_path / ("a" * 300)), "cannot be written"),
         (("ask", clip, count, "--report", tmp_path), "a folder"),
         (("ask", clip, "What color is the blorp?", "--report", tmp_path / "a.html"), "is unknown"),
-        (("describe", clip, "--overlay", clip), "one of the inputs"),
+        (("describe", clip, "--overlay", clip), "an input"),
         (("describe", clip, "--overlay", tmp_path / "a.gif"), "in .mp4"),
-        ((*evaluate, "--report", tmp_path / "a.html", "--predictions", tmp_path / "a.html"), "or outputs"),
+        ((*evaluate, "--report", tmp_path / "a.html", "--predictions", tmp_path / "a.html"), "another output"),
     ):
         status, _, log = run(*arguments)
         assert status == 2 and cause in log
@@ -199,6 +238,7 @@ class Payload:
         return open, (str(self.path), "w")
 
 
+@pytest.mark.slow
 def test_a_pickle_given_as_data_is_refused_and_not_run(run, chain, tmp_path):
     video, options = visa_sample(tmp_path / "visa")
     data = pickle.dumps(payload := Payload(tmp_path / "it ran"))

@@ -28,6 +28,7 @@ from dcl_visa.reports.page import check_report
 from dcl_visa.video import FOLDER_FPS, measure_video
 
 ACCURATE_IOU = 0.5
+_MISPLACED = "wrong place"
 _BOXED = ("object", "collision")  # An object that enters or exits is only a sliver.
 
 
@@ -36,6 +37,7 @@ class _Placed(NamedTuple):
     target: Target
     overlap: float
     frame_difference: float
+    cause: str = _MISPLACED  # Any other says why there is no answer, and the measures are then penalties.
 
 
 def evaluate_expressions(
@@ -68,11 +70,9 @@ def evaluate_expressions(
                     _placed(grounder, nodes.get(own.text), own, by_name[name]) for own in by_name[name].targets
                 ]
     placed = [
-        _Placed(video.name, target, *own)
+        own
         for video in labelled.videos
-        for target, own in zip(
-            video.targets, found.get(video.name) or [_missed(t, video) for t in video.targets], strict=True
-        )
+        for own in found.get(video.name) or [_missed(target, video, "video skipped") for target in video.targets]
     ]
     scores, positive = _retrieve(labelled, nodes, summaries)
     results = {
@@ -109,30 +109,31 @@ def _usable(names: Sequence[str], folder: PathLike, model: Model, fps: float, sk
     return {name: path for name, path in paths.items() if path}
 
 
-def _missed(target: Target, video: LabelledVideo) -> tuple[float, float]:
+def _missed(target: Target, video: LabelledVideo, cause: str) -> _Placed:
     """No overlap, and the farthest frame."""
-    return 0.0, max(target.frame, video.tracks.shape[1] - 1 - target.frame)
+    return _Placed(video.name, target, 0.0, max(target.frame, video.tracks.shape[1] - 1 - target.frame), cause)
 
 
-def _placed(grounder: Grounder, node: Node | None, target: Target, video: LabelledVideo) -> tuple[float, float]:
-    """The IoU and the frame difference. Two tracks' IoU is the mean over the frames that either has."""
+def _placed(grounder: Grounder, node: Node | None, target: Target, video: LabelledVideo) -> _Placed:
+    """Two tracks' IoU is the mean over the frames that either has."""
     candidates = grounder.candidates(node) if node else []
     if not candidates or (candidates[0].kind is None) != (target.kind == "object"):
-        return _missed(target, video)
+        return _missed(target, video, "nothing found" if node else "not understood")
     report, true = grounder.report(candidates[0]), video.tracks[target.objects] * np.tile(grounder.video.source_size, 2)
     if target.kind != "object":
         boxes = true[:, target.frame]
         union = np.r_[boxes[:, :2].min(0), boxes[:, 2:].max(0)]
-        return float(box_iou(np.array(report["box"]), union)), abs(report["frame_id"] - target.frame)
+        overlap = float(box_iou(np.array(report["box"]), union))
+        return _Placed(video.name, target, overlap, abs(report["frame_id"] - target.frame))
     track, seen = {own["frame_id"]: own["box"] for own in report["track"]}, np.flatnonzero(true[0].any(-1)).tolist()
     shared = [frame for frame in seen if frame in track]
     overlaps = box_iou(np.reshape([track[frame] for frame in shared], (-1, 4)), true[0, shared])
-    return float(overlaps.sum()) / max(len({*track, *seen}), 1), 0
+    return _Placed(video.name, target, float(overlaps.sum()) / max(len({*track, *seen}), 1), 0)
 
 
 def _table_3(placed: Iterable[_Placed]) -> dict[str, dict[str, float]]:
     by_type, table = defaultdict(list), dict[str, dict[str, float]]()
-    for _, target, *measures in placed:
+    for _, target, *measures, _ in placed:
         by_type[target.kind].append(measures)
     for kind in filter(by_type.__contains__, TYPES):
         overlaps, differences = np.transpose(by_type[kind])
@@ -178,12 +179,13 @@ def _table_4(
 
 
 def _grounding_mistakes(placed: Iterable[_Placed]) -> Iterator[Mistake]:
-    for video, (text, kind, objects, frame), overlap, difference in placed:
+    for video, (text, kind, objects, frame), overlap, difference, cause in placed:
         if overlap <= ACCURATE_IOU if kind in _BOXED else difference > COLLISION_TOLERANCE:
             expected, given = f"object {' and '.join(map(str, objects))}", f"IoU {overlap:.2f}"
             if kind != "object":
                 expected, given = f"{expected}, frame {frame}", f"{given}, {difference:.0f} frames off"
-            yield Mistake({"Task": ["grounding"], "Type": [kind]}, video, text, expected, given)
+            facets = {"Task": ["grounding"], "Type": [kind], "Cause": [cause]}
+            yield Mistake(facets, video, text, expected, given if cause == _MISPLACED else "no answer")
 
 
 def _retrieval_mistakes(
@@ -194,5 +196,12 @@ def _retrieval_mistakes(
         if (precision := average_precision(row, wanted)) < 1:
             worst = np.flatnonzero(wanted)[row[wanted].argmin()]
             expected, given = f"among the first {wanted.sum()}", f"rank {(row >= row[worst]).sum()}"
-            facets, notes = {"Task": ["retrieval"], "Type": [query.kind]}, [f"Average precision {precision:.2f}"]
-            yield Mistake(facets, labelled.gallery[worst], query.text, expected, given, notes)
+            ranked = np.isfinite(row)
+            cause = "ranked too low" if ranked[worst] else "video skipped" if ranked.any() else "not understood"
+            facets, given = (
+                {"Task": ["retrieval"], "Type": [query.kind], "Cause": [cause]},
+                given if ranked[worst] else "no rank",
+            )
+            yield Mistake(
+                facets, labelled.gallery[worst], query.text, expected, given, [f"Average precision {precision:.2f}"]
+            )

@@ -36,7 +36,7 @@ def answer_report(
         view = outlook(predicted, asked.question.program, vocabulary, video.name)
         replay = dynamics.replay(video.scene, video.name, video.footage, view.removed)
         name = "Predicted" if view.removed is None else f"Without the {actors[view.removed].name}"
-        sketches[name] = unseen_sketch(video, replay, view, config.camera)
+        sketches[name] = unseen_sketch(video, predicted, replay, view, config.camera)
     size, runs = even_size(video.source_size, _LONGER_SIDE), []
     for number, (name, sketch) in enumerate(sketches.items()):
         url = data_url("video/mp4", film(video, sketch, actors, config, size, plain=number > 0))
@@ -75,11 +75,8 @@ class _Names:
         return thing.objects if isinstance(thing, Event) else (thing,)
 
     def lights(self, things: Sequence[int | Event]) -> str:
-        """The things' keys, their objects', and their pairs' at any time."""
-        timeless = [own._replace(frame=None) for own in things if isinstance(own, Event)]
-        return " ".join(
-            dict.fromkeys(map(self.key, [*things, *timeless, *(n for own in things for n in self.slots(own))]))
-        )
+        """The things' keys, and their objects'."""
+        return " ".join(dict.fromkeys(map(self.key, [*things, *(n for own in things for n in self.slots(own))])))
 
     def noun(self, event: Event) -> str:
         return EVENT_NOUNS.get(event.kind, event.kind.name.lower())

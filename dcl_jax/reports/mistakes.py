@@ -18,7 +18,9 @@ def question_mistakes(videos: Iterable[VideoQuestions], scored: Scored) -> Itera
                     continue
                 notes = []
                 if given is None:
-                    cause = "not understood" if video.scene_index in scored.encoded else "video skipped"
+                    has_program = question.program and programs.get(key.choice_id or 0, True)
+                    cause = "cannot be run" if has_program else "not understood"
+                    cause = cause if video.scene_index in scored.encoded else "video skipped"
                 else:
                     cause = "unclear referent" if key in scored.problems else "wrong answer"
                     program = (*programs.get(key.choice_id or 0, ()), *(question.program or ()))

@@ -9,14 +9,15 @@ from PIL import Image, ImageDraw, ImageFont
 
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.perceiver import PerceptionConfig
+from dcl_jax.perception.boxes import box_centers, box_sizes
 from dcl_jax.programs.phrases import EVENT_NOUNS
-from dcl_jax.reports.sketch import Actor, Sketch, actors_of, observed_sketch
+from dcl_jax.reports.sketch import Actor, Happening, Sketch, actors_of, observed_sketch
 from dcl_jax.search.grounding import Candidate
 from dcl_jax.vocabulary import Vocabulary
 from dcl_visa import files
 from dcl_visa.errors import InputError
 from dcl_visa.playback import Size
-from dcl_visa.reports.media import even_size, mp4
+from dcl_visa.reports.media import MP4_MARK, even_size, mp4
 from dcl_visa.video import stream_video
 
 _FLOOR, _DARK, _LIGHT = "#6f7378", "#15181d", "#ffffff"
@@ -27,7 +28,7 @@ _ROUNDNESS = {"sphere": 0.5, "cube": 0.05}
 
 def check_overlay(path: files.PathLike | None, others: Iterable[files.PathLike | None]) -> None:
     if path is not None:
-        files.check_target(path, others)
+        files.check_target(path, others, MP4_MARK.encode())
         if not os.fspath(path).lower().endswith(".mp4"):
             raise InputError(f"An overlay is an mp4 file, and {path} is named otherwise. End its name in .mp4.")
 
@@ -79,8 +80,7 @@ class _Painter:
 
     def paint(self, image: Image.Image, frame: int, frame_id: int) -> Image.Image:
         draw, sketch, boxes = ImageDraw.Draw(image), self._sketch, self._boxes[:, frame]
-        in_view = (boxes[:, 2:] > 0).all(-1) & (boxes[:, :2] < image.size).all(-1) & sketch.visible[:, frame]
-        shown = sorted(np.flatnonzero(in_view), key=lambda slot: boxes[slot, 3])  # Far to near.
+        shown = sorted(np.flatnonzero(sketch.visible[:, frame]), key=lambda slot: boxes[slot, 3])  # Far to near.
         for slot in shown:
             self._trail(draw, slot, frame)
         for slot in shown:
@@ -95,20 +95,25 @@ class _Painter:
         for slot in shown[::-1]:
             left, top, right, _ = boxes[slot]
             self._tag(image, (left + right) / 2, top, self._actors[slot].label, self._actors[slot].color)
-        for (kind, objects, when), _ in sketch.happenings:
-            if abs(frame - (when or 0)) <= _FLASH:
-                own = self._boxes[list(objects), when]
-                left, top, right, bottom = (
-                    np.r_[own[:, :2].min(0), own[:, 2:].max(0)] + self._line * np.r_[-3, -3, 3, 3]
-                )
-                draw.rectangle((left, top, right, bottom), None, _LIGHT, self._line)
-                self._tag(image, (left + right) / 2, bottom + self._font.size * 1.4, EVENT_NOUNS[kind], _LIGHT)
+        for happening in sketch.happenings:
+            if abs(frame - (happening.event.frame or 0)) <= _FLASH:
+                self._mark(image, happening)
         self._tag(image, 0, image.height, f"frame {frame_id}", _LIGHT)
         return image
 
+    def _mark(self, image: Image.Image, happening: Happening) -> None:
+        """A collision that the drawn run misses by over an object's width is left to the timeline."""
+        (kind, objects, frame), probability = happening
+        own = self._boxes[list(objects), frame]
+        low, high = own[:, :2].min(0) - 3 * self._line, own[:, 2:].max(0) + 3 * self._line
+        if np.ptp(box_centers(own), axis=0).max() <= 2 * box_sizes(own).max():
+            ImageDraw.Draw(image).rectangle((*low, *high), None, _LIGHT, self._line)
+            text = f"{EVENT_NOUNS[kind]} {probability:.0%}"
+            self._tag(image, (low[0] + high[0]) / 2, high[1] + self._font.size * 1.4, text, _LIGHT)
+
     def _trail(self, draw: ImageDraw.ImageDraw, slot: int, frame: int) -> None:
         """Solid where it was observed, and dashed where it is predicted."""
-        centers = self._boxes[slot].reshape(-1, 2, 2).mean(1)
+        centers = box_centers(self._boxes[slot])
         for past in range(max(frame - _TRAIL, 0), frame):
             if self._sketch.visible[slot, past] and not (self._sketch.predicted[slot, past] and past // 2 % 2):
                 draw.line(centers[past : past + 2].ravel().tolist(), self._actors[slot].color, self._line + 1)

@@ -15,6 +15,7 @@ from dcl_jax.encoded import EncodedVideo
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.perception.kinematics import CENTER_HEIGHT
 from dcl_jax.programs.scenes import event_in_slot, facts_of
+from dcl_jax.scene import CERTAIN, Scene
 from dcl_jax.vocabulary import NOUN_ATTRIBUTE, Vocabulary
 
 # These show on a gray floor and on a white or a dark page, which the web's own do not.
@@ -63,30 +64,47 @@ def _tint(color: str, id_: int) -> str:
 
 def observed_sketch(video: EncodedVideo, camera: Camera) -> Sketch:
     scene, count, length = video.scene, len(video.object_ids), len(video.source_frames)
-    if video.footage is None:
-        boxes = _boxes_round(np.asarray(scene.centers)[:count, :length], camera)
+    visible = np.asarray(scene.visible)[:count, :length]
+    if video.footage is None:  # An exit is dated by the first frame out of view, in which a scene file has no centre.
+        latest = np.maximum.accumulate(visible * np.arange(length), 1)
+        boxes = _boxes_round(np.asarray(scene.centers)[np.arange(count)[:, None], latest], camera)
     else:
         boxes = video.footage.boxes / np.tile(camera.size, 2)
+    seen = [own for own in _happenings(scene) if own.probability > 0.5]
+    return Sketch(boxes, visible, np.zeros_like(visible), _in_order(seen))
+
+
+def unseen_sketch(video: EncodedVideo, scene: Scene, replay: Replay, view: Outlook, camera: Camera) -> Sketch:
+    """Its happenings are the collisions that the question is about. `scene` is the predicted one."""
+    centers, followed, predicted = (own[: len(video.object_ids)] for own in replay)
+    ground, end = camera.lift(centers * camera.size, CENTER_HEIGHT), len(video.source_frames) - 1
+    likeliest_first = sorted(_happenings(scene), key=lambda own: -own.probability)
+
+    def frame_of(pair: list[int]) -> int:
+        """The scene's own, for the future and for what a removal leaves alone. Else where the pair comes closest."""
+        for (_, objects, frame), probability in likeliest_first:
+            if sorted(objects) == pair and frame is not None:
+                is_kept = frame <= end and probability > 0.5 and not predicted[pair, frame].any()
+                if frame > end if view.removed is None else is_kept:
+                    return frame
+        gaps = np.where(followed[pair].all(0), np.linalg.norm(np.subtract(*ground[pair]), axis=-1), np.inf)
+        return int(np.argmax(gaps <= _TOUCHING * gaps.min()))
+
+    chances = {pair: 1 - own if view.negated else own for pair, own in view.probabilities.items()}
+    happenings = [
+        Happening(Event(EventKind.COLLISION, pair, frame_of(list(pair))), chance)
+        for pair, chance in chances.items()
+        if chance >= LISTED_PROBABILITY
+    ]
+    boxes = _boxes_round(centers, camera)
+    in_image = (boxes[..., 2:] > 0).all(-1) & (boxes[..., :2] < 1).all(-1)
+    return Sketch(boxes, followed & (in_image | ~predicted), predicted, _in_order(happenings))
+
+
+def _happenings(scene: Scene) -> list[Happening]:
     logits = np.asarray(scene.events.logits, float)
-    found = [Happening(event_in_slot(scene.events, slot), expit(logits[slot])) for slot in np.flatnonzero(logits > 0)]
-    visible = np.asarray(scene.visible)[:count, :length]
-    return Sketch(boxes, visible, np.zeros_like(visible), _in_order([own for own in found if own.event.objects]))
-
-
-def unseen_sketch(video: EncodedVideo, replay: Replay, view: Outlook, camera: Camera) -> Sketch:
-    """Its happenings are the collisions that the question is about, each where its pair comes closest."""
-    centers, visible, predicted = (own[: len(video.object_ids)] for own in replay)
-    ground = camera.lift(centers * camera.size, CENTER_HEIGHT)
-    first = len(video.source_frames) if view.removed is None else 0
-    happenings = []
-    for pair, probability in view.probabilities.items():
-        probability = 1 - probability if view.negated else probability
-        if probability >= LISTED_PROBABILITY:
-            gaps = np.linalg.norm(np.subtract(*ground[list(pair)]), axis=-1)
-            gaps = np.where(visible[list(pair)].all(0), gaps, np.inf)[first:]
-            frame = first + int(np.argmax(gaps <= _TOUCHING * gaps.min()))
-            happenings.append(Happening(Event(EventKind.COLLISION, pair, frame), probability))
-    return Sketch(_boxes_round(centers, camera), visible, predicted, _in_order(happenings))
+    every = (Happening(event_in_slot(scene.events, n), expit(logits[n])) for n in np.flatnonzero(logits > -CERTAIN))
+    return [own for own in every if own.event.objects]
 
 
 def _in_order(happenings: list[Happening]) -> list[Happening]:

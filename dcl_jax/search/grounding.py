@@ -51,7 +51,7 @@ class Grounder:
         events = [Candidate(float(logits[e]), pairs[e], EventKind(own.kinds[e]), int(own.frames[e])) for e in ranked]
         return [event for event in events if event.slots]
 
-    def only(self, expression: Node, text: str) -> Candidate:
+    def only(self, expression: Node, text: str, quiet: bool = False) -> Candidate:
         """Raises rather than guesses. Of one pair's several collisions, it takes the likeliest."""
         matches = [own for own in self.candidates(expression) if own.logit > 0]
         if not matches:
@@ -61,7 +61,8 @@ class Grounder:
             message = f"{self.video.name}: {text!r} is ambiguous. It matches {listed}."
             if len({(own.kind, own.slots) for own in matches}) > 1:
                 raise InputError(f"{message} Say more about the one that you mean.")
-            _log.warning("%s The likeliest is given: add 'first' or 'last' for another.", message)
+            if not quiet:
+                _log.warning("%s The likeliest is given: add 'first' or 'last' for another.", message)
         return matches[0]
 
     def name(self, candidate: Candidate) -> str:
@@ -69,7 +70,7 @@ class Grounder:
         names = " and ".join(f"the {self.vocabulary.name(objects[slot])}" for slot in candidate.slots)
         if candidate.kind is None:
             return f"{names} (object {self.video.object_ids[candidate.slots[0]]})"
-        return f"the {EVENT_NOUNS[candidate.kind]} of {names} at frame {self.video.source_frames[candidate.frame]}"
+        return f"the {EVENT_NOUNS[candidate.kind]} of {names} at frame {self.video.frame_id(candidate.frame)}"
 
     def report(self, candidate: Candidate) -> dict[str, Any]:
         ids = sorted(self.video.object_ids[slot] for slot in candidate.slots)
@@ -79,7 +80,7 @@ class Grounder:
         found = {
             "type": candidate.kind.name.lower(),
             **found,
-            "frame_id": int(self.video.source_frames[candidate.frame]),
+            "frame_id": self.video.frame_id(candidate.frame),
         }
         if self.video.footage is None:
             return found

@@ -9,6 +9,8 @@ from PIL import Image
 
 from dcl_visa.playback import Size
 
+MP4_MARK = "Drawn by dcl-visa"
+
 
 def even_size(size: Size, longer_side: int | None = None) -> Size:
     """Players want even sides."""
@@ -26,6 +28,7 @@ def mp4(images: Iterable[Image.Image], size: Size, fps: float) -> bytes:
     """H.264, which every browser plays. A key frame every second keeps seeking quick."""
     buffer, options = io.BytesIO(), {"preset": "veryfast", "crf": "24", "g": str(max(round(fps), 1))}
     with av.open(buffer, "w", format="mp4") as container:
+        container.metadata["comment"] = MP4_MARK
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options, pix_fmt="yuv420p")
         stream.width, stream.height = size
         for image in images:

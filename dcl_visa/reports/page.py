@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import html
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +17,7 @@ from dcl_visa.errors import InputError
 _GENERATOR = '<meta name="generator" content="dcl-visa">'
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """A page. As a cell's last value, it shows in a notebook."""
 
@@ -25,12 +26,12 @@ class Report:
 
     @classmethod
     def read(cls, path: files.PathLike) -> "Report":
-        if _GENERATOR not in (text := files.read_text(path))[:200]:
+        if _GENERATOR not in (text := files.read_text(os.path.expanduser(path)))[:200]:
             raise InputError(f"{path} is no report of dcl-visa. Give a file that --report wrote.")
         return cls(text)
 
     def save(self, path: files.PathLike) -> None:
-        check_report(path, ())
+        check_report(path := os.path.expanduser(path), ())
         files.write_bytes(path, self.html.encode())
 
     def __repr__(self) -> str:
@@ -45,7 +46,7 @@ class Report:
 def check_report(path: files.PathLike | None, others: Iterable[files.PathLike | None]) -> None:
     """Call it before the long work. `others` are the command's inputs and its other outputs."""
     if path is not None:
-        files.check_target(path, others, replaces=(".html", ".htm"))
+        files.check_target(path, others, _GENERATOR.encode())
 
 
 def render(package: str, template: str, result: Any, **values: Any) -> Report:
