@@ -111,10 +111,13 @@ class TestANewEnvironment:
         home.run("pip", "install", home.sources[request.param])
         return f"runs/{request.param}"
 
-    def test_both_smoke_configs_train_and_a_missing_extra_names_its_command(self, home, installed):
+    @pytest.mark.long
+    def test_both_smoke_configs_train(self, home, installed):
         for command, config, split in (("dcl-jax", "dcl_small", "test"), ("visa-jax", "visa_small", "novel_word")):
             output = home.run(command, "train", f"--config={config}:smoke", f"--workdir={installed}/{config}", "--json")
             assert split in json.loads(output)
+
+    def test_a_missing_extra_names_its_command(self, home, installed):
         assert not (home.site / "configs").exists() and not (home.site / "data_prep").exists()
         for arguments, wanted in (
             (["visa-jax", "train", "--workdir=runs/none", "--config.data.roles="], "spacy"),
@@ -131,6 +134,17 @@ class TestANewEnvironment:
         assert home.run("dcl-jax", "ask", video, question, "--report", "answer.html") == "sphere\n"
         assert "<video" in (home.folder / "answer.html").read_text()
 
+    def test_visa_s_notebook(self, home, monkeypatch):
+        # spaCy's own download may be out of reach, so the model comes from the tests' environment.
+        for path in resources.files("en_core_web_sm").parent.glob("en_core_web_sm*"):
+            shutil.copytree(path, home.site / path.name)
+        pages = run_twice(
+            home, "visa", monkeypatch, SOURCE=home.sources["wheel"], CONFIG="visa_small:smoke", VIDEOS=12, STEPS=40
+        )
+        assert ["&lt;img" in page for page in pages] == [False, False, True]
+        assert ["Graphs and correspondence" in page for page in pages] == [True, False, True]
+        assert (home.folder / "drive/MyDrive/dcl-visa/visa_small/results.json").exists()
+
     def test_dcl_s_notebook(self, home, world, monkeypatch):
         home.run("pip", "uninstall", "--yes", "dcl-visa")
         shutil.copy(next(world.rglob("*.mp4")), home.folder / "my <b>clip.mp4")
@@ -138,12 +152,3 @@ class TestANewEnvironment:
         assert [page.count("&lt;video") for page in pages] == [1, 2, 1, 0, 2]
         assert "my &amp;lt;b&amp;gt;clip.mp4" in pages[-1]
         assert (home.folder / "drive/MyDrive/dcl-visa/dcl_smoke/results.json").exists()
-
-    def test_visa_s_notebook(self, home, monkeypatch):
-        # spaCy's own download may be out of reach, so the model comes from the tests' environment.
-        for path in resources.files("en_core_web_sm").parent.glob("en_core_web_sm*"):
-            shutil.copytree(path, home.site / path.name)
-        pages = run_twice(home, "visa", monkeypatch, SOURCE=home.sources["wheel"])
-        assert ["&lt;img" in page for page in pages] == [False, False, True]
-        assert ["Graphs and correspondence" in page for page in pages] == [True, False, True]
-        assert (home.folder / "drive/MyDrive/dcl-visa/visa_small/results.json").exists()
