@@ -35,9 +35,8 @@ def compare(arguments: argparse.Namespace) -> list[list[Any]]:
         config = model.dynamics.config
         if config.needs_pixels and arguments.scenes:
             continue
-        results, _ = score(
-            model, asked, zip((own.scene_index for own in asked), videos, strict=True), {}, one_right_choice=True
-        )
+        numbered = zip((own.scene_index for own in asked), videos, strict=True)
+        results = score(model, asked, numbered, {}, one_right_choice=True).results
         timed, start = videos[:50], time.perf_counter()
         for video in timed:
             model.dynamics(video.scene, video.name, video.footage)

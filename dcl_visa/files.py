@@ -123,8 +123,8 @@ def unwritable(path: PathLike, error: OSError) -> InputError:
 def check_target(path: PathLike, others: Iterable[PathLike | None], mark: bytes = b"") -> None:
     """Refuses an output that cannot or must not be written: before the long work, so that none of it is lost.
 
-    `others` are the inputs and the other outputs. A file that is there already is replaced only if it has the `mark` near
-    its start or its end.
+    `others` are the inputs and the other outputs. A file that is there already is replaced only if it has the `mark`
+    near its start or its end.
     """
     target = pathlib.Path(path)
 

@@ -95,7 +95,8 @@ class RigidBodies:
             (np.arange(count) < len(slots)) & (frames >= np.asarray(evidence.entries) - _LOOK_BACK) & (frames < last)
         )
         draws = _draws(self.config.members, length, count)
-        return evidence, *_run_members(evidence, exists, draws, self.config.physics, splice)
+        votes, trace = _run_members(evidence, exists, draws, self.config.physics, splice)
+        return evidence, votes, trace
 
     def _evidence(
         self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, count: int, length: int

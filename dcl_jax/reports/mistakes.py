@@ -18,7 +18,7 @@ def question_mistakes(videos: Iterable[VideoQuestions], scored: Scored) -> Itera
                     continue
                 notes = []
                 if given is None:
-                    has_program = question.program and programs.get(key.choice_id or 0, True)
+                    has_program = question.program and programs.get(key.choice_id or 0) != ()
                     cause = "cannot be run" if has_program else "not understood"
                     cause = cause if video.scene_index in scored.encoded else "video skipped"
                 else:

@@ -75,12 +75,13 @@ class _Painter:
         self._sketch, self._actors, self._solid = sketch, actors, solid
         self._boxes = sketch.boxes.clip(-1, 2) * np.tile(size, 2)
         self._boxes[..., 2:] = np.maximum(self._boxes[..., 2:], self._boxes[..., :2] + 1)
-        self._line, self._font = max(round(max(size) / 400), 1), ImageFont.load_default(max(max(size) / 50, 9))
+        self._line, self._em = max(round(max(size) / 400), 1), max(max(size) / 50, 9)
+        self._font = ImageFont.load_default(self._em)
         self._taken: list[tuple[float, ...]] = []  # By the frame's tags so far.
 
     def paint(self, image: Image.Image, frame: int, frame_id: int) -> Image.Image:
         draw, sketch, boxes = ImageDraw.Draw(image), self._sketch, self._boxes[:, frame]
-        shown = sorted(np.flatnonzero(sketch.visible[:, frame]), key=lambda slot: boxes[slot, 3])  # Far to near.
+        shown = sorted(np.flatnonzero(sketch.visible[:, frame]).tolist(), key=lambda own: boxes[own, 3])  # Far first.
         for slot in shown:
             self._trail(draw, slot, frame)
         for slot in shown:
@@ -109,7 +110,7 @@ class _Painter:
         if np.ptp(box_centers(own), axis=0).max() <= 2 * box_sizes(own).max():
             ImageDraw.Draw(image).rectangle((*low, *high), None, _LIGHT, self._line)
             text = f"{EVENT_NOUNS[kind]} {probability:.0%}"
-            self._tag(image, (low[0] + high[0]) / 2, high[1] + self._font.size * 1.4, text, _LIGHT)
+            self._tag(image, (low[0] + high[0]) / 2, high[1] + self._em * 1.4, text, _LIGHT)
 
     def _trail(self, draw: ImageDraw.ImageDraw, slot: int, frame: int) -> None:
         """Solid where it was observed, and dashed where it is predicted."""
@@ -120,7 +121,7 @@ class _Painter:
 
     def _tag(self, image: Image.Image, middle: float, bottom: float, text: str, color: str) -> None:
         """It moves up, past any tag in its way."""
-        draw, width, height = ImageDraw.Draw(image), self._font.getlength(text) + 8, self._font.size * 1.35
+        draw, width, height = ImageDraw.Draw(image), self._font.getlength(text) + 8, self._em * 1.35
         left, top = max(min(middle - width / 2, image.width - width), 0), max(min(bottom, image.height) - height, 0)
         for other_left, other_top, other_right in sorted(self._taken, key=lambda own: -own[1]):
             if left < other_right and other_left < left + width and abs(top - other_top) < height - 1 <= other_top:

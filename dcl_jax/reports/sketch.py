@@ -103,7 +103,8 @@ def unseen_sketch(video: EncodedVideo, scene: Scene, replay: Replay, view: Outlo
 
 def _happenings(scene: Scene) -> list[Happening]:
     logits = np.asarray(scene.events.logits, float)
-    every = (Happening(event_in_slot(scene.events, n), expit(logits[n])) for n in np.flatnonzero(logits > -CERTAIN))
+    slots = np.flatnonzero(logits > -CERTAIN).tolist()
+    every = (Happening(event_in_slot(scene.events, slot), expit(logits[slot])) for slot in slots)
     return [own for own in every if own.event.objects]
 
 

@@ -1,5 +1,6 @@
 """A program, step by step: what the hard executor selected, and how surely by the soft one."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ class _Reader(NamedTuple):
             return TracedStep(node.token, arguments, [], text, self._chance_of_answer(node, value))
         chances = self._chances(node)
         if result in (language.OBJECTS, language.EVENTS):
-            chosen, sureness = value, np.prod([own if thing in value else 1 - own for thing, own in chances.items()])
+            chosen, sureness = value, math.prod([own if thing in value else 1 - own for thing, own in chances.items()])
         else:  # A frame is the event that marks it.
             chosen = (values[node.arguments[0]] if node.signature.operator == Operator.GET_FRAME else value,)
             sureness = chances.get(chosen[0], 0.0)

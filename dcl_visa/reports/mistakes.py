@@ -23,8 +23,8 @@ def evaluation_report(
 ) -> Report:
     facets: dict[str, Counter[str]] = {}
     for mistake in mistakes:
-        for name, values in mistake.facets.items():
-            facets.setdefault(name, Counter()).update(values)
+        for name, own in mistake.facets.items():
+            facets.setdefault(name, Counter()).update(own)
     pairs = [(name, value) for name in facets for value in facets[name]]
     values = {"sections": sections, "mistakes": mistakes, "facets": facets}
     tags = {pair: f"t{number}" for number, pair in enumerate(pairs)}

@@ -42,7 +42,7 @@ def _mistakes(queries: Sequence[Query], predictions: Predictions, rules: Rules) 
             notes = [f"IoU {overlaps[0].max():.2f}." + "".join(f" Answer {rank + 1} is a hit." for rank in hits[:1])]
         length = max(query.duration, labels.max(), guesses[:1].max(initial=0), 1e-9)
         sides = ("expected", labels), ("given", guesses[:1])
-        spans = [(side, *(own / length).clip(0, 1).tolist()) for side, windows in sides for own in windows]
+        spans = [(side, start, end) for side, windows in sides for start, end in (windows / length).clip(0, 1).tolist()]
         expected, given = (", ".join("{:.1f} to {:.1f} s".format(*own) for own in windows) for _, windows in sides)
         facets = {"Cause": [cause], **({"Composition": query.compositions} if query.compositions else {})}
         yield Mistake(facets, f"{query.video}, query {query.qid}", query.text, expected, given or "none", notes, spans)
