@@ -22,7 +22,7 @@ def on_a_new_machine(tmp_path):
     shutil.rmtree(tmp_path / "home")
 
 
-@pytest.mark.parametrize("dies_at", ["first/20/_CHECKPOINT_METADATA", "second/10/settings/metadata", "model.json"])
+@pytest.mark.parametrize("dies_at", ["first/20/_CHECKPOINT_METADATA", "second/10/manifest/metadata", "model.json"])
 def test_a_run_that_dies_in_an_upload_goes_on_from_the_bucket_alone(tmp_path, bucket, monkeypatch, dies_at):
     put_file = FakeBucket.put_file
 
