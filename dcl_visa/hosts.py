@@ -6,6 +6,7 @@ The first host is the lead, which alone touches the workdir. On a single host, a
 import contextlib
 import itertools
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -75,6 +76,17 @@ def lead_first(work: Callable[[], Item]) -> Item:
     on_lead(lambda: done.append(work()))
     together(lambda: None if done else done.append(work()))
     return done[0]
+
+
+@contextlib.contextmanager
+def greetings_in_log() -> Iterator[None]:
+    """On CPUs, each new group of several hosts' devices prints a greeting, which would spoil a JSON result."""
+    with contextlib.ExitStack() as stack:
+        if count() > 1:
+            stack.callback(os.close, output := os.dup(1))
+            stack.callback(os.dup2, output, 1)
+            os.dup2(2, 1)
+        yield
 
 
 @contextlib.contextmanager

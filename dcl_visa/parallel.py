@@ -6,7 +6,7 @@ Arrays given to a parallel function lead with an axis of this host's devices.
 import contextlib
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -52,7 +52,7 @@ def join_hosts() -> None:
     if device_count() != hosts.count() * local_device_count():
         raise InputError("The hosts are not all connected, or differ in their devices. Train first thing in a process.")
     if hosts.count() > 1:  # The first collective allows only 30 seconds between the hosts' arrivals.
-        with _output_in_log():
+        with hosts.greetings_in_log():
             multihost_utils.sync_global_devices("joined")
 
 
@@ -131,18 +131,6 @@ def _devices() -> list[Any]:
             f"This machine has a {kind.upper()} that JAX cannot use. Free it, or set JAX_PLATFORMS=cpu to do without."
         )
     return devices
-
-
-@contextlib.contextmanager
-def _output_in_log() -> Iterator[None]:
-    """On a CPU, the first collective prints a greeting, which would spoil a JSON result."""
-    output = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(output, 1)
-        os.close(output)
 
 
 def _setting(name: str, default: str = "") -> int:

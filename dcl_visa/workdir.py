@@ -34,7 +34,7 @@ def absolute(path: files.PathLike) -> epath.Path:
 def run_once(path: files.PathLike, config: ConfigDict, work: Callable[[epath.Path], Any]) -> dict[str, Any]:
     """Gives a workdir's results. If it has none yet, `work` makes them in its absolute path, on every host."""
     buckets.check_apart(path, *(config.data[name] for name in ("root", "cache") if "data" in config))
-    with open_workdir(path, config) as folder:
+    with hosts.greetings_in_log(), open_workdir(path, config) as folder:
         if not hosts.on_lead((folder / RESULTS).exists):
             results = work(folder)
             hosts.on_lead(lambda: files.write_json(folder / RESULTS, results))

@@ -85,7 +85,8 @@ def test_two_hosts_survive_a_death_and_a_preemption_and_equal_one(tmp_path, buck
 
 
 @pytest.mark.slow
-def test_two_hosts_share_a_cache_s_work_and_a_refusal(tmp_path):
+def test_two_hosts_share_a_cache_s_work_and_a_refusal(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")  # A step then joins another group than the first collective's.
     command = toy_command(tmp_path / "run", tmp_path / "cache", tmp_path / "bucket")
     with hosts_running([command] * 2, tmp_path / "homes") as children:
         assert [output_of(child)["computed"] for child in children] == [11, 10]
