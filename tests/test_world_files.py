@@ -147,7 +147,8 @@ def test_preparing_goes_on_after_an_interruption_and_in_other_processes(world, t
         records(root, tmp_path / "broken", videos={"train": -1})
     before = {path: state for path, state in snapshot(tmp_path / "broken" / "shards").items() if state}
     np.testing.assert_equal(list(records(root, tmp_path / "broken", videos={"train": -1})), expected)
-    assert len(before) == 1 and before.items() <= snapshot(tmp_path / "broken" / "shards").items()
+    assert sum(path.name != "format.json" for path in before) == 1
+    assert before.items() <= snapshot(tmp_path / "broken" / "shards").items()
 
 
 def test_the_builder_reads_real_files(real_data, tmp_path):
