@@ -101,3 +101,18 @@ def test_an_object_that_reappears_out_of_reach_joins_its_track():
     paths = [path((100, 100), (100, 100), range(20)) | path((300, 100), (300, 100), range(22, 40))]
     assert owners_by_track(paths, 40) == [[0], [0]]
     assert owners_by_track(paths, 40, refined=True) == [[0]]
+
+
+def test_an_entering_object_whose_second_box_takes_over_counts_once():
+    sliver, whole = path((0, 200), (0, 200), range(10, 23)), path((8, 186), (70, 186), range(16, 60))
+    assert owners_by_track([sliver, whole], 60) == [[0], [1]]
+    detections, _ = detections_of([sliver, whole], 60)
+    (track,) = link(detections, np.ones((len(detections.frames), 1), bool), TrackingConfig(), SIZE)
+    assert np.flatnonzero(track != NO_DETECTION).tolist() == list(range(10, 60))
+
+
+@pytest.mark.parametrize(("height", "frames"), [(100, range(16, 60)), (200, range(30, 60))])
+def test_a_like_object_that_enters_elsewhere_or_later_is_another(height, frames):
+    paths = [path((0, 200), (0, 200), range(10, 17)), path((0, height), (150, height), frames)]
+    detections, _ = detections_of(paths, 60)
+    assert len(link(detections, np.ones((len(detections.frames), 1), bool), TrackingConfig(), SIZE)) == 2

@@ -107,14 +107,12 @@ def _objects(
 ) -> list[list[int]]:
     """The tracks that are long enough, or that are brief visits."""
     frames, boxes, length = detections.frames, detections.boxes, int(detections.length)
-    sure, areas = detections.scores >= _BIRTH_SCORE, box_sizes(boxes).prod(-1)
+    sure = detections.scores >= _BIRTH_SCORE
     lasts = [sure[members].sum() >= min(config.min_detections, length) for members in tracks]
     lasting = np.array([index for members, long in zip(tracks, lasts, strict=True) if long for index in members], int)
 
     def is_echo(index: int) -> bool:
-        """An object that the border cuts can be detected twice, in parts."""
-        others = lasting[frames[lasting] == frames[index]]
-        return bool(np.any(box_overlap(boxes[index], boxes[others]) > _ECHO * np.minimum(areas[index], areas[others])))
+        return _echoes(boxes[index], boxes[lasting[frames[lasting] == frames[index]]])
 
     def is_visit(members: list[int]) -> bool:
         first, last = members[0], members[-1]
@@ -124,8 +122,14 @@ def _objects(
     return [members for members, long in zip(tracks, lasts, strict=True) if long or is_visit(members)]
 
 
+def _echoes(box: Float[np.ndarray, " 4"], others: Float[np.ndarray, "*D 4"]) -> bool:
+    """An object that the border cuts can be detected twice, in parts."""
+    smaller = np.minimum(box_sizes(box).prod(-1), box_sizes(others).prod(-1))
+    return bool(np.any(box_overlap(box, others) > _ECHO * smaller))
+
+
 def _join_fragments(tracks: list[_Track], detections: Detections, leaving: Bool[np.ndarray, " D"]) -> list[_Track]:
-    """Joins a track born in mid-image to an earlier one that looks the same, and is not seen elsewhere meanwhile."""
+    """Joins a track to an earlier one that looks the same, and is not seen elsewhere meanwhile."""
     frames, boxes = detections.frames, detections.boxes
 
     def likeness(one: _Track, other: _Track) -> float:
@@ -134,14 +138,18 @@ def _join_fragments(tracks: list[_Track], detections: Detections, leaving: Bool[
     def continues(earlier: _Track, later: _Track) -> bool:
         _, mine, theirs = np.intersect1d(frames[earlier.members], frames[later.members], return_indices=True)
         apart = box_iou(boxes[earlier.members][mine], boxes[later.members][theirs]) < 0.3
-        before = earlier.members[np.searchsorted(frames[earlier.members], frames[later.members[0]], "right") - 1]
-        has_left = leaving[before] and frames[later.members[0]] - frames[before] > _PATIENCE
-        return not has_left and apart.sum() <= _PATIENCE and likeness(earlier, later) > _SAME_LOOKS
+        first = later.members[0]
+        before = earlier.members[np.searchsorted(frames[earlier.members], frames[first], "right") - 1]
+        was_just_seen = frames[first] - frames[before] <= _PATIENCE
+        if leaving[first] or frames[first] == 0:  # A new object, unless it takes the earlier one's place.
+            follows = was_just_seen and _echoes(boxes[first], boxes[before])
+        else:
+            follows = was_just_seen or not leaving[before]
+        return bool(follows) and apart.sum() <= _PATIENCE and likeness(earlier, later) > _SAME_LOOKS
 
     joined: list[_Track] = []
     for track in tracks:
-        is_new = leaving[track.members[0]] or frames[track.members[0]] == 0
-        if is_new or not (candidates := [earlier for earlier in joined if continues(earlier, track)]):
+        if not (candidates := [earlier for earlier in joined if continues(earlier, track)]):
             joined.append(track)
             continue
         earlier = max(candidates, key=lambda candidate: likeness(candidate, track))

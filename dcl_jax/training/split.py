@@ -30,7 +30,7 @@ from dcl_visa.cache import CachedSource, Computed, materialize
 from dcl_visa.errors import InputError
 from dcl_visa.task import Source
 
-CACHE_VERSION = 3  # Raise it when the code comes to derive other arrays from the same inputs.
+CACHE_VERSION = 4  # Raise it when the code comes to derive other arrays from the same inputs.
 _log = logging.getLogger(__name__)
 
 
