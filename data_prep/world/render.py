@@ -67,6 +67,8 @@ def sample_lighting(rng: np.random.Generator) -> Lighting:
         floor=rng.uniform(0.205, 0.255),
         sky=rng.uniform(0.005, 0.045),
         horizon=rng.uniform(0.15, 0.45),
+        near_horizon=np.exp(rng.uniform(np.log(0.01), np.log(0.3))),
+        tilt=rng.uniform(-0.55, 0.55),
         contact_shadow=rng.uniform(0.15, 0.6),
         penumbra=rng.uniform(0.03, 0.25),
         diffuse=np.array([0.36, 0.16, 0.3, 0.36]) * rng.uniform(0.6, 1.35, 4),

@@ -52,6 +52,8 @@ class Lighting(struct.PyTreeNode):
     floor: Float[Any, ""]
     sky: Float[Any, ""]
     horizon: Float[Any, ""]  # The sine of the elevation at which the backdrop fades into the sky.
+    near_horizon: Float[Any, ""]  # The same on the camera's side, where CLEVRER has no backdrop.
+    tilt: Float[Any, ""]  # The horizon's slope from side to side: the floor ends on one, and curves up on the other.
     contact_shadow: Float[Any, ""]
     penumbra: Float[Any, ""]  # How fast a shadow's edge widens with distance.
     diffuse: Float[Any, " lamps"]
@@ -101,7 +103,9 @@ def _mirror(solid: Solid, lighting: Lighting, points: Vector, rays: Vector) -> V
     """Gives the radiance that arrives against reflected rays: floor, backdrop, sky, lamps and neighbours."""
     x, y, _ = points + rays * (points.z / jnp.maximum(-rays.z, 1e-3)) - Vector(*solid.center)
     floor = lighting.floor * (1 - 0.6 / (1 + ((x * x + y * y) / 0.04) ** 2))
-    radiance = lighting.sky + (floor - lighting.sky) / (1 + (jnp.maximum(rays.z, 0) / lighting.horizon) ** 2)
+    horizon = lighting.horizon + (lighting.near_horizon - lighting.horizon) * jnp.clip(1.5 + 2 * rays.x, 0, 1)
+    elevation = jnp.maximum(rays.z + lighting.tilt * rays.y, 0)
+    radiance = lighting.sky + (floor - lighting.sky) / (1 + (elevation / horizon) ** 2)
     for to_lamp, glint in zip(solid.to_lamps, lighting.glint, strict=True):
         radiance += glint / (1 + (1 - rays @ Vector(*to_lamp)) / solid.roughness) ** 2
     color = Vector(radiance, radiance, radiance)
