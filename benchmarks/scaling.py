@@ -89,7 +89,8 @@ def main() -> None:
         costs = []
         for size in (usual, 10 * usual):
             (folder := args.folder / f"{number}_{size}").mkdir()
-            costs.append(run(job(folder, size), folder))
+            # With a shared cache, only the first size would pay for compiling.
+            costs.append(run(job(folder, size), folder, JAX_COMPILATION_CACHE_DIR=str(folder / "compiled")))
         (seconds, memory), (more_seconds, more_memory) = costs
         rows.append([name, usual, seconds, memory, more_seconds / seconds, more_memory / memory])
         print(*rows[-1], file=sys.stderr, flush=True)
