@@ -98,8 +98,8 @@ def test_labels_do_reach_the_oracle(trained, tmp_path):
     copy_with_scrambled_labels(trained, tmp_path / "false")
     settings = "smoke,paper,oracle", "--config.data.use_proposals=True"
     for folder in (tmp_path / "true", tmp_path / "false"):
-        for stage in STAGES[:2]:  # These two do not depend on the settings.
-            shutil.copytree(trained / "run" / "checkpoints" / stage, folder / "run" / "checkpoints" / stage)
+        # The detector alone does not depend on the settings.
+        shutil.copytree(trained / "run/checkpoints/detector", folder / "run/checkpoints/detector")
         (folder / "run" / "config.json").write_text(config_of(folder, *settings).to_json())
         train(folder, *settings)
     assert not np.allclose(weights(tmp_path / "true", "concepts"), weights(tmp_path / "false", "concepts"))
