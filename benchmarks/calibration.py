@@ -12,15 +12,15 @@ from scipy.special import expit
 from tabulate import tabulate
 
 import dcl_jax
+from dcl_jax.data.layout import FIRST_INDEX, numbered
+from dcl_jax.data.scenes import find_scene_files
+from dcl_jax.evaluation.perception import match_objects
 from dcl_jax.facts import EventKind
-from dcl_jax.formats.layout import FIRST_INDEX, numbered
-from dcl_jax.formats.scenes import find_scene_files
-from dcl_jax.perception.scoring import match_objects
-from dcl_jax.predictor import Model
+from dcl_jax.model import Model
 from dcl_jax.scene import Scene
-from dcl_visa.catalog import VIDEO_SUFFIXES, walk
 from dcl_visa.errors import InputError
-from dcl_visa.files import read_json
+from dcl_visa.io.catalog import VIDEO_SUFFIXES, walk
+from dcl_visa.io.files import read_json
 
 EDGES = (0, 0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 1)
 Case = tuple[str, float, bool]  # The kind of event, its probability, and whether it happens.
@@ -58,7 +58,7 @@ def generated_videos(model: Model, world: Path, split: str, files: slice) -> Ite
         video, labels = model.encode(path), model.encode(annotations[index]).scene
         scene = video.scene
         slots = match_objects(np.asarray(scene.centers), np.asarray(scene.visible & scene.present[:, None]), labels)
-        predicted, truth = model.dynamics(scene, video.name, video.footage), read_json(truths[index])
+        predicted, truth = model.dynamics(scene, video.name, video.trajectories), read_json(truths[index])
         future = collisions_after(predicted, labels.visible.shape[1] - 1)
         for pair in itertools.combinations(range(len(labels.present)), 2):
             found = [slots[label] for label in pair if label in slots]

@@ -12,19 +12,20 @@ from tabulate import tabulate
 from tqdm.auto import tqdm
 
 import dcl_jax
-from dcl_visa.command import run_command
+from dcl_jax.data.questions import parse_questions
+from dcl_visa.cli import run_command
 
 ROUTES = [("rigid", True), ("rigid", False), ("propnet", True), ("paper", False), ("observed", False)]
 
 
 def compare(arguments: argparse.Namespace) -> list[list[Any]]:
     models = [dcl_jax.load(arguments.model, route=route, splice=splice) for route, splice in ROUTES]
+    from dcl_jax.data.questions import read_questions  # After `load`, which sets the runtime up.
+    from dcl_jax.data.scenes import find_scene_files
     from dcl_jax.evaluation.tally import score
-    from dcl_jax.formats.questions import read_questions  # After `load`, which sets the runtime up.
-    from dcl_jax.formats.scenes import find_scene_files
-    from dcl_visa.catalog import video_catalog
+    from dcl_visa.io.catalog import video_catalog
 
-    asked = models[0].parser.parse_questions(read_questions(arguments.questions))
+    asked = parse_questions(models[0].parser, read_questions(arguments.questions))
     if arguments.videos:
         paths = list(map(video_catalog(arguments.videos).find, (video.video_filename for video in asked)))
     else:
@@ -39,7 +40,7 @@ def compare(arguments: argparse.Namespace) -> list[list[Any]]:
         results = score(model, asked, numbered, {}, one_right_choice=True).results
         timed, start = videos[:50], time.perf_counter()
         for video in timed:
-            model.dynamics(video.scene, video.name, video.footage)
+            model.dynamics(video.scene, video.name, video.trajectories)
         cost = 1000 * (time.perf_counter() - start) / len(timed)
         scores = results["questions"]
         cells = scores.get("predictive"), results["one_right_choice"], scores.get("counterfactual")

@@ -4,7 +4,7 @@ import argparse
 
 from tabulate import tabulate
 
-from dcl_visa.data_prep.world.statistics import compare_with_scenes
+from dcl_visa.data_prep.worlds.clevrer.statistics import compare_with_scenes
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,17 +10,17 @@ from typing import Any
 import h5py
 import numpy as np
 import safetensors.numpy
-from footage import write_video
 from PIL import Image
+from video_files import write_video
 
 from dcl_jax.perception.resnet import BLOCKS
-from dcl_visa import files
-from dcl_visa.data_prep.stories import generate as stories
-from dcl_visa.data_prep.world.generate import generate
-from dcl_visa.data_prep.world.physics import World
-from dcl_visa.data_prep.world.questions import QuestionCounts, ask_about
-from dcl_visa.data_prep.world.simulation import Body, Collision, Run
-from dcl_visa.hub import model_file
+from dcl_visa.data_prep.worlds.clevrer.generate import generate
+from dcl_visa.data_prep.worlds.clevrer.physics import World
+from dcl_visa.data_prep.worlds.clevrer.questions import QuestionCounts, ask_about
+from dcl_visa.data_prep.worlds.clevrer.simulation import Body, Collision, Run
+from dcl_visa.data_prep.worlds.stories import generate as stories
+from dcl_visa.io import files
+from dcl_visa.io.hub import model_file
 
 _NS_DR = {
     "get_frame": "query_frame",

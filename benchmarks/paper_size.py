@@ -16,7 +16,7 @@ import official_layouts  # noqa: E402
 
 import dcl_jax  # noqa: E402
 import visa_jax  # noqa: E402
-from dcl_visa import files  # noqa: E402
+from dcl_visa.io import files  # noqa: E402
 
 
 def dcl_steps(folder: Path, clevrer: Path | None) -> None:

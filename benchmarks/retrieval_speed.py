@@ -15,7 +15,7 @@ import numpy as np
 from tabulate import tabulate
 
 import dcl_jax
-from dcl_jax.formats.scenes import find_scene_files
+from dcl_jax.data.scenes import find_scene_files
 from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.programs.language import Language
 from dcl_jax.programs.matching import match, stacked
@@ -50,7 +50,7 @@ def main() -> None:
     alone = [stacked([model.grounder(path).summary]) for path in given]  # The loop pays for no padding or stacking.
     scenes, rows = [alone[number % len(given)] for number in range(SCENES)], []
     for text in QUERIES:
-        node = Language(model.perceiver.vocabulary).parse(model.parser.parse([text], [EXPRESSION])[0].program)
+        node = Language(model.encoder.vocabulary).parse(model.parser.parse([text], [EXPRESSION])[0].program)
         batched, logits = timed(index.gallery.logits, node)
         looped, same = timed(lambda node: [match(node, scene).max() for scene in scenes], node)
         np.testing.assert_array_equal(logits, same)

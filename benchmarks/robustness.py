@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from footage import frames_of, write_video
 from PIL import Image
+from video_files import frames_of, write_video
 
 import dcl_jax
 

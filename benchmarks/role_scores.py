@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dcl_visa import files
 from dcl_visa.extras import require
+from dcl_visa.io import files
 from visa_jax.frontend.dependencies import sentence_of
 from visa_jax.frontend.roles import ParsedRoles
 

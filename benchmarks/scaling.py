@@ -11,13 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from footage import frames_of, rate_of, write_video
 from speed.children import run
 from tabulate import tabulate
+from video_files import frames_of, rate_of, write_video
 
-from dcl_visa import files
-from dcl_visa.data_prep.stories import generate as stories
-from dcl_visa.data_prep.world.generate import generate
+from dcl_visa.data_prep.worlds.clevrer.generate import generate
+from dcl_visa.data_prep.worlds.stories import generate as stories
+from dcl_visa.io import files
 
 Job = Callable[[Path, int], list[object]]  # Writes the input for a size in a folder, and gives the command.
 

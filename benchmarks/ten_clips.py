@@ -8,7 +8,7 @@ import itertools
 import shutil
 from pathlib import Path
 
-from footage import frames_of, rate_of, write_video
+from video_files import frames_of, rate_of, write_video
 
 CUTS = {  # In seconds.
     "room": ("one-by-one-person-detection.mp4", (0, 21, 47, 73, 90, 121, 139)),

@@ -4,15 +4,15 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
-from dcl_jax.predictor import ModelConfig
-from dcl_jax.tasks.concepts import Supervision
-from dcl_jax.tasks.dynamics import Rehearsal
+from dcl_jax.model import ModelConfig
+from dcl_jax.training.concepts import Supervision
+from dcl_jax.training.dynamics import DynamicsTraining
 from dcl_jax.training.plan import Start
 from dcl_visa.errors import InputError
-from dcl_visa.schedule import Schedule
+from dcl_visa.training.schedule import Schedule
 
-_GENERATED = "dcl_visa.data_prep.clevrer:generated_clevrer"
-TOWERS = "dcl_visa.data_prep.clevrer:generated_towers"
+_GENERATED = "dcl_visa.data_prep.builders.clevrer:generated_clevrer"
+TOWERS = "dcl_visa.data_prep.builders.clevrer:generated_towers"
 
 
 def base_config() -> ConfigDict:
@@ -45,7 +45,7 @@ def base_config() -> ConfigDict:
             "start": dataclasses.asdict(Start()),
             "model": dataclasses.asdict(ModelConfig()),
             "supervision": dataclasses.asdict(Supervision()),
-            "rehearsal": dataclasses.asdict(Rehearsal()),
+            "rehearsal": dataclasses.asdict(DynamicsTraining()),
             "stages": {name: dataclasses.asdict(schedule) for name, schedule in stages.items()},
         }
     )
@@ -91,7 +91,7 @@ def _paper(config: ConfigDict) -> None:
 
 def read_from(config: ConfigDict, root: str = "data/clevrer") -> None:
     """Reads the files under `data.root`, and generates none."""
-    config.data.update(builder="dcl_visa.data_prep.clevrer:Clevrer", root=root)
+    config.data.update(builder="dcl_visa.data_prep.builders.clevrer:Clevrer", root=root)
     config.data.videos.update(train=-1, validation=-1, test=0)
     config.data.options = ConfigDict()
 

@@ -7,8 +7,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from dcl_visa.errors import InputError
-from dcl_visa.schedule import Schedule
-from visa_jax.predictor import ModelConfig
+from dcl_visa.training.schedule import Schedule
+from visa_jax.model import ModelConfig
 from visa_jax.task import Objective
 
 
@@ -20,8 +20,8 @@ def _frontend(**settings: Any) -> dict[str, Any]:
     return {"model": {"frontend": settings}}
 
 
-FILES = "dcl_visa.data_prep.grounding:Grounding"
-STORIES = "dcl_visa.data_prep.grounding:generated_stories"
+FILES = "dcl_visa.data_prep.builders.grounding:Grounding"
+STORIES = "dcl_visa.data_prep.builders.grounding:generated_stories"
 CG_SPLITS = {name: f"{name}.json" for name in ("train", "test_trivial", "novel_composition", "novel_word")}
 
 VARIANTS: dict[str, dict[str, Any]] = {

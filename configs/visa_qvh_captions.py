@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from dcl_visa.schedule import Schedule
+from dcl_visa.training.schedule import Schedule
 
 from .visa_base import base_config, own_files, with_variants
 

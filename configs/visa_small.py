@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from dcl_visa.schedule import Schedule
+from dcl_visa.training.schedule import Schedule
 
 from .visa_base import CG_SPLITS, STORIES, base_config, with_variants
 

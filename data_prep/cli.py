@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from dcl_visa.command import ArgumentParser, add_config, run_command
+from dcl_visa.cli import ArgumentParser, add_config, run_command
 from dcl_visa.runtime import configure_runtime, user_cache
 
 _SPLITS = ("train", "test_trivial", "novel_composition", "novel_word")
@@ -82,10 +82,10 @@ def _run(argv: Sequence[str] | None) -> None:
 
 
 def _generate(args: argparse.Namespace) -> None:
-    from dcl_jax.formats.concepts import read_concepts
-    from dcl_jax.vocabulary import clevrer_vocabulary
+    from dcl_jax.concepts.vocabulary import clevrer_vocabulary
+    from dcl_jax.data.concepts import read_concepts
 
-    from .world.generate import generate
+    from .worlds.clevrer.generate import generate
 
     vocabulary = read_concepts(args.concepts, clevrer_vocabulary()) if args.concepts else None
     generate(args.root, {"train": args.train, "validation": args.validation, "test": args.test}, args.seed, vocabulary)

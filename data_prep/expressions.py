@@ -12,25 +12,25 @@ import numpy as np
 from jaxtyping import Bool, Float
 from tqdm.auto import tqdm
 
-from dcl_jax.camera import Camera
+from dcl_jax.concepts.conversion import facts_of
+from dcl_jax.concepts.vocabulary import clevrer_vocabulary
+from dcl_jax.data.layout import numbered
+from dcl_jax.data.scenes import parse_scene
 from dcl_jax.facts import Event, Facts
-from dcl_jax.formats.layout import numbered
-from dcl_jax.formats.scenes import parse_scene
+from dcl_jax.parser.templates.expressions import TYPES, Filler, Form, forms
+from dcl_jax.parser.templates.wordings import Phrase, pick
+from dcl_jax.perception.camera import Camera
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.language import Language
 from dcl_jax.programs.matching import Summary, match, stacked, summarize
-from dcl_jax.programs.scenes import facts_of
 from dcl_jax.search.gallery import Gallery
-from dcl_jax.sentences.expressions import TYPES, Filler, Form, forms
-from dcl_jax.sentences.wordings import Phrase, pick
-from dcl_jax.vocabulary import clevrer_vocabulary
-from dcl_visa import files
-from dcl_visa.catalog import walk
 from dcl_visa.errors import InputError
-from dcl_visa.fields import integer_field, vector_field
-from dcl_visa.problems import gathering
+from dcl_visa.io import files
+from dcl_visa.io.catalog import walk
+from dcl_visa.io.fields import integer_field, vector_field
+from dcl_visa.io.problems import gathering
 
-from .world.simulation import RADIUS
+from .worlds.clevrer.simulation import RADIUS
 
 PER_VIDEO = {"object": 4, "in": 2, "out": 1, "collision": 3}  # At most. The paper has 10.2 in all.
 _QUERY_SIZES = (2, 3, 3)  # The paper's queries name all three attributes, so each has few positives.

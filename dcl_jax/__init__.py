@@ -1,49 +1,11 @@
-"""The Dynamic Concept Learner. The names here are its public interface; all else is internal.
+"""The Dynamic Concept Learner (Chen et al., 2021): a video and a question in, an answer out.
 
-Each is imported when first used, so that `dcl-jax --help` need not wait for JAX, nor a predictor for TFDS.
+    video ---- perception ---> tracks --- concepts ---> Scene --- dynamics ---> Scene with predicted events
+    question ---- parser ----> program ---------------------- programs (the executor) ---> answer
+
+`__init__.pyi` lists the public names. Each is imported when first used, so that `--help` need not wait for JAX.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from dcl_visa.errors import InputError
-from dcl_visa.lazy import lazy_names
-
-if TYPE_CHECKING:
-    from dcl_jax.encoded import EncodedVideo
-    from dcl_jax.evaluation.expressions import evaluate_expressions
-    from dcl_jax.evaluation.questions import evaluate
-    from dcl_jax.predictor import Model, load
-    from dcl_jax.search.index import VideoIndex
-    from dcl_jax.training.stages import train
-    from dcl_visa.config import load_config
-    from dcl_visa.reports.page import Report
-
-__all__ = [
-    "EncodedVideo",
-    "InputError",
-    "Model",
-    "Report",
-    "VideoIndex",
-    "evaluate",
-    "evaluate_expressions",
-    "load",
-    "load_config",
-    "train",
-]
-
-_HOMES = {
-    "EncodedVideo": "dcl_jax.encoded",
-    "Model": "dcl_jax.predictor",
-    "Report": "dcl_visa.reports.page",
-    "VideoIndex": "dcl_jax.search.index",
-    "evaluate": "dcl_jax.evaluation.questions",
-    "evaluate_expressions": "dcl_jax.evaluation.expressions",
-    "load": "dcl_jax.predictor",
-    "load_config": "dcl_visa.config",
-    "train": "dcl_jax.training.stages",
-}
-__getattr__ = lazy_names(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dcl_jax.answering import answer_programs
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.data.questions import CORRECT, WRONG
 from dcl_jax.dynamics.outlook import LISTED_PROBABILITY, choice_probability, outlook
 from dcl_jax.dynamics.routes import UNSEEN_KINDS, DynamicsConfig
 from dcl_jax.encoded import EncodedVideo
-from dcl_jax.formats.questions import CORRECT, WRONG
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parse, Parser
+from dcl_jax.programs.answer import answer_programs
 from dcl_jax.scene import Scene
-from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
 
 

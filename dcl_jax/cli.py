@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import dcl_jax
-from dcl_jax import printing
-from dcl_visa.command import ArgumentParser, add_train_command, run_command
+from dcl_jax.reports import printing
+from dcl_visa.cli import ArgumentParser, add_train_command, run_command
+from dcl_visa.config import load_config
+from dcl_visa.errors import InputError
 from dcl_visa.reports.sections import as_text
 
 
@@ -74,7 +76,7 @@ def _run(argv: Sequence[str] | None) -> None:
     parser = _parser()
     args, overrides = parser.parse_known_args(argv)
     if args.command == "train":
-        result = dcl_jax.train(dcl_jax.load_config(args.config, overrides), args.workdir)
+        result = dcl_jax.train(load_config(args.config, overrides), args.workdir)
         text = "\n\n".join(
             f"The {split} split\n\n{as_text(printing.result_sections(own))}" for split, own in result.items()
         )
@@ -93,14 +95,14 @@ def _evaluate(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, st
         return (result := dcl_jax.evaluate(model, **options)), as_text(printing.result_sections(result))
     shared = {name: options.pop(name) for name in ("videos", "fps", "skip_bad", "report")}
     if given := [name for name in options if options[name]]:
-        raise dcl_jax.InputError(f"--{given[0].replace('_', '-')} does not go with --expressions. Give only --videos.")
+        raise InputError(f"--{given[0].replace('_', '-')} does not go with --expressions. Give only --videos.")
     result = dcl_jax.evaluate_expressions(model, expressions, **shared)
     return result, as_text(printing.expression_sections(result))
 
 
 def _retrieve(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
     if args.top is not None and args.top < 1:
-        raise dcl_jax.InputError(f"--top cannot be {args.top}. Make it at least 1.")
+        raise InputError(f"--top cannot be {args.top}. Make it at least 1.")
     model.check_expression(args.expression)  # Before the time is spent on the videos.
     index = model.index(args.videos, index=args.index, fps=args.fps, skip_bad=args.skip_bad)
     ranked = model.retrieve(index, args.expression)[: args.top]

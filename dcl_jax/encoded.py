@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from dcl_jax.dynamics.footage import Footage
+from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.scene import Scene
-from dcl_visa.playback import Size
-from dcl_visa.video import FOLDER_FPS
+from dcl_visa.io.playback import Size
+from dcl_visa.io.video import FOLDER_FPS
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class EncodedVideo:
     scene: Scene
     object_ids: Sequence[int]  # For each of the scene's objects.
     source_frames: Int[np.ndarray, " T"]  # The input's own number for each of the scene's frames.
-    footage: Footage | None = None  # A scene file has none.
+    trajectories: Trajectories | None = None  # A scene file has none.
     source_size: Size = (480, 320)  # A scene file's is CLEVRER's.
     folder_fps: float = FOLDER_FPS
 

@@ -9,7 +9,7 @@ from fake_bucket import install
 
 import dcl_jax
 from dcl_jax import cli
-from dcl_visa.data_prep.world.generate import generate
+from dcl_visa.data_prep.worlds.clevrer.generate import generate
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 
@@ -25,7 +25,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that the two processes end together."""
-    items.sort(key=lambda item: item.path.name not in ("test_dcl_training.py", "test_installing.py"))
+    items.sort(key=lambda item: item.path.name not in ("test_stages.py", "test_installing.py"))
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from speed import executor, numerics, tpu
 from speed.examples import stages_of
 
 from dcl_visa.config import load_config
-from dcl_visa.steps import TrainStep
+from dcl_visa.training.step import TrainStep
 
 
 @pytest.fixture(scope="module")

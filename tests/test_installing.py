@@ -39,7 +39,7 @@ def test_the_notebooks_are_committed_without_outputs():
 def test_help_and_version_import_nothing_slow(module, flag):
     command = [sys.executable, "-X", "importtime", "-c", f"import {module} as cli; cli.main(['{flag}'])"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert re.match(r"usage: |\d+\.\d+\.\d+\n", done.stdout) and "dcl_visa.command" in done.stderr
+    assert re.match(r"usage: |\d+\.\d+\.\d+\n", done.stdout) and "dcl_visa.cli" in done.stderr
     assert not re.search(r"\| +(jax|numpy|av|etils)$", done.stderr, re.MULTILINE)
 
 

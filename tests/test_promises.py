@@ -15,9 +15,9 @@ from snapshots import snapshot
 import dcl_jax
 import visa_jax
 from dcl_jax.programs.language import Language
-from dcl_visa import export, files
-from dcl_visa.checkpoints import Checkpoints
-from dcl_visa.data_prep import sharded
+from dcl_visa.data_prep.builders import sharded
+from dcl_visa.io import export, files
+from dcl_visa.training.checkpoints import Checkpoints
 
 
 def test_the_public_names_and_flags_are_pinned():
@@ -39,7 +39,7 @@ def open_index():
     shutil.copy("index.sqlite", f"{files.fingerprint(os.path.realpath('scenes'))}.sqlite")
     model = dcl_jax.load("dcl_model")
     model.encode = None  # The index must do without.
-    return model.index("scenes", index=".").gallery, Language(model.perceiver.vocabulary)
+    return model.index("scenes", index=".").gallery, Language(model.encoder.vocabulary)
 
 
 def resume():

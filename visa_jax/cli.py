@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import visa_jax
-from dcl_visa.command import ArgumentParser, add_train_command, run_command
+from dcl_visa.cli import ArgumentParser, add_train_command, run_command
+from dcl_visa.config import load_config
 from dcl_visa.reports.sections import as_text
-from visa_jax import printing
+from visa_jax.reports import printing
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,7 +63,7 @@ def _run(argv: Sequence[str] | None) -> None:
     args, overrides = parser.parse_known_args(argv)
     options = {name: value for name, value in vars(args).items() if name not in ("command", "json")}
     if args.command == "train":
-        result = visa_jax.train(visa_jax.load_config(args.config, overrides), args.workdir)
+        result = visa_jax.train(load_config(args.config, overrides), args.workdir)
         text = as_text(printing.score_section(own, f"The {split} split") for split, own in result.items())
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")

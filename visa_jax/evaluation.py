@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from dcl_visa import files
-from dcl_visa.files import PathLike
-from dcl_visa.problems import Findings
+from dcl_visa.io import files
+from dcl_visa.io.files import PathLike
+from dcl_visa.io.problems import Findings
+from dcl_visa.io.video import FOLDER_FPS
 from dcl_visa.reports.page import check_report
-from dcl_visa.video import FOLDER_FPS
-from visa_jax.formats.annotations import read_annotations
-from visa_jax.formats.clips import Sources, read_clips
-from visa_jax.formats.predictions import windows_of, write_predictions
-from visa_jax.inspection import usable_clips
+from visa_jax.data.annotations import read_annotations
+from visa_jax.data.clips import Sources, read_clips
+from visa_jax.data.inspection import usable_clips
+from visa_jax.data.predictions import windows_of, write_predictions
 from visa_jax.metrics import Rules
-from visa_jax.predictor import Model
+from visa_jax.model import Model
 from visa_jax.reports.mistakes import scores_report
 
 

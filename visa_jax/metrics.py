@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
-from visa_jax.formats.predictions import Predictions
-from visa_jax.query import COMPOSITION_TYPES, Query, Window
+from visa_jax.data.predictions import Predictions
+from visa_jax.data.query import COMPOSITION_TYPES, Query, Window, faults_of
 
 RANKS, THRESHOLDS = (1, 5), (0.3, 0.5, 0.7)
 _GRID = 100  # The constant interval's ends are multiples of the duration divided by this.
@@ -86,11 +86,3 @@ def _summary(best: Float[np.ndarray, "Q ranks"], rules: Rules) -> dict[str, Any]
         for threshold in THRESHOLDS
     }
     return {"count": len(best), **recalls, "miou": 100 * float(best[:, 0].mean())}
-
-
-def faults_of(query: Query) -> list[str]:
-    faults = []
-    for start, end in query.windows:
-        outside = min(start, end) < 0 or max(start, end) > query.duration > 0
-        faults += ["reversed"] * (end < start) + ["empty"] * (end == start) + ["outside_video"] * outside
-    return faults

@@ -3,12 +3,12 @@
 from typing import Any
 
 from dcl_visa.errors import InputError
-from dcl_visa.files import PathLike
+from dcl_visa.io.files import PathLike
 from dcl_visa.reports.page import check_report
-from visa_jax.formats.annotations import read_annotations
-from visa_jax.formats.predictions import read_predictions
+from visa_jax.data.annotations import read_annotations
+from visa_jax.data.predictions import read_predictions
+from visa_jax.data.query import Query
 from visa_jax.metrics import Rules, constant_interval, constant_scores, score_moments
-from visa_jax.query import Query
 from visa_jax.reports.mistakes import scores_report
 
 

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Key
 
-from dcl_visa import parallel
-from dcl_visa.task import Batch, Example, Params
-from visa_jax.corpus import Corpus
+from dcl_visa.training import parallel
+from dcl_visa.training.task import Batch, Example, Params
+from visa_jax.frontend.corpus import Corpus
 from visa_jax.metrics import labels_of
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.inputs import VideoInput

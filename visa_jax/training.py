@@ -8,21 +8,24 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from dcl_visa import buckets, files, hosts, parallel
 from dcl_visa.errors import InputError
-from dcl_visa.input_pipeline import with_local_folders
-from dcl_visa.problems import Findings
-from dcl_visa.schedule import Schedule
+from dcl_visa.io import buckets, files
+from dcl_visa.io.export import MODEL
+from dcl_visa.io.problems import Findings
+from dcl_visa.runtime import configure_runtime
 from dcl_visa.settings import build_settings, require_rules
-from dcl_visa.trainer import fit
-from dcl_visa.workdir import MODEL, check_same_data, run_once
-from visa_jax.corpus import Corpus
-from visa_jax.data import Split, load_splits
+from dcl_visa.training import hosts, parallel
+from dcl_visa.training.input_pipeline import with_local_folders
+from dcl_visa.training.schedule import Schedule
+from dcl_visa.training.trainer import fit
+from dcl_visa.training.workdir import check_same_data, run_once
 from visa_jax.frontend.assembly import Frontend
+from visa_jax.frontend.corpus import Corpus
+from visa_jax.frontend.splits import Split, load_splits
+from visa_jax.frontend.trained_on import TrainedOn
 from visa_jax.metrics import Rules
-from visa_jax.predictor import Model, ModelConfig
+from visa_jax.model import Model, ModelConfig
 from visa_jax.task import GroundingTask, Objective
-from visa_jax.trained_on import TrainedOn
 
 STAGE = "grounding"
 _log = logging.getLogger(__name__)
@@ -83,6 +86,7 @@ def build(config: ConfigDict) -> None:
 
 def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, Any]:
     """Prepares missing data, trains or resumes, and returns the results on each held-out split."""
+    configure_runtime()
     parallel.join_hosts()
     return run_once(workdir, config, functools.partial(_run, _Plan.of(config)))
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from dcl_visa.command import run_command
+from dcl_visa.cli import run_command
 from dcl_visa.runtime import configure_runtime
 
 GROUPS = ("executor", "video", "visa", "growth", "train")

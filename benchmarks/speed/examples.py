@@ -7,25 +7,25 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from dcl_jax.dynamics.footage import PATCH_SIZE, Footage, states_at
-from dcl_jax.dynamics.propnet import PropNet, draw_weights
+from dcl_jax.data.questions import Question, VideoQuestions
+from dcl_jax.dynamics.propnet.network import PropNet, draw_weights
+from dcl_jax.dynamics.propnet.trajectories import PATCH_SIZE, Trajectories, states_at
 from dcl_jax.dynamics.routes import Dynamics
-from dcl_jax.formats.questions import Question, VideoQuestions
+from dcl_jax.encoder import VideoEncoder
 from dcl_jax.parser.grammar import EXPRESSION
-from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.detections import collect_detections
-from dcl_jax.tasks.concepts import ConceptTask, lessons
-from dcl_jax.tasks.detector import DetectorTask, cut_windows
-from dcl_jax.tasks.dynamics import DynamicsTask
-from dcl_jax.tasks.foresight import ForesightTask, imagined_record
-from dcl_jax.tasks.parser import ParserTask, drilled_examples, parser_words
+from dcl_jax.training.all_questions import AllQuestionsTask, imagined_record
+from dcl_jax.training.concepts import ConceptTask, answered_programs
+from dcl_jax.training.detector import DetectorTask, cut_windows
+from dcl_jax.training.dynamics import DynamicsTask
+from dcl_jax.training.parser import ParserTask, parser_words, templated_examples
 from dcl_jax.training.plan import Plan
-from dcl_visa import parallel
-from dcl_visa.schedule import Schedule
 from dcl_visa.settings import build_settings
-from dcl_visa.task import Batch, Example, Params, Task
+from dcl_visa.training import parallel
+from dcl_visa.training.schedule import Schedule
+from dcl_visa.training.task import Batch, Example, Params, Task
+from visa_jax.model import ModelConfig
 from visa_jax.network.inputs import SentenceInput, VideoInput
-from visa_jax.predictor import ModelConfig
 from visa_jax.task import GroundingTask, Objective
 
 OBJECTS, FRAMES = 6, 128  # CLEVRER's most.
@@ -82,13 +82,13 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
     """Stage 2 is left out: its step is stage 1's."""
     plan, rng = Plan.of(config), np.random.default_rng(0)
     model, vocabulary = plan.model, plan.vocabulary
-    perceiver = Perceiver(model.perception, vocabulary, {})
+    encoder = VideoEncoder(model.perception, vocabulary, {})
     camera = model.perception.camera
 
     def stage(name: str, task: Task, record: Any) -> Stage:
         return Stage(name, task, plan.schedules[name], task.example(record, rng))
 
-    annotations = drilled_examples(vocabulary, model.parser, {EXPRESSION: 100, "descriptive": 100}, 0)
+    annotations = templated_examples(vocabulary, model.parser, {EXPRESSION: 100, "descriptive": 100}, 0)
     yield stage("parser", ParserTask(model.parser, vocabulary, parser_words(annotations, vocabulary)), annotations[0])
 
     frames = np.broadcast_to(
@@ -97,28 +97,30 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
     corners = rng.uniform(40, 150, (OBJECTS, 2)) + rng.uniform(0, 1, (OBJECTS, 2)) * np.arange(FRAMES)[:, None, None]
     corners[..., 0] = corners[..., 0] / 8 + 60 * np.arange(OBJECTS)  # Side by side.
     proposals = np.concatenate([corners, corners + 30, np.ones((FRAMES, OBJECTS, 1))], -1)
-    yield stage("detector", DetectorTask(perceiver.detector), cut_windows(frames, proposals, rng))
+    yield stage("detector", DetectorTask(encoder.detector), cut_windows(frames, proposals, rng))
 
     tracks = np.arange(FRAMES * OBJECTS).reshape(FRAMES, OBJECTS).T
-    observation: Any = perceiver.observe(collect_detections(frames, proposals), tracks)
+    observation: Any = encoder.observe(collect_detections(frames, proposals), tracks)
     question = Question(0, "How many objects are there?", "descriptive", program=("objects", "count"), answer="6")
-    record = vars(observation) | lessons(VideoQuestions(0, "video", (question,)), vocabulary)
-    record["pictures"] = perceiver.pictures(frames[: FRAMES * model.perception.concepts.frame_features])
-    task = ConceptTask(perceiver.learner, plan.supervision, OBJECTS, FRAMES)
+    record = vars(observation) | answered_programs(VideoQuestions(0, "video", (question,)), vocabulary)
+    record["pictures"] = encoder.pictures(frames[: FRAMES * model.perception.concepts.frame_features])
+    task = ConceptTask(encoder.learner, plan.supervision, OBJECTS, FRAMES)
     yield (concepts := stage("concepts", task, record))
 
-    propnet, imagination = model.dynamics.propnet, Dynamics(model.dynamics, perceiver.learner, {}).imagination
+    propnet, scene_predictor = model.dynamics.propnet, Dynamics(model.dynamics, encoder.learner, {}).scene_predictor
     patches = rng.integers(0, 255, (OBJECTS, -(-FRAMES // propnet.stride), PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
-    footage = Footage(observation.boxes, observation.visible, observation.doubtful, patches)
-    tracked = footage._asdict() | {"states": states_at(footage, imagination.coordinates, np.arange(FRAMES))}
+    trajectories = Trajectories(observation.boxes, observation.visible, observation.doubtful, patches)
+    tracked = trajectories._asdict() | {
+        "states": states_at(trajectories, scene_predictor.coordinates, np.arange(FRAMES))
+    }
     for name, with_patches in (("box_dynamics", False), ("patch_dynamics", True)):
         yield stage(name, DynamicsTask(PropNet(propnet), plan.rehearsal, with_patches), tracked)
 
     def imagine(key: Any) -> Any:
         last = model.dynamics.last_frame(FRAMES - 1)
-        return imagination(draw_weights(propnet, key), footage, plan.supervision.imagined_objects, last, None)
+        return scene_predictor(draw_weights(propnet, key), trajectories, plan.supervision.imagined_objects, last, None)
 
     blank = jax.tree.map(lambda own: np.ones(own.shape, own.dtype), jax.eval_shape(imagine, jax.random.key(0)))
     imagined = imagined_record(blank)
-    foresight = ForesightTask.extending(task, [imagined], propnet.stride)
+    foresight = AllQuestionsTask.extending(task, [imagined], propnet.stride)
     yield stage("all_questions", foresight, record | imagined)._replace(earlier=concepts)

@@ -10,24 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from dcl_jax.formats.questions import parse_video_questions
-from dcl_jax.learner import CLIP_FRAMES, COLLISION_RADIUS, COLLISIONS
-from dcl_jax.losses import answer_losses
-from dcl_jax.perception.concepts import Concepts
-from dcl_jax.perception.events import event_slots, find_peaks_in_time
-from dcl_jax.programs.answers import NO_CODE
+from dcl_jax.concepts.embeddings import ConceptEmbeddings
+from dcl_jax.concepts.events import event_slots, find_peaks_in_time
+from dcl_jax.concepts.learner import CLIP_FRAMES, COLLISION_RADIUS, COLLISIONS
+from dcl_jax.concepts.vocabulary import clevrer_vocabulary
+from dcl_jax.data.questions import parse_video_questions
+from dcl_jax.programs.codes import NO_CODE
 from dcl_jax.programs.compiler import Program
 from dcl_jax.programs.executor import execute
-from dcl_jax.programs.scenes import observed_counterfactual
-from dcl_jax.programs.tables import pair_slots
-from dcl_jax.scene import Scene
-from dcl_jax.tasks.concepts import from_record, lessons
-from dcl_jax.vocabulary import clevrer_vocabulary
-from dcl_visa import parallel
-from dcl_visa.data_prep.world.physics import sample_world
-from dcl_visa.data_prep.world.questions import QuestionCounts, ask_about
+from dcl_jax.programs.losses import answer_losses
+from dcl_jax.scene import Scene, observed_counterfactual, pair_slots
+from dcl_jax.training.concepts import answered_programs, from_record
+from dcl_visa.data_prep.worlds.clevrer.physics import sample_world
+from dcl_visa.data_prep.worlds.clevrer.questions import QuestionCounts, ask_about
 from dcl_visa.padding import pad_to
-from dcl_visa.task import Batch, Params
+from dcl_visa.training import parallel
+from dcl_visa.training.task import Batch, Params
 
 from .measuring import Figure, ratio, unit
 
@@ -43,17 +41,17 @@ class Scorer(nn.Module):
     @nn.compact
     def __call__(self, objects: Float[Array, "N K F"], pairs: Float[Array, "2 P K f"]) -> Scene:
         spaces = tuple(space for space, (_, values) in enumerate(_VOCABULARY.attributes) for _ in values)
-        crossings = jnp.einsum("nee->en", Concepts((0, 1), CONCEPT_WIDTH)(objects[:, :: FRAMES - 1]))
+        crossings = jnp.einsum("nee->en", ConceptEmbeddings((0, 1), CONCEPT_WIDTH)(objects[:, :: FRAMES - 1]))
         frames = jnp.broadcast_to(jnp.arange(FRAMES), (len(_PAIRS), FRAMES))
-        scores = Concepts((0,), CONCEPT_WIDTH)(pairs)[..., 0].mean(0)
+        scores = ConceptEmbeddings((0,), CONCEPT_WIDTH)(pairs)[..., 0].mean(0)
         collisions = find_peaks_in_time(scores, frames, COLLISIONS, COLLISION_RADIUS * FRAMES // CLIP_FRAMES)
         events = event_slots(jnp.array(FRAMES), crossings, frames[:OBJECTS, :: FRAMES - 1].T, _PAIRS, *collisions)
         return Scene(
             present=jnp.ones(OBJECTS, bool),
-            attributes=Concepts(spaces, CONCEPT_WIDTH)(objects.mean(1)),
+            attributes=ConceptEmbeddings(spaces, CONCEPT_WIDTH)(objects.mean(1)),
             centers=jnp.zeros((OBJECTS, FRAMES, 2)),
             visible=jnp.ones((OBJECTS, FRAMES), bool),
-            motion=Concepts((0,) * len(_VOCABULARY.motions), CONCEPT_WIDTH)(objects),
+            motion=ConceptEmbeddings((0,) * len(_VOCABULARY.motions), CONCEPT_WIDTH)(objects),
             events=events,
             counterfactual=observed_counterfactual(events, OBJECTS),
         )
@@ -98,5 +96,5 @@ def _lessons(rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
         for _ in range(_ROUNDS * (len(world.bodies) == OBJECTS)):
             if len(questions := ask_about(world, rng, QuestionCounts())) == QUESTIONS:
                 entry = {"scene_index": 0, "video_filename": "video.mp4", "questions": questions}
-                rows = lessons(parse_video_questions(entry, "The benchmark"), _VOCABULARY)
+                rows = answered_programs(parse_video_questions(entry, "The benchmark"), _VOCABULARY)
                 yield {name: own[1:] for name, own in rows.items() if own.ndim}

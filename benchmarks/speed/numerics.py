@@ -16,11 +16,11 @@ from jax.flatten_util import ravel_pytree
 from tabulate import tabulate
 
 import dcl_jax
-from dcl_visa import parallel
-from dcl_visa.command import run_command
+from dcl_visa.cli import run_command
 from dcl_visa.config import load_config
 from dcl_visa.runtime import configure_runtime
-from dcl_visa.steps import TrainStep
+from dcl_visa.training import parallel
+from dcl_visa.training.step import TrainStep
 
 from .apart import apart
 from .examples import Stage, stages_of

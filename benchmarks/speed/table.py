@@ -8,9 +8,9 @@ from typing import Any
 import jax
 from tabulate import tabulate
 
-from dcl_visa import parallel
-from dcl_visa.cache import cpu_count
-from dcl_visa.data_prep.world.generate import generate
+from dcl_visa.data_prep.worlds.clevrer.generate import generate
+from dcl_visa.io.cache import cpu_count
+from dcl_visa.training import parallel
 
 from . import executor, training, video, visa
 from .apart import apart

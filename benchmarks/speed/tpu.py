@@ -14,11 +14,11 @@ import numpy as np
 from jax.experimental import topologies
 from tabulate import tabulate
 
-from dcl_visa import parallel
-from dcl_visa.command import run_command
+from dcl_visa.cli import run_command
 from dcl_visa.config import load_config
 from dcl_visa.errors import InputError
-from dcl_visa.steps import TrainStep
+from dcl_visa.training import parallel
+from dcl_visa.training.step import TrainStep
 
 from .apart import apart
 from .examples import Stage, stages_of

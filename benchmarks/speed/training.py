@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dcl_visa import files
-from dcl_visa.data_prep.stories import generate as stories
-from dcl_visa.data_prep.world.generate import generate
+from dcl_visa.data_prep.worlds.clevrer.generate import generate
+from dcl_visa.data_prep.worlds.stories import generate as stories
+from dcl_visa.io import files
 
 from .children import Cost, run
 from .measuring import Figure

@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 
 import dcl_jax
-from dcl_visa.video import measure_video
+from dcl_visa.io.video import measure_video
 
 from .children import run
 from .measuring import Figure, ratio, seconds, unit

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 import visa_jax
-from dcl_visa import parallel
-from dcl_visa.steps import TrainStep
+from dcl_visa.training import parallel
+from dcl_visa.training.step import TrainStep
 
 from .examples import visa_stage
 from .measuring import UNIT_OPERATIONS, Figure, ratio, unit

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from visa_jax.query import Query, shared_sources
+from visa_jax.data.query import Query, shared_sources
 
 from .terms import Known, Terms
 

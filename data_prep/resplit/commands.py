@@ -11,13 +11,13 @@ import numpy as np
 from tabulate import tabulate
 
 from dcl_visa.errors import InputError
-from dcl_visa.problems import gathering
-from visa_jax.formats.annotation_json import write_by_video, write_lines
-from visa_jax.formats.annotations import read_annotations
-from visa_jax.formats.predictions import read_predictions
-from visa_jax.inspection import query_problems
+from dcl_visa.io.problems import gathering
+from visa_jax.data.annotation_json import write_by_video, write_lines
+from visa_jax.data.annotations import read_annotations
+from visa_jax.data.inspection import query_problems
+from visa_jax.data.predictions import read_predictions
+from visa_jax.data.query import UNKNOWN, Query
 from visa_jax.metrics import constant_interval, labels_of, temporal_iou
-from visa_jax.query import UNKNOWN, Query
 
 from .audit import LEAKS, audit_splits
 from .splitting import SPLITS, split_queries

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dcl_visa.errors import InputError
-from visa_jax.query import COMPOSITION_TYPES, Composition, Query
+from visa_jax.data.query import COMPOSITION_TYPES, Composition, Query
 
 from .terms import Known, Terms
 

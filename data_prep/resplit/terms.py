@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from dcl_visa.files import PathLike
+from dcl_visa.io.files import PathLike
+from visa_jax.data.query import Composition, Word
 from visa_jax.frontend.roles import ParsedRoles
 from visa_jax.frontend.store import remembered
-from visa_jax.query import Composition, Word
 
 VERSION = 1  # Raise it when the rules come to give other terms.
 _PARTS = {"NOUN": "NOUN", "PROPN": "NOUN", "VERB": "VERB", "ADJ": "ADJ", "ADV": "ADV", "ADP": "ADP"}

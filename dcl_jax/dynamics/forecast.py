@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from dcl_jax.concepts.learner import COLLISION_RADIUS
 from dcl_jax.facts import EventKind
-from dcl_jax.learner import COLLISION_RADIUS
-from dcl_jax.programs.tables import pair_slots
-from dcl_jax.scene import CERTAIN, Events, Scene
+from dcl_jax.scene import CERTAIN, Events, Scene, pair_slots
 
 
 class Forecast(NamedTuple):

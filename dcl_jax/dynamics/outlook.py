@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from dcl_jax.concepts.conversion import facts_of
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.programs.interpreter import interpret
-from dcl_jax.programs.scenes import event_in_slot, facts_of
-from dcl_jax.scene import CERTAIN, Scene
-from dcl_jax.vocabulary import Vocabulary
+from dcl_jax.scene import CERTAIN, Scene, event_in_slot
 from dcl_visa.errors import InputError
 
 LISTED_PROBABILITY = 0.1  # Without choices, less likely events are left out.

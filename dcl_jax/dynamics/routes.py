@@ -8,19 +8,18 @@ import numpy as np
 from jaxtyping import Int
 from scipy.special import logit
 
-from dcl_jax.dynamics import learned
-from dcl_jax.dynamics.footage import Footage
+from dcl_jax.concepts.learner import ConceptLearner
 from dcl_jax.dynamics.forecast import Replay, Route, with_forecast
-from dcl_jax.dynamics.imagining import Imagination
-from dcl_jax.dynamics.propnet import PropNetConfig
-from dcl_jax.dynamics.rigid import RigidBodies, RigidConfig
+from dcl_jax.dynamics.propnet.network import PropNetConfig
+from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
+from dcl_jax.dynamics.propnet.route import PropNetRoute, check_limits
+from dcl_jax.dynamics.propnet.trajectories import Trajectories
+from dcl_jax.dynamics.rigid.route import RigidConfig, RigidRoute
 from dcl_jax.facts import EventKind
-from dcl_jax.learner import ConceptLearner
-from dcl_jax.programs.scenes import observed_counterfactual
-from dcl_jax.scene import CERTAIN, Scene
+from dcl_jax.scene import CERTAIN, Scene, observed_counterfactual
 from dcl_visa.errors import InputError
 from dcl_visa.padding import pad_to
-from dcl_visa.task import Params
+from dcl_visa.training.task import Params
 
 UNSEEN_KINDS = ("predictive", "counterfactual")  # The questions that need dynamics.
 MAX_FRAMES, MAX_FUTURE = 2048, 500
@@ -68,24 +67,24 @@ class Dynamics:
     params: Params
 
     @property
-    def imagination(self) -> Imagination:
-        return Imagination(self.config.propnet, self.learner.camera, self.learner.config.picture_count)
+    def scene_predictor(self) -> ScenePredictor:
+        return ScenePredictor(self.config.propnet, self.learner.camera, self.learner.config.picture_count)
 
-    def __call__(self, scene: Scene, name: str = "The scene", footage: Footage | None = None) -> Scene:
+    def __call__(self, scene: Scene, name: str = "The scene", trajectories: Trajectories | None = None) -> Scene:
         scene, config, end = _observed(scene), self.config, _end(scene)
         slots = _seen_slots(scene, end)
-        route = self._route(name, footage, len(slots), end + 1)
+        route = self._route(name, trajectories, len(slots), end + 1)
         if route is None or len(slots) < 2:
             return scene
         return with_forecast(scene, route(scene, slots, end, config.last_frame(end), config.splices), slots, end)
 
-    def replay(self, scene: Scene, name: str, footage: Footage | None, removed: int | None) -> Replay:
+    def replay(self, scene: Scene, name: str, trajectories: Trajectories | None, removed: int | None) -> Replay:
         """The run without the object in the slot `removed`, or else the factual run with its future."""
         scene, config, end = _observed(scene), self.config, _end(scene)
         slots, last = _seen_slots(scene, end), config.last_frame(end)
         centers, visible = (pad_to(own[:, : end + 1], len(own), last + 1) for own in (scene.centers, scene.visible))
         whole = Replay(centers, visible, np.zeros_like(visible))
-        if (route := self._route(name, footage, len(slots), end + 1)) and len(slots) > 1:
+        if (route := self._route(name, trajectories, len(slots), end + 1)) and len(slots) > 1:
             run = slots.tolist().index(removed) if removed in slots.tolist() else -1
             for own, part in zip(whole, route.replay(scene, slots, end, last, config.splices, run), strict=True):
                 own[slots] = part
@@ -98,19 +97,19 @@ class Dynamics:
         logits = scene.events.logits - future * (scene.events.frames > _end(scene))
         return scene.replace(events=scene.events.replace(logits=logits), counterfactual=scene.counterfactual - removal)
 
-    def _route(self, name: str, footage: Footage | None, objects: int, frames: int) -> Route | None:
+    def _route(self, name: str, trajectories: Trajectories | None, objects: int, frames: int) -> Route | None:
         if self.config.route == "observed":
             return None
         if self.config.route == "rigid":
             if frames > MAX_FRAMES:
                 raise InputError(f"{name} has {frames} frames, over the dynamics' limit of {MAX_FRAMES}. Shorten it.")
-            return RigidBodies(self.config.rigid, self.learner.camera, self.learner.vocabulary)
+            return RigidRoute(self.config.rigid, self.learner.camera, self.learner.vocabulary)
         if "propnet" not in self.params:
             raise InputError("The model has not learned to predict with PropNet. Choose the route rigid.")
-        if footage is None:
+        if trajectories is None:
             raise InputError(f"{name} is a scene file, and PropNet needs pixels. Give the video, or the route rigid.")
-        learned.check_limits(name, objects, frames)
-        return learned.LearnedDynamics(self.imagination, self.learner, self.params, footage)
+        check_limits(name, objects, frames)
+        return PropNetRoute(self.scene_predictor, self.learner, self.params, trajectories)
 
 
 def _observed(scene: Scene) -> Scene:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from dcl_jax.programs.tables import pair_slots
+from dcl_jax.scene import pair_slots
 
 # From a state and the pairs that may touch, to the next frame's state and the pairs that collide.
 Step = Callable[[PyTree, Bool[Array, " P"]], tuple[PyTree, Bool[Array, " P"]]]

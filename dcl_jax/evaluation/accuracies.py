@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from dcl_jax.formats.questions import DESCRIPTIVE, KINDS, Question, VideoQuestions
-from dcl_jax.formats.submissions import Key, Predictions
-from dcl_jax.vocabulary import Vocabulary
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.data.questions import Key, Question, VideoQuestions
+from dcl_jax.data.submissions import Predictions
+from dcl_jax.parser.grammar import DESCRIPTIVE, KINDS
 
 
 def question_accuracies(videos: Iterable[VideoQuestions], predictions: Predictions) -> dict[str, dict[str, Any]]:

@@ -8,24 +8,24 @@ import numpy as np
 from jaxtyping import Bool, Float
 from tqdm.auto import tqdm
 
-from dcl_jax.formats.expressions import Expressions, LabelledVideo, Target, read_expressions
+from dcl_jax.data.expressions import Expressions, LabelledVideo, Target, read_expressions
+from dcl_jax.evaluation.perception import COLLISION_TOLERANCE
+from dcl_jax.model import Model
 from dcl_jax.parser.grammar import EXPRESSION
+from dcl_jax.parser.templates.expressions import TYPES
 from dcl_jax.perception.boxes import box_iou
-from dcl_jax.perception.scoring import COLLISION_TOLERANCE
-from dcl_jax.predictor import Model
-from dcl_jax.printing import expression_sections
 from dcl_jax.programs.language import Language, Node
 from dcl_jax.programs.matching import Summary
+from dcl_jax.reports.printing import expression_sections
 from dcl_jax.search.gallery import Gallery
 from dcl_jax.search.grounding import Grounder
-from dcl_jax.sentences.expressions import TYPES
-from dcl_visa.cache import on_threads
-from dcl_visa.catalog import video_catalog
-from dcl_visa.files import PathLike
-from dcl_visa.problems import Findings, skipping
+from dcl_visa.io.cache import on_threads
+from dcl_visa.io.catalog import video_catalog
+from dcl_visa.io.files import PathLike
+from dcl_visa.io.problems import Findings, skipping
+from dcl_visa.io.video import FOLDER_FPS, measure_video
 from dcl_visa.reports.mistakes import Mistake, evaluation_report
 from dcl_visa.reports.page import check_report
-from dcl_visa.video import FOLDER_FPS, measure_video
 
 ACCURATE_IOU = 0.5
 _MISPLACED = "wrong place"
@@ -58,7 +58,7 @@ def evaluate_expressions(
     by_name = {video.name: video for video in labelled.videos}
     paths = _usable(list(dict.fromkeys([*by_name, *labelled.gallery])), videos, model, fps, skip_bad)
     texts = [own.text for video in labelled.videos for own in video.targets] + [own.text for own in labelled.queries]
-    parses, language = model.parser.parse(texts, [EXPRESSION] * len(texts)), Language(model.perceiver.vocabulary)
+    parses, language = model.parser.parse(texts, [EXPRESSION] * len(texts)), Language(model.encoder.vocabulary)
     nodes = {text: language.parse(own.program) for text, own in zip(texts, parses, strict=True) if not own.problem}
     summaries, found = {}, {}
     for name, path in tqdm(paths.items(), "encoding", mininterval=1):
@@ -101,7 +101,7 @@ def _usable(names: Sequence[str], folder: PathLike, model: Model, fps: float, sk
 
     def whole(name: str) -> Any:
         with findings.skippable.noting():
-            measure_video(path := catalog.find(name), model.perceiver.config.max_seconds, fps)
+            measure_video(path := catalog.find(name), model.encoder.config.max_seconds, fps)
             return path
 
     paths = dict(zip(names, on_threads(whole, names, "checking"), strict=True))

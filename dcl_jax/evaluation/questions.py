@@ -8,25 +8,25 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from dcl_jax.data.inspection import VideoFiles, find_files, inspect
+from dcl_jax.data.layout import numbered
+from dcl_jax.data.parsed_programs import read_parsed_programs, with_parsed_programs
+from dcl_jax.data.questions import VideoQuestions, parse_questions, read_questions
+from dcl_jax.data.scenes import find_scene_files
+from dcl_jax.data.submissions import write_submission
 from dcl_jax.encoded import EncodedVideo
+from dcl_jax.evaluation.mistakes import question_mistakes
 from dcl_jax.evaluation.tally import score
-from dcl_jax.formats.layout import numbered
-from dcl_jax.formats.parsed_programs import read_parsed_programs, with_parsed_programs
-from dcl_jax.formats.questions import VideoQuestions, read_questions
-from dcl_jax.formats.scenes import find_scene_files
-from dcl_jax.formats.submissions import write_submission
-from dcl_jax.inspection import VideoFiles, find_files, inspect
-from dcl_jax.predictor import Model
-from dcl_jax.printing import result_sections
-from dcl_jax.reports.mistakes import question_mistakes
-from dcl_visa.cache import on_threads
-from dcl_visa.catalog import video_catalog, walk
+from dcl_jax.model import Model
+from dcl_jax.reports.printing import result_sections
 from dcl_visa.errors import InputError
-from dcl_visa.files import PathLike, check_target
-from dcl_visa.problems import Findings, skipping
+from dcl_visa.io.cache import on_threads
+from dcl_visa.io.catalog import video_catalog, walk
+from dcl_visa.io.files import PathLike, check_target
+from dcl_visa.io.problems import Findings, skipping
+from dcl_visa.io.video import FOLDER_FPS
 from dcl_visa.reports.mistakes import evaluation_report
 from dcl_visa.reports.page import check_report
-from dcl_visa.video import FOLDER_FPS
 
 _log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def evaluate(
     programs = [programs] if isinstance(programs, str | os.PathLike) else programs
     findings, given = Findings(), {}
     inputs: dict[int, Any] = {}
-    asked = read_questions(questions, model.perceiver.vocabulary, findings.fatal)
+    asked = read_questions(questions, model.encoder.vocabulary, findings.fatal)
     with findings.fatal.noting():
         if stored_programs and asked and not any(own.program for video in asked for own in video.questions):
             raise InputError(f"{questions} stores no programs. Let the parser read its questions.")
@@ -74,7 +74,7 @@ def evaluate(
         if predictions is not None:
             check_target(predictions, paths)
         given = read_parsed_programs(programs, asked)
-        limits = model.perceiver.vocabulary, model.perceiver.config.max_seconds, fps
+        limits = model.encoder.vocabulary, model.encoder.config.max_seconds, fps
         checked = on_threads(lambda own: inspect(own, *limits)[0], found, "checking")
         for video, own, problems in zip(asked, found, checked, strict=True):
             findings.skippable.add(problems)
@@ -86,7 +86,7 @@ def evaluate(
             with skipping(skip_bad):
                 yield index, model.encode(own.video or own.annotation, proposals=own.proposals, fps=fps)
 
-    parsed = with_parsed_programs(asked if stored_programs else model.parser.parse_questions(asked), given)
+    parsed = with_parsed_programs(asked if stored_programs else parse_questions(model.parser, asked), given)
     labels = {index: own.annotation for index, own in inputs.items() if own.video}
     scored = score(model, parsed, encoded(), labels, one_right_choice, skip_bad)
     if predictions is not None:

@@ -6,21 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dcl_jax.answering import MAX_LENGTH, answer_questions
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.data.questions import CORRECT, WRONG, Key, Question, VideoQuestions, complete_programs
+from dcl_jax.data.scenes import read_scene
 from dcl_jax.dynamics.outlook import choice_probability, outlook
 from dcl_jax.dynamics.routes import UNSEEN_KINDS
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.accuracies import descriptive_accuracies, question_accuracies
-from dcl_jax.formats.questions import CORRECT, WRONG, Question, VideoQuestions
-from dcl_jax.formats.scenes import read_scene
-from dcl_jax.formats.submissions import Key
-from dcl_jax.perception.scoring import ConceptCounts, concept_table, count_concepts
-from dcl_jax.predictor import Model
+from dcl_jax.evaluation.perception import ConceptCounts, concept_table, count_concepts
+from dcl_jax.model import Model
+from dcl_jax.programs.answer import MAX_LENGTH, answer_scenes
 from dcl_jax.programs.compiler import compiles
+from dcl_jax.programs.interpreter import NO_ANSWER
 from dcl_jax.scene import Scene
-from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
-from dcl_visa.problems import skipping
+from dcl_visa.io.problems import skipping
 
 
 class Scored(NamedTuple):
@@ -84,7 +84,7 @@ def _tally(
     one_right_choice: bool,
     skip_bad: bool,
 ) -> _Tally:
-    vocabulary = model.perceiver.vocabulary
+    vocabulary = model.encoder.vocabulary
     asked = {video.scene_index: _runnable(video, vocabulary) for video in parsed}
     scenes, predicted = {}, {}
     for index, video in encoded:
@@ -92,7 +92,9 @@ def _tally(
         if any(question.program and question.kind in UNSEEN_KINDS for question in asked[index].questions):
             with skipping(skip_bad):
                 questions, asked[index] = asked[index], _observed_only(asked[index])
-                predicted[index] = model.dynamics.for_verdicts(model.dynamics(video.scene, video.name, video.footage))
+                predicted[index] = model.dynamics.for_verdicts(
+                    model.dynamics(video.scene, video.name, video.trajectories)
+                )
                 asked[index] = questions
     predictions, problems = answer_questions(list(asked.values()), scenes | predicted, vocabulary)
     wanted = sum(len(q.choices) + (q.kind == "descriptive") for index in scenes for q in asked[index].questions)
@@ -141,3 +143,20 @@ def _likeliest_choices(video: VideoQuestions, scene: Scene, vocabulary: Vocabula
                 key = Key(video.scene_index, question.question_id, choice.choice_id)
                 verdicts[key] = CORRECT if choice.program == best else WRONG
     return verdicts
+
+
+def answer_questions(
+    videos: Sequence[VideoQuestions], scenes: Mapping[int, Scene], vocabulary: Vocabulary
+) -> tuple[dict[Key, str], dict[Key, str]]:
+    """The predictions, and the problems with referents, for all that has a program and whose video has a scene."""
+    videos = [video for video in videos if video.scene_index in scenes]
+    programs = [complete_programs(video) for video in videos]
+    work = [(scenes[video.scene_index], list(own.values())) for video, own in zip(videos, programs, strict=True)]
+    predictions, problems = {}, {}
+    for own, answers in zip(programs, answer_scenes(work, vocabulary, "Answering"), strict=True):
+        for key, answer in zip(own, answers, strict=True):
+            is_choice = key.choice_id is not None
+            predictions[key] = {"yes": CORRECT, "no": WRONG}.get(answer.text, NO_ANSWER) if is_choice else answer.text
+            if answer.problem:
+                problems[key] = answer.problem
+    return predictions, problems

@@ -8,10 +8,10 @@ import difflib
 import itertools
 from collections.abc import Collection, Sequence
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.parser.grammar import EXPRESSION, QUESTION
 from dcl_jax.parser.lexicon import copied_words, phrases, word_classes
 from dcl_jax.parser.text import Sentence, chunks, plain_forms
-from dcl_jax.vocabulary import Vocabulary
 
 # A program has each of these tokens exactly as often as its text has the words.
 _CUES = {

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.parser.grammar import Grammar
 from dcl_jax.parser.model import Carry, Seq2Seq
-from dcl_visa.task import Params
+from dcl_visa.training.task import Params
 
 
 @functools.partial(jax.jit, static_argnums=0)

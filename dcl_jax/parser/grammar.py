@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.programs.language import ANSWER_TYPES, BOOL, EVENT, OBJECT, Language, Type
-from dcl_jax.vocabulary import Vocabulary
 
 QUESTION, CHOICE, EXPRESSION = ROLES = ("question", "choice", "expression")
+DESCRIPTIVE = "descriptive"
+KINDS = (DESCRIPTIVE, "explanatory", "predictive", "counterfactual")
 # The decoder opens with one of three marks, which fixes the first stack and the last. END also starts and pads.
 END, OPEN_ENDED, MULTIPLE_CHOICE, ONE_THING = MARKS = ("<end>", "<open-ended>", "<multiple-choice>", "<thing>")
 

@@ -7,11 +7,11 @@ from typing import TypeAlias
 import numpy as np
 from jaxtyping import Int
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.parser.grammar import output_tokens
 from dcl_jax.parser.model import ParserConfig, Seq2Seq
 from dcl_jax.parser.text import Sentence, chunks
 from dcl_jax.programs.language import ORDERS
-from dcl_jax.vocabulary import Vocabulary
 
 # {"words": the network's input words, "phrases": every three words in a row that it was taught}. Plain JSON.
 Words: TypeAlias = Mapping[str, Sequence[str]]

@@ -2,21 +2,28 @@
 
 import dataclasses
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dcl_jax.formats.questions import DESCRIPTIVE, Question, VideoQuestions
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.parser import checks
 from dcl_jax.parser.decoding import decode
-from dcl_jax.parser.grammar import CHOICE, END, EXPRESSION, MULTIPLE_CHOICE, ONE_THING, QUESTION, ROLES, grammar
+from dcl_jax.parser.grammar import (
+    DESCRIPTIVE,
+    END,
+    EXPRESSION,
+    MULTIPLE_CHOICE,
+    ONE_THING,
+    ROLES,
+    grammar,
+)
 from dcl_jax.parser.lexicon import Lexicon, Words
 from dcl_jax.parser.model import ParserConfig
 from dcl_jax.parser.text import Sentence, bare_expression, normalise
-from dcl_jax.vocabulary import Vocabulary
-from dcl_visa.task import Params
+from dcl_visa.training.task import Params
 
 MAX_CHARACTERS = 10_000
 _SMALL_BATCH, _LARGE_BATCH = 8, 256  # Two sizes, so at most two compilations.
@@ -29,7 +36,7 @@ class Parse:
     program: tuple[str, ...]
     confidence: float
     problem: str | None = None
-    kind: str | None = None  # A question's type, one of `formats.questions.KINDS`.
+    kind: str | None = None  # A question's type, one of `grammar.KINDS`.
 
     @property
     def needs_choices(self) -> bool:
@@ -69,26 +76,6 @@ class Parser:
             cause = self._doubt(sentence, role, program, confidence)
             parses[text, role] = Parse(program, confidence, cause and _refusal(text, role, cause), _kind(mark, program))
         return [parses[request] for request in requests]
-
-    def parse_questions(self, videos: Iterable[VideoQuestions]) -> list[VideoQuestions]:
-        """Replaces every program by the parsed one, or by None where the text is refused or is of another type."""
-        videos = list(videos)
-        questions = [question for video in videos for question in video.questions]
-        texts = [question.text for question in questions]
-        parsed = dict(zip(texts, self.parse(texts, [QUESTION] * len(texts)), strict=True))
-        texts = [choice.text for question in questions for choice in question.choices]
-        chosen = dict(zip(texts, self.parse(texts, [CHOICE] * len(texts)), strict=True))
-
-        def program(parse: Parse) -> tuple[str, ...] | None:
-            return None if parse.problem else parse.program
-
-        def replaced(question: Question) -> Question:
-            parse = parsed[question.text]
-            fits = parse.needs_choices == (question.kind != DESCRIPTIVE)
-            choices = tuple(dataclasses.replace(c, program=program(chosen[c.text])) for c in question.choices)
-            return dataclasses.replace(question, program=program(parse) if fits else None, choices=choices)
-
-        return [dataclasses.replace(video, questions=tuple(map(replaced, video.questions))) for video in videos]
 
     def _read(self, text: str, role: str) -> tuple[Sentence, str | None]:
         """The words for the network, or why there are none."""

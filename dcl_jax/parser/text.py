@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from dcl_jax.vocabulary import NOUN, Vocabulary
+from dcl_jax.concepts.vocabulary import NOUN, Vocabulary
 
 Sentence: TypeAlias = tuple[str, ...]
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
 from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
-from dcl_visa.inference import BatchRunner
-from dcl_visa.task import Params
+from dcl_visa.training.inference import BatchRunner
+from dcl_visa.training.task import Params
 
 MAX_PER_FRAME = 40
 MIN_SCORE = 0.25

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from dcl_jax.camera import Camera
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
+from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.observation import Observation
 
 SPANS = np.array([1, 2, 3, 5, 8])  # Velocities are measured over these many frames, before a frame and after it.

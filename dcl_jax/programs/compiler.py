@@ -15,9 +15,9 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.programs import language
 from dcl_jax.programs.language import Language, Node, Operator
-from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
 
 DEFAULT_LENGTH = 24  # Just holds CLEVRER's longest program: an explanatory choice followed by its negated question.

@@ -13,12 +13,12 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.programs import answers, operators
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.programs import codes, operators
 from dcl_jax.programs.compiler import Program, attribute_slots
 from dcl_jax.programs.operators import Conjunction, Instruction, Operands, row
 from dcl_jax.programs.tables import Tables, tabulate, within_attribute
 from dcl_jax.scene import Scene
-from dcl_jax.vocabulary import Vocabulary
 
 
 class Execution(struct.PyTreeNode):
@@ -97,7 +97,7 @@ class _Machine:
         members = jnp.take(vocabulary.membership, last.literal, axis=0, mode="clip")
         word_logits = within_attribute(operands.objects[0] @ attributes, members)
         return Execution(
-            answer=answers.likeliest(last.operator, word_logits, truth, count),
+            answer=codes.likeliest(last.operator, word_logits, truth, count),
             word_logits=word_logits,
             truth=truth,
             count=count,

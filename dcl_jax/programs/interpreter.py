@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.programs.language import ANSWER_TYPES, BOOL, Language, Node, Operator
 from dcl_jax.programs.phrases import problem_with
-from dcl_jax.vocabulary import Vocabulary
 
 NO_ANSWER = "error"  # As in CLEVRER's submissions.
 

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import EventKind
-from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
 
 MAX_TOKENS = 256

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import EventKind
 from dcl_jax.programs.language import ORDERS, Node, Operator
 from dcl_jax.scene import CERTAIN, NO_OBJECT, Scene
-from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
 
 NEVER = np.float32(-CERTAIN)

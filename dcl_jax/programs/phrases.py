@@ -1,8 +1,8 @@
 """Puts expressions back into words, for messages about absent and ambiguous referents."""
 
+from dcl_jax.concepts.vocabulary import NOUN_ATTRIBUTE
 from dcl_jax.facts import EventKind
 from dcl_jax.programs.language import OBJECTS, Node, Operator
-from dcl_jax.vocabulary import NOUN_ATTRIBUTE
 
 EVENT_NOUNS = {EventKind.IN: "entry", EventKind.OUT: "exit", EventKind.COLLISION: "collision"}
 

@@ -10,9 +10,9 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import EventKind
-from dcl_jax.scene import CERTAIN, Scene
-from dcl_jax.vocabulary import Vocabulary
+from dcl_jax.scene import CERTAIN, Scene, pair_slots
 
 EXCLUDED = -1e9  # A finite logit below any score.
 
@@ -33,10 +33,6 @@ class Tables(struct.PyTreeNode):
     ancestors: Float[Array, "X X"]  # [a, b]: if both happen, b is an ancestor of a.
     alike: Float[Array, "X X"]  # The same kind and the same participants.
     counterfactual: Float[Array, "N X"]  # The event is a collision of a pair that collides once the object is removed.
-
-
-def pair_slots(n: int) -> Int[np.ndarray, "P 2"]:
-    return np.stack(np.triu_indices(n, 1), axis=-1)
 
 
 def within_attribute(

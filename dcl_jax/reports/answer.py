@@ -10,8 +10,8 @@ from dcl_jax.asking import Asked
 from dcl_jax.dynamics.outlook import outlook
 from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.encoded import EncodedVideo
+from dcl_jax.encoder import PerceptionConfig
 from dcl_jax.facts import Event, EventKind
-from dcl_jax.perceiver import PerceptionConfig
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.reports.causes import causal_graph
 from dcl_jax.reports.overlay import film
@@ -34,7 +34,7 @@ def answer_report(
     if predicted is not None:
         scene, judged = predicted, dynamics.for_verdicts(predicted)
         view = outlook(predicted, asked.question.program, vocabulary, video.name)
-        replay = dynamics.replay(video.scene, video.name, video.footage, view.removed)
+        replay = dynamics.replay(video.scene, video.name, video.trajectories, view.removed)
         name = "Predicted" if view.removed is None else f"Without the {actors[view.removed].name}"
         sketches[name] = unseen_sketch(video, predicted, replay, view, config.camera)
     size, runs = even_size(video.source_size, _LONGER_SIDE), []

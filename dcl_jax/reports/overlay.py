@@ -7,18 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.encoded import EncodedVideo
-from dcl_jax.perceiver import PerceptionConfig
+from dcl_jax.encoder import PerceptionConfig
 from dcl_jax.perception.boxes import box_centers, box_sizes
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.reports.sketch import Actor, Happening, Sketch, actors_of, observed_sketch
 from dcl_jax.search.grounding import Candidate
-from dcl_jax.vocabulary import Vocabulary
-from dcl_visa import files
 from dcl_visa.errors import InputError
-from dcl_visa.playback import Size
+from dcl_visa.io import files
+from dcl_visa.io.playback import Size
+from dcl_visa.io.video import stream_video
 from dcl_visa.reports.media import MP4_MARK, even_size, mp4
-from dcl_visa.video import stream_video
 
 _FLOOR, _DARK, _LIGHT = "#6f7378", "#15181d", "#ffffff"
 _TRAIL = 40  # Frames.
@@ -53,7 +53,7 @@ def film(
     video: EncodedVideo, sketch: Sketch, actors: Sequence[Actor], config: PerceptionConfig, size: Size, plain: bool
 ) -> bytes:
     """An mp4 at the model's frame rate, with the video's own frame numbers on it."""
-    plain = plain or video.footage is None
+    plain = plain or video.trajectories is None
     images = (Image.new("RGB", size, _FLOOR) for _ in itertools.count()) if plain else _frames(video, config, size)
     painter = _Painter(sketch, actors, size, solid=plain)
     frames = zip(range(sketch.visible.shape[1]), images, strict=False)

@@ -8,15 +8,15 @@ from jaxtyping import Bool, Float
 from PIL import ImageColor
 from scipy.special import expit
 
-from dcl_jax.camera import Camera
+from dcl_jax.concepts.conversion import facts_of
+from dcl_jax.concepts.vocabulary import NOUN_ATTRIBUTE, Vocabulary
 from dcl_jax.dynamics.forecast import Replay
 from dcl_jax.dynamics.outlook import LISTED_PROBABILITY, Outlook
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.facts import Event, EventKind
+from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.kinematics import CENTER_HEIGHT
-from dcl_jax.programs.scenes import event_in_slot, facts_of
-from dcl_jax.scene import CERTAIN, Scene
-from dcl_jax.vocabulary import NOUN_ATTRIBUTE, Vocabulary
+from dcl_jax.scene import CERTAIN, Scene, event_in_slot
 
 # These show on a gray floor and on a white or a dark page, which the web's own do not.
 _TINTS = {"gray": "#b4b9c2", "red": "#ef5350", "blue": "#5b8cff", "green": "#43b85c"}
@@ -65,11 +65,13 @@ def _tint(color: str, id_: int) -> str:
 def observed_sketch(video: EncodedVideo, camera: Camera) -> Sketch:
     scene, count, length = video.scene, len(video.object_ids), len(video.source_frames)
     visible = np.asarray(scene.visible)[:count, :length]
-    if video.footage is None:  # An exit is dated by the first frame out of view, in which a scene file has no centre.
+    if (
+        video.trajectories is None
+    ):  # An exit is dated by the first frame out of view, in which a scene file has no centre.
         latest = np.maximum.accumulate(visible * np.arange(length), 1)
         boxes = _boxes_round(np.asarray(scene.centers)[np.arange(count)[:, None], latest], camera)
     else:
-        boxes = video.footage.boxes / np.tile(camera.size, 2)
+        boxes = video.trajectories.boxes / np.tile(camera.size, 2)
     seen = [own for own in _happenings(scene) if own.probability > 0.5]
     return Sketch(boxes, visible, np.zeros_like(visible), _in_order(seen))
 

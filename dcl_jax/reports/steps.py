@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from scipy.special import expit, softmax
 
-from dcl_jax.answering import Tokens, answer_programs, compile_programs, event_slots, padded_scene
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.programs import language
+from dcl_jax.programs.answer import Tokens, answer_programs, compile_programs, event_slots, padded_scene
 from dcl_jax.programs.compiler import OBJECT_TYPES, Layout, lay_out, stack_programs
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.language import Language, Node, Operator
 from dcl_jax.scene import Scene
-from dcl_jax.vocabulary import Vocabulary
 
 _CLOSE_CALL = 0.1  # What is left out is still shown above this probability.
 

@@ -9,15 +9,15 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import expit
 
-from dcl_jax.camera import Camera
+from dcl_jax.concepts.conversion import facts_of
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.facts import EventKind
+from dcl_jax.perception.camera import Camera
 from dcl_jax.programs.language import OBJECT, Node
 from dcl_jax.programs.matching import NEVER, Summary, match, stacked, summarize
 from dcl_jax.programs.phrases import EVENT_NOUNS
-from dcl_jax.programs.scenes import facts_of
 from dcl_jax.scene import NO_OBJECT
-from dcl_jax.vocabulary import Vocabulary
 from dcl_visa.errors import InputError
 
 _LISTED = 4
@@ -82,21 +82,21 @@ class Grounder:
             **found,
             "frame_id": self.video.frame_id(candidate.frame),
         }
-        if self.video.footage is None:
+        if self.video.trajectories is None:
             return found
         boxes = self._boxes[list(candidate.slots), candidate.frame]
         return found | {"box": np.r_[boxes[:, :2].min(0), boxes[:, 2:].max(0)].round(1).tolist()}
 
     @functools.cached_property
     def _boxes(self) -> Float[np.ndarray, "N T 4"]:
-        footage: Any = self.video.footage
-        return (footage.boxes / np.tile(self.camera.size, 2)).clip(0, 1) * np.tile(self.video.source_size, 2)
+        trajectories: Any = self.video.trajectories
+        return (trajectories.boxes / np.tile(self.camera.size, 2)).clip(0, 1) * np.tile(self.video.source_size, 2)
 
     def _track(self, slot: int) -> list[dict[str, Any]]:
         """Resampling may have skipped or repeated the video's frames, and each is listed once."""
         video, length = self.video, len(self.video.source_frames)
         columns = {"center": np.asarray(video.scene.centers[slot, :length], float) * video.source_size}
-        columns |= {} if video.footage is None else {"box": self._boxes[slot]}
+        columns |= {} if video.trajectories is None else {"box": self._boxes[slot]}
         frames = np.arange(video.source_frames[-1] + 1)
         nearest = np.interp(frames, video.source_frames, np.arange(length)).round().astype(int)
         return [

@@ -11,13 +11,13 @@ import numpy as np
 import safetensors.numpy
 from tqdm.auto import tqdm
 
-from dcl_jax.formats.layout import numbered
+from dcl_jax.data.layout import numbered
 from dcl_jax.programs.matching import Summary
 from dcl_jax.search.gallery import Gallery
-from dcl_visa import archives, files, versions
-from dcl_visa.catalog import VIDEO_SUFFIXES, walk
 from dcl_visa.errors import InputError
-from dcl_visa.problems import Findings, Problems
+from dcl_visa.io import archives, files, versions
+from dcl_visa.io.catalog import VIDEO_SUFFIXES, walk
+from dcl_visa.io.problems import Findings, Problems
 from dcl_visa.runtime import user_cache
 
 ENCODING_VERSION = 1  # Raise it when the same video and weights come to give another summary.

@@ -8,19 +8,18 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from dcl_jax.answering import complete_programs
-from dcl_jax.formats.parsed_programs import read_parsed_programs
-from dcl_jax.formats.questions import Choice, Question, VideoQuestions, parse_video_questions
-from dcl_jax.inspection import VideoFiles
+from dcl_jax.data.inspection import VideoFiles
+from dcl_jax.data.parsed_programs import read_parsed_programs
+from dcl_jax.data.questions import Choice, Question, VideoQuestions, complete_programs, parse_video_questions
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.text import normalise
 from dcl_jax.programs.language import Language
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.split import Split
-from dcl_visa import input_pipeline
 from dcl_visa.errors import InputError
-from dcl_visa.problems import Findings, Problems
+from dcl_visa.io.problems import Findings, Problems
+from dcl_visa.training import input_pipeline
 
 _REMEDIES = {
     "proposals": 'Add them, or take a trained detector with config.start.fixed="detector".',
@@ -102,7 +101,7 @@ def _untaught(plan: Plan, questions: Sequence[Question]) -> Iterator[str]:
     vocabulary = plan.vocabulary
     untaught = {*vocabulary.concepts, *vocabulary.motion_names}
     if plan.base and "concepts" in plan.fixed + plan.tuned:
-        untaught -= {*plan.base.perceiver.vocabulary.concepts, *plan.base.perceiver.vocabulary.motion_names}
+        untaught -= {*plan.base.encoder.vocabulary.concepts, *plan.base.encoder.vocabulary.motion_names}
     entries = itertools.chain[Question | Choice](questions, *(question.choices for question in questions))
     texts = (f"{own.text} {own.answer}" for own in entries if own.answer)
     while untaught and (text := next(texts, None)):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dcl_jax.perception.concepts import MEMBERSHIP
-from dcl_jax.vocabulary import Vocabulary
-from dcl_visa.task import Params
+from dcl_jax.concepts.embeddings import MEMBERSHIP
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_visa.training.task import Params
 
 # A cosine ignores length, so a short vector turns quickly, even at a rate that barely moves the trained weights.
 _SHORT = 0.01
@@ -32,7 +32,7 @@ Groups = Sequence[tuple[str, Sequence[str]]]
 
 
 def _grown(params: Params, old: Groups, new: Groups, rng: np.random.Generator) -> Params:
-    """One `Concepts` module. New spaces come after the old ones, and new values after their space's old ones."""
+    """One `ConceptEmbeddings`. New spaces come after the old ones, and new values after their space's old ones."""
     spaces, names = zip(*((space, name) for space, (_, values) in enumerate(new) for name in values), strict=True)
     kept = [names.index(name) for _, values in old for name in values]
 

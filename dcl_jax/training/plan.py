@@ -7,24 +7,24 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from dcl_jax.dynamics import learned
-from dcl_jax.formats.concepts import read_concepts
-from dcl_jax.formats.resnet_weights import import_resnet
-from dcl_jax.perceiver import Perceiver
+from dcl_jax.concepts.vocabulary import Vocabulary, clevrer_vocabulary
+from dcl_jax.data.concepts import read_concepts
+from dcl_jax.data.resnet_weights import import_resnet
+from dcl_jax.dynamics.propnet import route
+from dcl_jax.encoder import VideoEncoder
+from dcl_jax.model import Model, ModelConfig, load, parameter_shapes, trained_parts
 from dcl_jax.perception.detector import STRIDE
-from dcl_jax.predictor import Model, ModelConfig, load, parameter_shapes, trained_parts
-from dcl_jax.tasks.concepts import Supervision
-from dcl_jax.tasks.detector import SLACK, WINDOW
-from dcl_jax.tasks.dynamics import Rehearsal
-from dcl_jax.tasks.retention import Teacher
+from dcl_jax.training.concepts import Supervision
+from dcl_jax.training.detector import SLACK, WINDOW
+from dcl_jax.training.distillation import Teacher
+from dcl_jax.training.dynamics import DynamicsTraining
 from dcl_jax.training.extension import extended
-from dcl_jax.vocabulary import Vocabulary, clevrer_vocabulary
-from dcl_visa import export
 from dcl_visa.errors import InputError
-from dcl_visa.input_pipeline import with_local_folders
-from dcl_visa.schedule import Schedule
+from dcl_visa.io import export
 from dcl_visa.settings import build_settings, require_rules
-from dcl_visa.task import Params
+from dcl_visa.training.input_pipeline import with_local_folders
+from dcl_visa.training.schedule import Schedule
+from dcl_visa.training.task import Params
 
 PARTS = ("parser", "detector", "concepts", "propnet")
 
@@ -44,7 +44,7 @@ class Start:
 class Plan:
     model: ModelConfig
     supervision: Supervision
-    rehearsal: Rehearsal
+    rehearsal: DynamicsTraining
     schedules: dict[str, Schedule]
     seed: int
     data: dict[str, Any]
@@ -64,12 +64,12 @@ class Plan:
         schedules = {name: Schedule(**fields) for name, fields in values["stages"].items()}
         for name, schedule in schedules.items():
             schedule.check(name)
-        kinds = {"model": ModelConfig, "supervision": Supervision, "rehearsal": Rehearsal, "start": Start}
+        kinds = {"model": ModelConfig, "supervision": Supervision, "rehearsal": DynamicsTraining, "start": Start}
         sections: dict[str, Any] = {name: build_settings(kinds[name], values[name], f"config.{name}") for name in kinds}
         start = sections.pop("start")
         fixed, tuned = (tuple(names.replace(",", " ").split()) for names in (start.fixed, start.tuned))
         base = load(start.model or None) if fixed or tuned else None
-        known = base.perceiver.vocabulary if base and {"parser", "concepts"} & {*fixed, *tuned} else None
+        known = base.encoder.vocabulary if base and {"parser", "concepts"} & {*fixed, *tuned} else None
         vocabulary = read_concepts(values["concepts"], known) if values["concepts"] else known or clevrer_vocabulary()
         if known and vocabulary.attribute_names != known.attribute_names:  # Each attribute has its own class of words.
             fixed = tuple(part for part in fixed if part != "parser")
@@ -101,19 +101,19 @@ class Plan:
         """To the trained ones of the model that it starts from."""
         if self.base is None or "concepts" not in self.fixed + self.tuned:
             return False
-        known, own = self.base.perceiver.vocabulary, self.vocabulary
+        known, own = self.base.encoder.vocabulary, self.vocabulary
         return (known.concepts, known.motion_names) != (own.concepts, own.motion_names)
 
     @property
     def teacher(self) -> Teacher | None:
         if self.base and self.adds_concepts and self.supervision.retention:
-            return Teacher(self.base.perceiver.learner, self.base.params["concepts"])
+            return Teacher(self.base.encoder.learner, self.base.params["concepts"])
         return None
 
     def initial_params(self) -> dict[str, Params]:
         """The parts, or the layers of a part, that are not drawn at random."""
         if self.base is not None:
-            known = self.base.perceiver.vocabulary
+            known = self.base.encoder.vocabulary
             shapes = parameter_shapes(self.model, known, self.base.parser.words)
             params = {part: own for part, own in self.base.params.items() if part in self.fixed + self.tuned}
             wanted = trained_parts({part: shapes[part] for part in params}, params)
@@ -123,7 +123,7 @@ class Plan:
         else:
             params = {}
         if self.backbone and "concepts" not in params:
-            shapes = Perceiver(self.model.perception, self.vocabulary, {}).parameter_shapes()
+            shapes = VideoEncoder(self.model.perception, self.vocabulary, {}).parameter_shapes()
             params["concepts"] = {"frame_backbone": import_resnet(self.backbone, shapes["concepts"]["frame_backbone"])}
         return jax.tree.map(np.asarray, params)
 
@@ -146,8 +146,8 @@ class Plan:
             "model.parser.min_confidence must be at most 1": parser.min_confidence <= 1,
             "model.parser.paraphrase_rate must be at most 1": parser.paraphrase_rate <= 1,
             "rehearsal.objects must be at least 2": self.rehearsal.objects > 1,
-            f"supervision.imagined_objects must be from 2 to {learned.SLOTS[-1]}": (
-                1 < self.supervision.imagined_objects <= learned.SLOTS[-1]
+            f"supervision.imagined_objects must be from 2 to {route.SLOTS[-1]}": (
+                1 < self.supervision.imagined_objects <= route.SLOTS[-1]
             ),
             f"start.fixed and start.tuned may each name other parts among {', '.join(PARTS)}": (
                 len(set(taken) & set(PARTS)) == len(taken)

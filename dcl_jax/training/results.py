@@ -9,23 +9,22 @@ from typing import Any, cast
 import numpy as np
 from jaxtyping import Float, Int
 
-from dcl_jax.dynamics.footage import Footage
+from dcl_jax.data.parsed_programs import with_parsed_programs
+from dcl_jax.data.questions import Key, VideoQuestions, parse_questions
+from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.accuracies import question_accuracies, question_only_baseline
+from dcl_jax.evaluation.perception import TrackMatches, label_frames, match_tracks, track_accuracies
 from dcl_jax.evaluation.rollouts import RolloutError, mean_errors, rollout_errors
 from dcl_jax.evaluation.tally import score
-from dcl_jax.formats.parsed_programs import with_parsed_programs
-from dcl_jax.formats.questions import VideoQuestions
-from dcl_jax.formats.submissions import Key
+from dcl_jax.model import Model
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
-from dcl_jax.perception.scoring import TrackMatches, label_frames, match_tracks, track_accuracies
 from dcl_jax.perception.tracking import NO_DETECTION, link
-from dcl_jax.predictor import Model
 from dcl_jax.training.split import Split
-from dcl_visa import hosts
-from dcl_visa.cache import on_threads
-from dcl_visa.files import read_json
+from dcl_visa.io.cache import on_threads
+from dcl_visa.io.files import read_json
+from dcl_visa.training import hosts
 
 # Table 10's rows: whether each uses the attributes, and its tracking settings.
 TRACKERS: dict[str, tuple[bool, dict[str, Any]]] = {
@@ -42,7 +41,7 @@ def split_results(
 ) -> tuple[dict[str, Any], dict[Key, str]]:
     """Gives the results and the predictions. Each host works on its share of the videos."""
     own = dataclasses.replace(split, usable=hosts.share(split.usable))
-    stored = own.detections(model.perceiver)
+    stored = own.detections(model.encoder)
     matches: dict[str, list[TrackMatches]] = defaultdict(list)
     errors: list[RolloutError] = []
 
@@ -55,9 +54,9 @@ def split_results(
             yield video.scene_index, scene
 
     labels = {video.scene_index: own.files_of(index).annotation for index, video in enumerate(own.questions)}
-    parsed = with_parsed_programs(model.parser.parse_questions(split.asked), split.programs)
+    parsed = with_parsed_programs(parse_questions(model.parser, split.asked), split.programs)
     results, predictions, *_ = score(model, parsed, encoded(), labels, pool=hosts.together)
-    guesses = question_only_baseline(training, split.asked, model.perceiver.vocabulary)
+    guesses = question_only_baseline(training, split.asked, model.encoder.vocabulary)
     all_matches, all_errors = zip(*hosts.gather((matches, errors)), strict=True)
     tracked = {name: [match for part in all_matches for match in part.get(name, ())] for name in TRACKERS}
     return results | {
@@ -71,9 +70,9 @@ def _examine(
     model: Model, split: Split, index: int, detections: Detections
 ) -> tuple[EncodedVideo, dict[str, TrackMatches], list[RolloutError]]:
     """Encodes a video, and measures its tracks and their rollouts while the detections are at hand."""
-    perceiver, frames, matches = model.perceiver, split.frames(index, model.perceiver), {}
-    tracking, size = perceiver.config.tracking, perceiver.config.camera.size
-    attributes = perceiver.attributes(detections, frames)
+    encoder, frames, matches = model.encoder, split.frames(index, model.encoder), {}
+    tracking, size = encoder.config.tracking, encoder.config.camera.size
+    attributes = encoder.attributes(detections, frames)
     linked = functools.cache(lambda refined, config: link(detections, attributes if refined else None, config, size))
     if truth := split.files_of(index).truth:
         true_boxes = np.array(read_json(truth)["boxes"]) * np.tile(size, 2)
@@ -81,10 +80,10 @@ def _examine(
         for name, (refined, settings) in TRACKERS.items():
             tracks = linked(refined, dataclasses.replace(tracking, **settings))
             matches[name] = match_tracks(_tubes(detections, tracks), true_boxes)
-    tracks = split.tracks(index, perceiver, linked(True, tracking))
+    tracks = split.tracks(index, encoder, linked(True, tracking))
     name = split.questions[index].video_filename
     encoded = model.perceived(detections, tracks, name, np.arange(tracks.shape[1]), frames)
-    return encoded, matches, rollout_errors(model.dynamics, cast(Footage, encoded.footage))
+    return encoded, matches, rollout_errors(model.dynamics, cast(Trajectories, encoded.trajectories))
 
 
 def _tubes(detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Float[np.ndarray, "N T 4"]:

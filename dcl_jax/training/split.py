@@ -10,25 +10,26 @@ from typing import Any, cast
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from dcl_jax.dynamics import learned
-from dcl_jax.dynamics.footage import Footage, footage_of, states_at
-from dcl_jax.dynamics.imagining import Imagination
+from dcl_jax.data.inspection import VideoFiles
+from dcl_jax.data.parsed_programs import Programs
+from dcl_jax.data.questions import VideoQuestions, parse_questions
+from dcl_jax.data.scenes import read_scene
+from dcl_jax.dynamics.propnet import route
+from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
+from dcl_jax.dynamics.propnet.trajectories import Trajectories, states_at, trajectories_of
 from dcl_jax.dynamics.routes import Dynamics
-from dcl_jax.formats.parsed_programs import Programs
-from dcl_jax.formats.questions import VideoQuestions
-from dcl_jax.formats.scenes import read_scene
-from dcl_jax.inspection import VideoFiles
+from dcl_jax.encoder import VideoEncoder
 from dcl_jax.parser.parser import Parser
-from dcl_jax.perceiver import Perceiver
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import NO_FRAMES, Observation
-from dcl_jax.tasks.concepts import from_record, lessons
-from dcl_jax.tasks.detector import cut_windows
-from dcl_jax.tasks.foresight import imagined_record
-from dcl_jax.tasks.oracle import track_labels
-from dcl_visa.cache import CachedSource, Computed, materialize
+from dcl_jax.training.all_questions import imagined_record
+from dcl_jax.training.concepts import answered_programs, from_record
+from dcl_jax.training.detector import cut_windows
+from dcl_jax.training.oracle import track_labels
 from dcl_visa.errors import InputError
-from dcl_visa.task import Source
+from dcl_visa.io.cache import CachedSource, Computed
+from dcl_visa.training.preprocessing import materialize
+from dcl_visa.training.task import Source
 
 CACHE_VERSION = 4  # Raise it when the code comes to derive other arrays from the same inputs.
 _log = logging.getLogger(__name__)
@@ -67,45 +68,45 @@ class Split:
     def files_of(self, index: int) -> VideoFiles:
         return self.files[self.usable[index]]
 
-    def frames(self, index: int, perceiver: Perceiver) -> UInt8[np.ndarray, "T H W 3"]:
+    def frames(self, index: int, encoder: VideoEncoder) -> UInt8[np.ndarray, "T H W 3"]:
         """Decoded anew, and only for a model that reads whole frames."""
-        if not perceiver.config.concepts.frame_features:
+        if not encoder.config.concepts.frame_features:
             return NO_FRAMES
-        return perceiver.read(self._path(index), self.data["folder_fps"]).frames
+        return encoder.read(self._path(index), self.data["folder_fps"]).frames
 
-    def windows(self, perceiver: Perceiver, seed: int) -> Source:
+    def windows(self, encoder: VideoEncoder, seed: int) -> Source:
         """The detector's training images."""
 
         def compute(index: int) -> Mapping[str, Any]:
-            video = perceiver.read(self._path(index), self.data["folder_fps"])
-            proposals = perceiver.in_pixels(self._proposals(index), video, self._name(index))
+            video = encoder.read(self._path(index), self.data["folder_fps"])
+            proposals = encoder.in_pixels(self._proposals(index), video, self._name(index))
             return cut_windows(video.frames, proposals, np.random.default_rng([seed, index]))
 
-        return self._derive("windows", compute, perceiver.config.fps, perceiver.config.camera, seed)
+        return self._derive("windows", compute, encoder.config.fps, encoder.config.camera, seed)
 
-    def detections(self, perceiver: Perceiver) -> Source:
-        stored = self._watched(perceiver)
+    def detections(self, encoder: VideoEncoder) -> Source:
+        stored = self._watched(encoder)
         return Computed(lambda index: Detections(*map(stored[index].get, Detections._fields)), len(stored))
 
-    def appearances(self, perceiver: Perceiver) -> Float[np.ndarray, "B F"]:
-        stored = self._watched(perceiver)
+    def appearances(self, encoder: VideoEncoder) -> Float[np.ndarray, "B F"]:
+        stored = self._watched(encoder)
         return np.stack([stored[index]["appearance"] for index in range(len(stored))])
 
-    def pictures(self, perceiver: Perceiver) -> Source:
+    def pictures(self, encoder: VideoEncoder) -> Source:
         """A ResNet's would fill 15 MB a video, so they are not cached."""
-        config = perceiver.config
+        config = encoder.config
 
         def compute(index: int) -> Mapping[str, Any]:
-            return {"pictures": perceiver.pictures(self.frames(index, perceiver))}
+            return {"pictures": encoder.pictures(self.frames(index, encoder))}
 
         if config.concepts.has_resnet or not config.concepts.frame_features:
             return Computed(compute, len(self.usable))
         return self._derive("pictures", compute, config.fps, config.camera, config.concepts.sampled_frames)
 
-    def tracks(self, index: int, perceiver: Perceiver, tracks: Any) -> Any:
+    def tracks(self, index: int, encoder: VideoEncoder, tracks: Any) -> Any:
         """With `skip_bad`, a video with too many objects is left with none."""
         try:
-            perceiver.check_count(tracks, self._name(index))
+            encoder.check_count(tracks, self._name(index))
         except InputError as error:
             if not self.data["skip_bad"]:
                 raise InputError(f"{error} Or set config.data.skip_bad, in a new workdir.") from None
@@ -113,77 +114,85 @@ class Split:
             return tracks[:0]
         return tracks
 
-    def observations(self, perceiver: Perceiver, *, refined: bool, oracle: bool) -> CachedSource:
+    def observations(self, encoder: VideoEncoder, *, refined: bool, oracle: bool) -> CachedSource:
         """Tracks by eq. 1, or if `refined` by eq. 2, with the oracle's labels where it is asked for."""
-        stored = self.detections(perceiver)
+        stored = self.detections(encoder)
 
         def compute(index: int) -> Mapping[str, Any]:
             detections = stored[index]
-            attributes = perceiver.attributes(detections, self.frames(index, perceiver)) if refined else None
-            tracks = self.tracks(index, perceiver, perceiver.track(detections, attributes))
-            observation = perceiver.observe(detections, tracks)
+            attributes = encoder.attributes(detections, self.frames(index, encoder)) if refined else None
+            tracks = self.tracks(index, encoder, encoder.track(detections, attributes))
+            observation = encoder.observe(detections, tracks)
             record = vars(observation) | {"tracks": tracks}
             if not oracle:
                 return record
-            annotation = read_scene(cast(Path, self.files_of(index).annotation), perceiver.vocabulary)
-            return record | track_labels(observation, annotation, perceiver.config.camera)
+            annotation = read_scene(cast(Path, self.files_of(index).annotation), encoder.vocabulary)
+            return record | track_labels(observation, annotation, encoder.config.camera)
 
-        key = self._detection_key(perceiver), perceiver.config, oracle, refined and perceiver.params["concepts"]
+        key = self._detection_key(encoder), encoder.config, oracle, refined and encoder.params["concepts"]
         return self._derive(f"stage {1 + refined} tracks", compute, key, self.data["skip_bad"])
 
-    def footage(self, perceiver: Perceiver, observations: CachedSource, imagination: Imagination) -> CachedSource:
+    def trajectories(
+        self, encoder: VideoEncoder, observations: CachedSource, scene_predictor: ScenePredictor
+    ) -> CachedSource:
         """What PropNet learns from: the same tracks, with their patches."""
-        stored, coordinates, stride = self.detections(perceiver), imagination.coordinates, imagination.config.stride
+        stored, coordinates, stride = (
+            self.detections(encoder),
+            scene_predictor.coordinates,
+            scene_predictor.config.stride,
+        )
 
         def compute(index: int) -> Mapping[str, Any]:
             record = observations[index]
-            footage = footage_of(stored[index], record["tracks"], from_record(Observation, record), stride)
-            return footage._asdict() | {"states": states_at(footage, coordinates, np.arange(int(record["length"])))}
+            trajectories = trajectories_of(stored[index], record["tracks"], from_record(Observation, record), stride)
+            return trajectories._asdict() | {
+                "states": states_at(trajectories, coordinates, np.arange(int(record["length"])))
+            }
 
         return self._derive("patches", compute, observations.folder.name, coordinates, stride)
 
-    def rollouts(self, footage: CachedSource, dynamics: Dynamics, objects: int) -> Source:
+    def rollouts(self, trajectories: CachedSource, dynamics: Dynamics, objects: int) -> Source:
         """The paper's predicted scenes: empty ones for a video with over `objects` tracks, or with too many frames."""
-        imagination, params = dynamics.imagination, dynamics.params["propnet"]
+        scene_predictor, params = dynamics.scene_predictor, dynamics.params["propnet"]
 
         def compute(index: int) -> Mapping[str, Any]:
-            record = footage[index]
-            own = Footage(*(record[name] for name in Footage._fields))
+            record = trajectories[index]
+            own = Trajectories(*(record[name] for name in Trajectories._fields))
             count, length = own.visible.shape
-            if count > objects or length > learned.MAX_FRAMES:
+            if count > objects or length > route.MAX_FRAMES:
                 message = "%s has %d tracks in %d frames, too many for stage 4. It teaches only by what was observed."
                 _log.warning(message, self._name(index), count, length)
-                own = Footage(*(part[:0, :1] for part in own))
+                own = Trajectories(*(part[:0, :1] for part in own))
             last = dynamics.config.last_frame(own.visible.shape[1] - 1)
-            return imagined_record(imagination(params, own, objects, last, None))
+            return imagined_record(scene_predictor(params, own, objects, last, None))
 
-        key = footage.folder.name, imagination, params, dynamics.config.future_frames, objects
+        key = trajectories.folder.name, scene_predictor, params, dynamics.config.future_frames, objects
         return self._derive("rollouts", compute, key)
 
-    def lessons(self, parser: Parser) -> Source:
+    def answered_programs(self, parser: Parser) -> Source:
         """The answers, with programs from the parser: the data set's own programs teach only the parser."""
 
         def compute(index: int) -> Mapping[str, Any]:
-            return lessons(parser.parse_questions([self.questions[index]])[0], parser.vocabulary)
+            return answered_programs(parse_questions(parser, [self.questions[index]])[0], parser.vocabulary)
 
         return self._derive("lessons", compute, parser.config, parser.vocabulary, parser.words, parser.params)
 
-    def _watched(self, perceiver: Perceiver) -> Source:
+    def _watched(self, encoder: VideoEncoder) -> Source:
         def compute(index: int) -> Mapping[str, Any]:
             given = self._proposals(index) if self.data["use_proposals"] else None
-            watched = perceiver.watch(self._path(index), given, self.data["folder_fps"])
+            watched = encoder.watch(self._path(index), given, self.data["folder_fps"])
             return watched.detections._asdict() | {"appearance": watched.appearance}
 
-        return self._derive("detections", compute, self._detection_key(perceiver))
+        return self._derive("detections", compute, self._detection_key(encoder))
 
     def _derive(self, what: str, compute: Callable[[int], Mapping[str, Any]], *key: Any) -> CachedSource:
         folder = f"{self.data['cache']}/{what.replace(' ', '_')}"
         key = CACHE_VERSION, self.identity, self.name, list(self.usable), *key
         return materialize(range(len(self.usable)), compute, folder, key, f"{self.name} {what}")
 
-    def _detection_key(self, perceiver: Perceiver) -> tuple[Any, ...]:
-        config = perceiver.config
-        return config.fps, config.camera, self.data["use_proposals"] or perceiver.params["detector"]
+    def _detection_key(self, encoder: VideoEncoder) -> tuple[Any, ...]:
+        config = encoder.config
+        return config.fps, config.camera, self.data["use_proposals"] or encoder.params["detector"]
 
     def _name(self, index: int) -> str:
         return self.questions[index].video_filename

@@ -7,7 +7,7 @@ from fractions import Fraction
 import av
 from PIL import Image
 
-from dcl_visa.playback import Size
+from dcl_visa.io.playback import Size
 
 MP4_MARK = "Drawn by dcl-visa"
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import jinja2
 
-from dcl_visa import files
 from dcl_visa.errors import InputError
+from dcl_visa.io import files
 
 _GENERATOR = '<meta name="generator" content="dcl-visa">'
 

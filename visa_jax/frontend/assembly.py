@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float
 
-from dcl_visa.files import PathLike
+from dcl_visa.io.files import PathLike
 from visa_jax.frontend.pixels import PixelConfig, Watcher
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors, Vectors

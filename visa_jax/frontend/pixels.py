@@ -11,13 +11,13 @@ from typing import Any, cast
 import numpy as np
 from tqdm.auto import tqdm
 
-from dcl_visa import files
-from dcl_visa.cache import Computed, read_arrays, write_arrays
 from dcl_visa.errors import InputError
-from dcl_visa.playback import Size
-from dcl_visa.video import stream_video
-from visa_jax.formats.clips import MAX_SECONDS, Clip, Clips
-from visa_jax.formats.labels import LEVELS, Detection
+from dcl_visa.io import files
+from dcl_visa.io.cache import Computed, read_arrays, write_arrays
+from dcl_visa.io.playback import Size
+from dcl_visa.io.video import stream_video
+from visa_jax.data.clips import MAX_SECONDS, Clip, Clips
+from visa_jax.data.labels import LEVELS, Detection
 from visa_jax.frontend.pretrained import ActionRecognizer, FrameEncoder, ObjectDetector
 
 VERSION = 1  # Raise it when the same video and models come to give other results.

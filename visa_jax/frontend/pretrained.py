@@ -10,7 +10,7 @@ from PIL import Image
 
 from dcl_visa.errors import InputError
 from dcl_visa.extras import require
-from visa_jax.formats.labels import plain_label
+from visa_jax.data.labels import plain_label
 
 Frames = UInt8[np.ndarray, "T H W 3"]
 Labels = dict[str, float]  # Each with its probability.

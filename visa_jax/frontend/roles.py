@@ -8,8 +8,8 @@ from typing import Any
 
 from dcl_visa.errors import InputError
 from dcl_visa.extras import python_command, require
-from dcl_visa.files import PathLike
-from visa_jax.formats.roles import parse_roles, read_roles, roles_record
+from dcl_visa.io.files import PathLike
+from visa_jax.data.roles import parse_roles, read_roles, roles_record
 from visa_jax.frontend.dependencies import sentence_of
 from visa_jax.frontend.store import remembered
 from visa_jax.sentence import Sentence

@@ -8,8 +8,8 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from dcl_visa import files
 from dcl_visa.errors import InputError
+from dcl_visa.io import files
 
 _CHUNK = 1024  # The texts in one transaction: all that a kill can lose.
 

@@ -13,12 +13,12 @@ from typing import Any, Protocol
 import numpy as np
 from jaxtyping import Float
 
-from dcl_visa import files
-from dcl_visa.cache import cpu_count
 from dcl_visa.errors import InputError
 from dcl_visa.extras import require
-from dcl_visa.fields import malformed
-from dcl_visa.hub import model_file
+from dcl_visa.io import files
+from dcl_visa.io.cache import cpu_count
+from dcl_visa.io.fields import malformed
+from dcl_visa.io.hub import model_file
 from dcl_visa.padding import pad_to
 from visa_jax.frontend.store import remembered
 

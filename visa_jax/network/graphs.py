@@ -4,7 +4,7 @@ import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Float
 
-from dcl_visa.rematerialization import kept
+from dcl_visa.training.rematerialization import kept
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.inputs import SentenceInput
 from visa_jax.network.semantic_graph import (

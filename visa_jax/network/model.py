@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_visa.rematerialization import kept
+from dcl_visa.training.rematerialization import kept
 from visa_jax.network import similarity
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.correspondence import Correspondence, CrossGraphConvolution, divergence, moment_summary

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from visa_jax.corpus import NodeWords
+from visa_jax.frontend.corpus import NodeWords
 
 LEVELS = ("object", "action", "event")
 STRONG_EDGE, STRONG_MATCH = 0.2, 0.3

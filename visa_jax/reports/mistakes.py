@@ -7,10 +7,10 @@ import numpy as np
 
 from dcl_visa.reports.mistakes import Mistake, evaluation_report
 from dcl_visa.reports.page import Report
-from visa_jax.formats.predictions import Predictions
+from visa_jax.data.predictions import Predictions
+from visa_jax.data.query import Query
 from visa_jax.metrics import RANKS, Rules, labels_of, temporal_iou
-from visa_jax.printing import score_section
-from visa_jax.query import Query
+from visa_jax.reports.printing import score_section
 
 _HIT = 0.5
 

@@ -9,15 +9,15 @@ import numpy as np
 from flax import traverse_util
 from PIL import Image
 
+from dcl_visa.io.video import frames_at
 from dcl_visa.reports.media import even_size, jpeg
 from dcl_visa.reports.page import Report, data_url, render
-from dcl_visa.task import Params
-from dcl_visa.video import frames_at
-from visa_jax.corpus import Corpus
-from visa_jax.formats.clips import MAX_SECONDS, Clip
+from dcl_visa.training.task import Params
+from visa_jax.data.clips import MAX_SECONDS, Clip
+from visa_jax.frontend.corpus import Corpus
 from visa_jax.network.model import Visa
-from visa_jax.printing import SHOWN_MOMENTS
 from visa_jax.reports import graphs
+from visa_jax.reports.printing import SHOWN_MOMENTS
 
 _STRIP, _INSIDE = 8, 4  # Frames of the whole video, and of each moment.
 _LONGER_SIDE = 320  # Pixels.

@@ -1,0 +1,83 @@
+"""The TFDS builder for temporal grounding: annotation files, with features, videos, detections or captions."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from dcl_visa.errors import InputError
+from dcl_visa.io import files
+from dcl_visa.io.cache import on_threads
+from dcl_visa.io.problems import Problems
+from visa_jax.data.annotations import read_annotations
+from visa_jax.data.clips import ClipFiles, Sources
+from visa_jax.data.records import record_of
+
+from ..worlds.stories.generate import CAPTIONS, DETECTIONS, FEATURES, generate
+from .sharded import Recipe, ShardedBuilder, checksums
+
+
+class Grounding(ShardedBuilder):
+    """One record a video, with the problems that its files have. Paths are relative to `root`.
+
+    `files` says where each video's data lies. Problems that belong to no one video go to `problems`.
+    """
+
+    def __init__(
+        self,
+        *,
+        root: str,
+        prepared: str,
+        splits: Mapping[str, str],
+        folder_fps: float,
+        problems: Problems,
+        features: str = "",
+        videos: str = "",
+        detections: str = "",
+        captions: str = "",
+        durations: str = "",
+    ) -> None:
+        def place(name: str) -> Path | None:
+            return Path(root, name) if name else None
+
+        if not (features or videos or captions):
+            raise InputError("config.data.options names no features, videos or captions. Give one of them.")
+        sources = Sources(place(features), place(videos), place(detections), place(captions), problems)
+        self.files: dict[str, list[ClipFiles]] = {}
+        for split, name in splits.items():
+            with problems.noting():
+                if queries := read_annotations(Path(root, name), place(durations), problems):
+                    self.files[split] = sources.find(queries)
+        found = [own for split in self.files.values() for own in split]
+        # One HDF5 file serves many videos, and is read once.
+        stores = list(
+            {own.features.path for own in found if own.features} | {own.videos for own in found if own.videos}
+        )
+        sums = dict(zip(stores, on_threads(checksums, stores, "checksums"), strict=True))
+
+        def recipe(own: ClipFiles) -> Recipe:
+            stored = own.features and (sums[own.features.path], own.features.key), own.videos and sums[own.videos]
+            lines = [line and line.text for line in (own.detections, own.captions)]
+            key = files.fingerprint(own.queries, stored, lines, own.problems, folder_fps)
+            return Recipe(functools.partial(record_of, own, folder_fps), key)
+
+        recipes = {split: list(map(recipe, own)) for split, own in self.files.items()}
+        super().__init__(recipes, prepared)
+
+    def _features(self) -> dict[str, tfds.features.FeatureConnector]:
+        return {
+            "texts": tfds.features.Tensor(shape=(), dtype=np.str_),
+            "features": tfds.features.Tensor(shape=(None, None), dtype=np.float32, encoding="bytes"),
+        }
+
+
+def generated_stories(
+    *, root: str, training_videos: int, test_videos: int, seed: int, captioned: bool = False, **settings: Any
+) -> Grounding:
+    """Generates the world if it is missing, and gives its builder: of its features, or else of its captions."""
+    generate(Path(root), training_videos, test_videos, seed)
+    sources: dict[str, Any] = {"captions": CAPTIONS} if captioned else {"features": FEATURES, "detections": DETECTIONS}
+    return Grounding(root=root, **sources, **settings)

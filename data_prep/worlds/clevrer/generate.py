@@ -1,0 +1,62 @@
+"""Writes the generated world."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcl_jax.concepts.vocabulary import Vocabulary, clevrer_vocabulary
+from dcl_jax.data.proposals import mask_box
+from dcl_jax.perception.camera import Camera
+from dcl_visa.errors import InputError
+from dcl_visa.io import files
+
+from ..filming import Masks, film, write_splits, write_video
+from .physics import World, sample_world
+from .questions import QuestionCounts, ask_about
+from .records import annotation, hidden_truth
+from .render import albedo_of, render
+from .simulation import OBSERVED_FRAMES
+
+# Questions cost little next to pixels, so a training video gets many. The other splits have CLEVRER's counts.
+TRAINING_QUESTIONS = QuestionCounts(descriptive=100, explanatory=15, predictive=2, counterfactual=6, plain=6)
+
+
+def generate(root: Path, videos: Mapping[str, int], seed: int, vocabulary: Vocabulary | None = None) -> None:
+    """Writes the videos of each split that are missing. Each depends on the seed and its own number alone.
+
+    The `vocabulary` may have other colours than CLEVRER's.
+    """
+    usual = clevrer_vocabulary()
+    own = vocabulary or usual
+    if (own.attribute_names, own.attributes[1:], own.motions) != (
+        usual.attribute_names,
+        usual.attributes[1:],
+        usual.motions,
+    ):
+        raise InputError("The generated world can show new colours, and no other new concept. Give your own videos.")
+    colors = {color: albedo_of(color) for color in dict(own.attributes)["color"]}
+    marker = {"world": "clevrer"} | ({} if own.attributes == usual.attributes else {"colors": list(colors)})
+    write_splits(root, videos, seed, marker, functools.partial(write_scene, vocabulary=own))
+
+
+def write_scene(root: Path, split: str, index: int, seed: int, vocabulary: Vocabulary | None = None) -> None:
+    physics_rng, camera_rng, question_rng = np.random.default_rng([seed, index]).spawn(3)
+    world = sample_world(physics_rng, vocabulary)
+    positions, angles = world.run.positions[:OBSERVED_FRAMES], world.run.angles[:OBSERVED_FRAMES]
+    filmed = film(render(world.bodies, positions, angles, camera_rng, Camera()), len(world.bodies), camera_rng)
+    truth = hidden_truth(world) | {"boxes": _true_boxes(world, filmed[1])}
+    files.write_json(root / f"truth/truth_{index:05d}.json", truth, indent=None)
+    questions = ask_about(world, question_rng, TRAINING_QUESTIONS if split == "train" else QuestionCounts())
+    write_video(root, split, index, filmed, annotation(world, index), questions)
+
+
+def _true_boxes(world: World, masks: Masks) -> list[Any]:
+    """Gives each body's box in each frame, as fractions of the image, and zeros where it is not seen."""
+    boxes = np.zeros((len(world.bodies), len(masks), 4))
+    for frame, seen in enumerate(masks):
+        for body, mask in seen.items():
+            boxes[body, frame] = mask_box(mask)
+    return boxes.round(4).tolist()

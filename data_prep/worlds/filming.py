@@ -1,0 +1,107 @@
+"""Writes generated videos, with their masks, annotations and questions, in CLEVRER's own file layout."""
+
+import io
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from jaxtyping import UInt8
+
+from dcl_jax.data.layout import FIRST_INDEX, SPLIT_SIZE
+from dcl_jax.data.proposals import encode_mask
+from dcl_visa.errors import InputError
+from dcl_visa.io import files
+
+from ..workers import in_processes
+from .markers import claim
+
+FRAME_RATE = 25
+MIN_MASK_PIXELS = 20
+Masks = list[dict[int, Any]]  # For each frame, by body.
+Shot = tuple[UInt8[np.ndarray, "H W 3"], UInt8[np.ndarray, "H W"]]  # A frame, and each pixel's body, counted from 1.
+
+
+def write_splits(
+    root: Path, videos: Mapping[str, int], seed: int, marker: Mapping[str, Any], write: Callable[..., None]
+) -> None:
+    """Calls `write(root, split, index, seed)` for each video that is missing. `marker` names the world."""
+    for split, count in videos.items():
+        if not 0 <= count <= SPLIT_SIZE[split]:
+            raise InputError(f"The {split} split holds 0 to {SPLIT_SIZE[split]} videos, not {count}.")
+    if seed < 0:
+        raise InputError(f"The world's seed must not be negative, but is {seed}.")
+    claim(root, {**marker, "seed": seed})
+    indices = {split: range(FIRST_INDEX[split], FIRST_INDEX[split] + count) for split, count in videos.items()}
+    missing = [(split, index) for split in indices for index in indices[split] if not _entry(root, index).exists()]
+    if missing:
+        in_processes(write, [(root, split, index, seed) for split, index in missing], "generating videos")
+    for split, numbers in indices.items():
+        path = root / "questions" / f"{split}.json"
+        if len(numbers) > (len(files.read_json(path)) if path.exists() else 0):
+            files.write_json(path, [files.read_json(_entry(root, index)) for index in numbers], indent=None)
+
+
+def film(shots: Iterable[Shot], bodies: int, rng: np.random.Generator) -> tuple[bytes, Masks]:
+    """Gives the MP4 file, and the masks."""
+    buffer, masks, previous = io.BytesIO(), Masks(), None
+    with av.open(buffer, "w", format="mp4") as container:
+        # With one thread the bytes do not depend on the number of cores.
+        options = {"preset": "superfast", "crf": str(rng.integers(15, 24)), "threads": "1"}
+        stream = container.add_stream("libx264", FRAME_RATE, options, pix_fmt="yuv420p")
+        for frame, owners in shots:
+            if not masks:
+                stream.height, stream.width = owners.shape
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+            masks.append(masks[-1] if owners is previous else _masks(owners, bodies))
+            previous = owners
+        container.mux(stream.encode())
+    return buffer.getvalue(), masks
+
+
+def write_video(
+    root: Path,
+    split: str,
+    index: int,
+    filmed: tuple[bytes, Masks],
+    annotation: Mapping[str, Any],
+    questions: Sequence[Mapping[str, Any]],
+) -> None:
+    (video, masks), name = filmed, f"video_{index:05d}.mp4"
+    thousand = f"{index // 1000 * 1000:05d}-{index // 1000 * 1000 + 1000:05d}"
+    files.write_bytes(root / "videos" / split / f"video_{thousand}" / name, video)
+    proposals = {"video_index": index, "video_filename": name, "frames": _proposals(annotation, masks, index)}
+    documents = {
+        root / f"annotations/{split}/annotation_{thousand}/annotation_{index:05d}.json": annotation,
+        root / f"derender_proposals/proposal_{index:05d}.json": proposals,
+        _entry(root, index): {"scene_index": index, "video_filename": name, "questions": questions},
+    }
+    for path, document in documents.items():
+        files.write_json(path, document, indent=None)
+
+
+def _entry(root: Path, index: int) -> Path:
+    """A video's own questions. They are written last, so they mark it as complete."""
+    return root / "questions" / "by_video" / f"questions_{index:05d}.json"
+
+
+def _masks(owners: UInt8[np.ndarray, "H W"], bodies: int) -> dict[int, Any]:
+    owners = np.asfortranarray(owners)
+    masks = {body: owners == body + 1 for body in range(bodies)}
+    return {body: encode_mask(mask) for body, mask in masks.items() if np.count_nonzero(mask) >= MIN_MASK_PIXELS}
+
+
+def _proposals(annotation: Mapping[str, Any], masks: Masks, index: int) -> list[dict[str, Any]]:
+    """Masks show what is not hidden, and their order says nothing of identity, as in CLEVRER."""
+    looks = [{key: own[key] for key in own if key != "object_id"} for own in annotation["object_property"]]
+    return [
+        {
+            "frame_index": frame,
+            "objects": [
+                {"mask": mask, "video_index": index, "frame_index": frame, **looks[body], "score": 1.0}
+                for body, mask in sorted(seen.items(), key=lambda item: item[1]["counts"])
+            ],
+        }
+        for frame, seen in enumerate(masks)
+    ]

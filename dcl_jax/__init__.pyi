@@ -1,0 +1,10 @@
+from .cli import load_config as load_config
+from .encoded import EncodedVideo as EncodedVideo
+from .evaluation.expressions import evaluate_expressions as evaluate_expressions
+from .evaluation.questions import evaluate as evaluate
+from .model import InputError as InputError
+from .model import Model as Model
+from .model import Report as Report
+from .model import load as load
+from .search.index import VideoIndex as VideoIndex
+from .training.stages import train as train

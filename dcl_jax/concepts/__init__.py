@@ -1,0 +1,1 @@
+"""Tracks and their features in; a `Scene` out."""

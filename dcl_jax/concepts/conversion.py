@@ -1,0 +1,74 @@
+"""Conversions between plain facts and scenes, and padding. All but `observed_counterfactual` work on the host."""
+
+import itertools
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.facts import Facts
+from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene, Sizes, event_in_slot, pad_scene
+
+
+def scene_of(
+    facts: Facts, centers: Float[np.ndarray, "N T 2"], vocabulary: Vocabulary, sizes: Sizes | None = None
+) -> Scene:
+    """A scene of NumPy arrays in which the facts are certain, padded if `sizes` are given."""
+    n = len(facts.objects)
+    owners = [(attribute, value) for attribute, values in vocabulary.attributes for value in values]
+    attributes = [[description[attribute] == value for attribute, value in owners] for description in facts.objects]
+    counterfactual = np.zeros((n, n, n), bool)
+    for removed, pairs in facts.counterfactual.items():
+        for i, j in pairs:
+            counterfactual[removed, i, j] = counterfactual[removed, j, i] = True
+    events = Events(
+        kinds=_array([event.kind for event in facts.events], np.int32),
+        objects=_array([(*event.objects, NO_OBJECT, NO_OBJECT)[:2] for event in facts.events], np.int32),
+        frames=_array([event.frame for event in facts.events], np.int32),
+        logits=_certain(np.ones(len(facts.events))),
+    )
+    scene = Scene(
+        present=_array(np.ones(n), bool),
+        attributes=_certain(np.reshape(attributes, (n, len(owners)))),
+        centers=_array(centers, np.float32),
+        visible=_array(facts.visible, bool),
+        motion=_certain(np.stack([facts.motion[name] for name in vocabulary.motion_names], axis=-1)),
+        events=events,
+        counterfactual=_certain(counterfactual),
+    )
+    return scene if sizes is None else pad_scene(scene, sizes)
+
+
+def facts_of(scene: Scene, vocabulary: Vocabulary) -> Facts:
+    """What holds in a scene. Objects are numbered by their order among the present slots."""
+    scene = jax.device_get(scene)
+    slots = np.flatnonzero(scene.present)
+    number = {slot: index for index, slot in enumerate(slots.tolist())}
+    objects = [
+        {
+            attribute: values[int(logits[members].argmax())]
+            for (attribute, values), members in zip(vocabulary.attributes, vocabulary.membership, strict=True)
+        }
+        for logits in scene.attributes[slots]
+    ]
+    events = [event_in_slot(scene.events, slot) for slot in np.flatnonzero(scene.events.logits > 0).tolist()]
+    collides = scene.counterfactual[np.ix_(slots, slots, slots)] > 0
+    pairs = list(itertools.combinations(range(len(slots)), 2))
+    return Facts(
+        objects=objects,
+        visible=np.asarray(scene.visible[slots]),
+        motion={name: np.asarray(scene.motion[slots, :, m] > 0) for m, name in enumerate(vocabulary.motion_names)},
+        events=[event._replace(objects=tuple(number[slot] for slot in event.objects)) for event in events],
+        counterfactual={k: {pair for pair in pairs if collides[k][pair]} for k in range(len(slots))},
+    )
+
+
+def _array(values: Any, dtype: type) -> Any:
+    """A NumPy array where `Scene` declares a JAX one."""
+    return np.asarray(values, dtype)
+
+
+def _certain(holds: Any) -> Any:
+    return np.where(holds, CERTAIN, -CERTAIN).astype(np.float32)

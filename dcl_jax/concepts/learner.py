@@ -1,0 +1,206 @@
+"""The concept learner: from a video's tracks and pixels to a `Scene`."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from dcl_jax.concepts.embeddings import ConceptEmbeddings, PredictionCorrection
+from dcl_jax.concepts.events import event_slots, find_peaks_in_time
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.perception import features, kinematics
+from dcl_jax.perception.backbones import Backbone
+from dcl_jax.perception.boxes import box_centers
+from dcl_jax.perception.camera import Camera
+from dcl_jax.perception.observation import Observation, sampled_frames
+from dcl_jax.perception.resnet import BLOCKS, ResNet
+from dcl_jax.scene import CERTAIN, Scene, observed_counterfactual, pair_slots
+from dcl_visa.errors import InputError
+
+NEAR = 2.0  # Only objects whose centres are within this many box widths can collide.
+CLIP_FRAMES = 128  # The counts below are for each stretch of this many frames.
+JOLTS, EVEN_SAMPLES, COLLISIONS = 6, 32, 2
+JOLT_RADIUS, COLLISION_RADIUS = 3, 15  # Peaks nearer than this, in frames, are one.
+
+
+@dataclasses.dataclass(frozen=True)
+class ConceptConfig:
+    backbone_width: int = 24
+    object_width: int = 128
+    concept_width: int = 64
+    hidden: tuple[int, ...] = (64, 64)  # Layers between the temporal or pair features and their concept space.
+    sampled_frames: int = 32  # K: the crops of a track that its visual feature averages.
+    # "kinematic" reads velocities on the ground plane at each pair's jolts; "boxes" is appendix B's f^s and f^loc.
+    motion_features: Literal["kinematic", "boxes"] = "kinematic"
+    repeat_penalty: float = 3.0  # Taken from the logits of all but a pair's likeliest collision.
+    frame_features: bool = False  # Appendix B's global context and union regions, from whole frames.
+    # The "small" CNN reads each object's crops. A ResNet reads whole frames, from which the objects are pooled.
+    backbone: Literal["small", "resnet18", "resnet34"] = "small"
+
+    def __post_init__(self) -> None:
+        if self.has_resnet and not self.frame_features:
+            raise InputError(f"The backbone {self.backbone} reads whole frames. Set frame_features to True.")
+
+    @property
+    def has_resnet(self) -> bool:
+        return self.backbone != "small"
+
+    @property
+    def picture_count(self) -> int:
+        return self.sampled_frames * self.frame_features
+
+    @property
+    def picture_shrink(self) -> int:
+        return 1 if self.has_resnet else 4
+
+
+def _no_events(shape: tuple[int, int]) -> tuple[Float[Array, "rows K"], Int[Array, "rows K"]]:
+    return jnp.full(shape, -CERTAIN), jnp.zeros(shape, int)
+
+
+def _spaces(attributes: Sequence[tuple[str, Sequence[str]]]) -> tuple[int, ...]:
+    return tuple(space for space, (_, values) in enumerate(attributes) for _ in values)
+
+
+class ConceptLearner(nn.Module):
+    config: ConceptConfig
+    vocabulary: Vocabulary
+    camera: Camera
+
+    def setup(self) -> None:
+        config = self.config
+        self.backbone = Backbone(config.backbone_width)
+        self.region = nn.Dense(config.object_width)
+        small = config.backbone_width // 3 + 1
+        self.frame_backbone = ResNet(BLOCKS[config.backbone][:3]) if config.has_resnet else Backbone(small)
+        self.union = nn.Dense(config.object_width)
+        self.static = ConceptEmbeddings(_spaces(self.vocabulary.looks.attributes), config.concept_width)
+        self.place = ConceptEmbeddings(_spaces(self.vocabulary.positions), config.concept_width, config.hidden)
+        self.motion = ConceptEmbeddings((0,) * len(self.vocabulary.motions), config.concept_width, config.hidden)
+        self.crossing = ConceptEmbeddings((0, 1), config.concept_width, config.hidden)
+        self.collision = ConceptEmbeddings((0,), config.concept_width, config.hidden)
+        self.allowance = PredictionCorrection(config.concept_width)
+
+    def __call__(self, observation: Observation) -> tuple[Scene, Float[Array, "R C"]]:
+        """Gives the scene, and the scores of the looks on each crop alone."""
+        maps = self._frame_maps(observation.pictures)
+        present, count = observation.visible.any(1), len(observation.visible)
+        owned = observation.owners == jnp.arange(count)[:, None]
+        visual = self._sampled_visual(observation, maps)
+        average = owned / jnp.maximum(owned.sum(1, keepdims=True), 1) @ visual
+        measured = kinematics.measure(observation, self.camera)
+        if self.config.motion_features == "kinematic":
+            temporal = kinematics.motion_features(observation, measured)
+        else:
+            temporal = features.sequence_features(observation, self.camera.size)
+        pairs, attributes = pair_slots(count), [self.static(average)]
+        if self.vocabulary.positional:
+            attributes.append(self.place(features.place_features(observation, self.camera.size)))
+        if self.vocabulary.events:
+            crossings, collisions = (
+                self._crossings(observation, temporal),
+                self._collisions(observation, measured, maps),
+            )
+        else:
+            crossings, collisions = (_no_events(shape) for shape in ((2, count), (len(pairs), 0)))
+        events = event_slots(observation.length, *crossings, pairs, *collisions)
+        scene = Scene(
+            present=present,
+            attributes=jnp.concatenate(attributes, -1),
+            centers=box_centers(observation.boxes) / self.camera.size,
+            visible=observation.visible,
+            motion=self.motion(temporal),
+            events=events,
+            counterfactual=observed_counterfactual(events, count),
+        )
+        return scene, self.static(visual)
+
+    def predicted_collisions(
+        self, observation: Observation, ages: Int[Array, "N T"]
+    ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
+        """Finds the collisions of a predicted scene, which has one crop for each object: their logits and frames."""
+        maps = self._frame_maps(observation.pictures)
+        if self.config.has_resnet:  # Its activations on all the runs' frames would fill 25 GB for one video.
+            maps = jax.lax.stop_gradient(maps)
+        # Pasted pixels are too coarse to teach what the attributes look like.
+        looks = jax.lax.stop_gradient(jnp.tanh(self.static(self._sampled_visual(observation, maps)) / 2))
+        return self._collisions(observation, kinematics.measure(observation, self.camera), maps, (looks, ages))
+
+    def classify(
+        self, crops: Float[Array, "R H W 3"], boxes: Float[Array, "R 4"], picture: Float[Array, "1 h w 3"]
+    ) -> Float[Array, "R C"]:
+        """Scores the static concepts on single detections, for eq. 3. With frame features, all are in one picture."""
+        return self.static(self._visual(crops, self._frame_maps(picture), jnp.zeros(len(crops), int), boxes))
+
+    def _frame_maps(self, pictures: Float[Array, "K H W 3"]) -> Float[Array, "K h w F"] | None:
+        return self.frame_backbone(pictures) if self.config.frame_features else None
+
+    def _sampled_visual(self, observation: Observation, maps: Float[Array, "K h w F"] | None) -> Float[Array, "R F"]:
+        if maps is None:
+            return self._visual(observation.crops, None, None, None)
+        which = features.nearest_picture(observation, observation.crop_frames)
+        frames = jnp.asarray(sampled_frames(len(maps), observation.length))[which]
+        return self._visual(observation.crops, maps, which, observation.boxes[observation.owners, frames])
+
+    def _visual(self, crops: Float[Array, "R H W 3"], maps: Any, which: Any, boxes: Any) -> Float[Array, "R F"]:
+        """Appendix B's f_k^n. With `maps`, each crop also has its box on the map `which`."""
+        if self.config.has_resnet:
+            pooled = features.pool_regions(maps, which, boxes / np.tile(self.camera.size, 2))
+        else:
+            pooled = self.backbone(crops).reshape(len(crops), -1)
+        regions = nn.standardize(self.region(pooled))
+        return regions if maps is None else jnp.concatenate([regions, maps.mean((1, 2))[which]], -1)
+
+    def _crossings(
+        self, observation: Observation, temporal: Float[Array, "N T F"]
+    ) -> tuple[Float[Array, "2 N"], Int[Array, "2 N"]]:
+        """Scores whether each track's beginning is an entry, and whether its end is an exit."""
+        first, last = kinematics.lifespans(observation)
+        objects, ends = jnp.arange(len(first)), jnp.stack([first, last])
+        frames_beyond = jnp.stack([first, observation.length - 1 - last])
+        cues = jnp.concatenate([temporal[objects, ends], 2 * (frames_beyond[..., None] > np.array([0, 1, 3, 6]))], -1)
+        logits = jnp.einsum("ene->en", self.crossing(cues))
+        frames = jnp.stack([first, jnp.minimum(last + 1, observation.length - 1)])
+        return jnp.where(observation.visible.any(1), logits, -CERTAIN), frames
+
+    def _collisions(
+        self,
+        observation: Observation,
+        measured: kinematics.Kinematics,
+        maps: Float[Array, "K h w F"] | None,
+        predicted: tuple[Float[Array, "N C"], Int[Array, "N T"]] | None = None,
+    ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
+        count, length = observation.visible.shape
+        pairs, clips = pair_slots(count), -(-length // CLIP_FRAMES)
+        near = observation.visible[pairs.T].all(0) & (kinematics.gaps(measured, pairs) < NEAR)
+        every_frame = jnp.broadcast_to(jnp.arange(length), near.shape)
+        orders = pairs, pairs[:, ::-1]
+        if self.config.motion_features == "kinematic":
+            jolts = jnp.where(near, jnp.arcsinh(kinematics.jolts(measured, pairs)), -CERTAIN)
+            strengths, frames = find_peaks_in_time(jolts, every_frame, JOLTS * clips, JOLT_RADIUS)
+            possible = strengths > -CERTAIN
+            cues = [kinematics.pair_features(observation, measured, order, frames) for order in orders]
+        else:
+            frames, possible = (array[:, :: CLIP_FRAMES // EVEN_SAMPLES] for array in (every_frame, near))
+            cues = [features.location_features(observation, self.camera.size, order, frames) for order in orders]
+        if maps is not None:
+            boxes = features.union_boxes(observation, pairs, frames) / np.tile(self.camera.size, 2)
+            union = nn.standardize(
+                self.union(features.pool_regions(maps, features.nearest_picture(observation, frames), boxes))
+            )
+            cues = [jnp.concatenate([union, own], -1) for own in cues]
+        # Only stage 4 makes the allowance, which starts at zero.
+        if predicted is not None and (self.is_initializing() or self.has_variable("params", "allowance")):
+            looks, ages = predicted
+            cues = [
+                self.allowance(own, looks[order], ages[order[:, None], frames[..., None]])
+                for own, order in zip(cues, orders, strict=True)
+            ]
+        scores = jnp.where(possible, self.collision(jnp.stack(cues))[..., 0].mean(0), -CERTAIN)
+        logits, frames = find_peaks_in_time(scores, frames, COLLISIONS * clips, COLLISION_RADIUS)
+        return jnp.maximum(logits.at[:, 1:].add(-self.config.repeat_penalty), -CERTAIN), frames

@@ -1,0 +1,1 @@
+"""Trajectories in; the collisions in PropNet's rollouts out."""

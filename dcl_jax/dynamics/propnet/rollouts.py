@@ -1,0 +1,185 @@
+"""PropNet's rollouts, made into observations that the concept learner reads as it would a video's."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from dcl_jax.dynamics.propnet import pasting
+from dcl_jax.dynamics.propnet.network import History, PropNet, PropNetConfig, unit_patches
+from dcl_jax.dynamics.propnet.trajectories import Coordinates, Trajectories, states_at
+from dcl_jax.dynamics.splice import Record, roll_out_all
+from dcl_jax.perception.boxes import box_centers
+from dcl_jax.perception.camera import Camera
+from dcl_jax.perception.detections import CROP_SIZE
+from dcl_jax.perception.observation import NO_FRAMES, Observation, sampled_frames
+from dcl_jax.scene import NO_OBJECT, pair_slots
+from dcl_visa.padding import pad_to
+from dcl_visa.training.task import Params
+
+CONTACT = 1.4  # Object widths. A predicted object that comes this near takes another off its observed track.
+_MARGIN = 0.25  # An object is followed until it is this share of the image beyond the border.
+_STEP_BUCKET = 8
+
+
+class PredictedScenes(NamedTuple):
+    """The run without each object in turn, and then the factual run."""
+
+    observations: Observation
+    ages: Int[Array, "runs N T"]  # How many frames the object has been predicted for: 0 while it is observed.
+    # What `painted` makes the pictures of. They take a small part of the pictures' space.
+    patches: UInt8[Array, "runs K N H W 3"]
+    floor: UInt8[Array, "runs 3"]
+
+    def painted(self, camera: Camera, shrink: int) -> Observation:
+        """One run's observation, with its pictures."""
+        own, (width, height) = self.observations, camera.size.astype(int)
+        if not len(self.patches):
+            return own
+
+        def picture(frame: Int[Array, ""], patches: UInt8[Array, "N H W 3"]) -> Float[Array, "h w 3"]:
+            window, shape = jnp.array([0, 0, width, height]), (height // shrink, width // shrink)
+            return pasting.paste(patches, own.boxes[:, frame], own.visible[:, frame], self.floor, window, shape)
+
+        return own.replace(pictures=jax.vmap(picture)(sampled_frames(len(self.patches), own.length), self.patches))
+
+
+class _Given(NamedTuple):
+    """The axis K counts steps. Each array runs on past the video."""
+
+    boxes: Float[Array, "N T 4"]
+    visible: Bool[Array, "N T"]
+    doubtful: Bool[Array, "N T 4"]
+    states: Float[Array, "N K+w-1 4"]
+    patches: UInt8[Array, "N K+w-1 H W 3"]
+    collides: Bool[Array | np.ndarray, "K P"]
+    end: int
+    last: int
+
+
+@dataclasses.dataclass(frozen=True)
+class ScenePredictor:
+    config: PropNetConfig
+    camera: Camera
+    pictures: int  # The whole frames that the concept learner reads.
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self.camera, self.config.coordinates == "ground")
+
+    def __call__(
+        self,
+        params: Params,
+        trajectories: Trajectories,
+        count: int,
+        last: int,
+        collisions: Bool[np.ndarray, "T N N"] | None,
+    ) -> PredictedScenes:
+        """Pads to `count` objects and runs to frame `last`. With the observed `collisions`, it splices."""
+        end, history, stride = trajectories.visible.shape[1] - 1, self.config.history, self.config.stride
+        steps = _STEP_BUCKET * -(-(last // stride + 2) // _STEP_BUCKET)
+        numbers = np.arange(1 - history, steps)
+        collides = np.zeros((steps, count, count), bool)
+        if collisions is not None:
+            frames, one, other = collisions.nonzero()
+            collides[np.maximum(np.round((frames - end % stride) / stride).astype(int), 0), one, other] = True
+        given = _Given(
+            boxes=pad_to(trajectories.boxes, count, steps * stride),
+            visible=pad_to(trajectories.visible, count, steps * stride),
+            doubtful=pad_to(trajectories.doubtful, count, steps * stride),
+            states=pad_to(states_at(trajectories, self.coordinates, end % stride + stride * numbers), count),
+            patches=pad_to(trajectories.patches.take(numbers, 1, mode="clip"), count),
+            collides=collides[:, *pair_slots(count).T],
+            end=end,
+            last=last,
+        )
+        return self._imagine(params, given, collisions is not None)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def _imagine(self, params: Params, given: _Given, splice: Bool[Array, ""]) -> PredictedScenes:
+        network, history = PropNet(self.config).bind({"params": params}), self.config.history
+        count, steps, end, stride = len(given.visible), len(given.collides), given.end, self.config.stride
+        pairs, windows = pair_slots(count), np.arange(steps)[:, None] + np.arange(history)
+
+        def step(state: History, linked: Bool[Array, " P"]) -> tuple[History, Bool[Array, " P"]]:
+            state = network(jax.tree.map(lambda part: jnp.moveaxis(part, -1, 0), state), linked)
+            one, other = state.boxes[pairs.T, -2:, :2]
+            near = jnp.linalg.norm(one - other, axis=-1).min(-1) < CONTACT
+            return jax.tree.map(lambda part: jnp.moveaxis(part, 0, -1), state), linked & near
+
+        looks, patches = network.encode(unit_patches(given.patches)), unit_patches(given.patches[:, history - 1 :])
+        states = History(given.states[:, windows], looks[:, windows], patches)
+        entries = -((end % stride - given.visible.argmax(1)) // stride)
+        record = Record(
+            states=jax.tree.map(lambda part: jnp.moveaxis(part, 0, -1), states),
+            exists=given.visible.any(1) & (jnp.arange(steps)[:, None] >= entries - 1),
+            collides=jnp.asarray(given.collides),
+            entries=entries + history - 2,  # Without the splice, an object is predicted once its history is whole.
+            end=jnp.asarray(end // stride),
+        )
+        _, trace = roll_out_all(step, record, splice, lead=1)
+        predicted, free = jax.tree.map(lambda part: jnp.moveaxis(part, -1, 1), trace)
+        removed = jnp.eye(count + 1, count, dtype=bool)
+        return jax.vmap(self._observe, (None, None, 0, 0, 0))(given, patches, predicted, free, removed)
+
+    def _observe(
+        self,
+        given: _Given,
+        patches: Float[Array, "N K H W 3"],
+        predicted: Any,
+        free: Bool[Array, "N K"],
+        removed: Bool[Array, " N"],
+    ) -> PredictedScenes:
+        """Fills in the frames between steps, and pastes the patches."""
+        count, length = given.visible.shape
+        size, frames, stride = self.camera.size, jnp.arange(length), self.config.stride
+        steps, into = jnp.divmod(frames - 1 - given.end % stride, stride)
+        free = free[:, steps] & (steps >= 0)
+        before, after = (predicted.boxes[:, steps, index] for index in (-2, -1))
+        boxes = self.coordinates.boxes(before + (after - before) * (into[:, None] + 1) / stride)
+        boxes = jnp.where(free[..., None], boxes, given.boxes)
+        near_view = (abs(box_centers(boxes) / size - 0.5) < 0.5 + _MARGIN).all(-1)
+        begun = jnp.cumsum(given.visible, 1) > 0
+        gone = jnp.cumsum(begun & ~jnp.where(free, near_view, given.visible), 1) > 0
+        visible = begun & ~gone & ~removed[:, None] & (frames <= given.last)
+        floor = pasting.floor_color(patches[:, given.end // stride], given.visible.any(1))
+
+        def patches_at(frame: Int[Array, ""]) -> Float[Array, "N H W 3"]:
+            step = jnp.maximum(steps[frame], 0)
+            return jnp.where(free[:, frame, None, None, None], predicted.patch[:, step], patches[:, step])
+
+        def crop(frame: Int[Array, ""], window: Float[Array, " 4"]) -> Float[Array, "h w 3"]:
+            shape = CROP_SIZE, CROP_SIZE
+            return pasting.paste(patches_at(frame), boxes[:, frame], visible[:, frame], floor, window, shape)
+
+        best = _clearest_frames(box_centers(boxes), visible, free, size)
+        observation = Observation(
+            boxes=boxes,
+            visible=visible,
+            doubtful=given.doubtful & ~free[..., None],
+            length=jnp.asarray(given.last + 1),
+            crops=_as_bytes(jax.vmap(crop)(best, pasting.squares(boxes[jnp.arange(count), best]))),
+            owners=jnp.where(visible.any(1), jnp.arange(count), NO_OBJECT),
+            crop_frames=best,
+            pictures=jnp.asarray(NO_FRAMES),
+        )
+        shown = jax.vmap(patches_at)(sampled_frames(self.pictures, observation.length))
+        return PredictedScenes(observation, jnp.cumsum(free, 1), _as_bytes(shown), _as_bytes(floor))
+
+
+def _as_bytes(pixels: Float[Array, "... 3"]) -> UInt8[Array, "... 3"]:
+    return jnp.round(127.5 * (pixels + 1)).astype(jnp.uint8)
+
+
+def _clearest_frames(
+    centers: Float[Array, "N T 2"], visible: Bool[Array, "N T"], free: Bool[Array, "N T"], size: Float[np.ndarray, " 2"]
+) -> Int[Array, " N"]:
+    """Where each object is farthest from the border and from the others: in a predicted frame, if one shows it."""
+    others = visible & ~jnp.eye(len(centers), dtype=bool)[..., None]
+    room = jnp.min(abs(centers[:, None] - centers).max(-1), 1, where=others, initial=size[1] / 4)
+    room = jnp.minimum(room, 2 * jnp.minimum(centers, size - centers).min(-1))
+    return jnp.where(visible, room + size[1] * (free & (room > 0)), -jnp.inf).argmax(1)

@@ -1,0 +1,1 @@
+"""A scene in; the collisions of a fitted rigid-body simulator out."""

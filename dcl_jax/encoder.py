@@ -1,0 +1,192 @@
+"""Runs the trained parts of perception in turn: frames, detections, tracks, scene."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Iterator
+from typing import Any, NamedTuple, cast
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from dcl_jax.concepts.learner import CLIP_FRAMES, ConceptConfig, ConceptLearner
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.perception.camera import Camera
+from dcl_jax.perception.detections import CROP_SIZE, Detections, Proposer, collect_detections, joined_detections, shrink
+from dcl_jax.perception.detector import Detector
+from dcl_jax.perception.familiarity import appearance_of
+from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
+from dcl_jax.perception.tracking import TrackingConfig, link
+from dcl_jax.programs.tables import within_attribute
+from dcl_jax.scene import LIMITS, Scene
+from dcl_visa.errors import InputError
+from dcl_visa.io.cache import Computed
+from dcl_visa.io.files import PathLike
+from dcl_visa.io.playback import Size
+from dcl_visa.io.video import FOLDER_FPS, Video, joined, stream_video
+from dcl_visa.training.inference import BatchRunner
+from dcl_visa.training.task import Params
+
+MAX_FRAMES = 2048
+_log = logging.getLogger(__name__)
+_MIN_SLOTS = 8
+_CROPS_AT_ONCE, _CROPS_OF_A_FRAME = 64, 8
+_STRETCH = 32  # Frames.
+
+
+@dataclasses.dataclass(frozen=True)
+class PerceptionConfig:
+    fps: float = 25.0
+    camera: Camera = dataclasses.field(default_factory=Camera)  # Videos are stretched to its size.
+    detector_width: int = 32
+    tracking: TrackingConfig = dataclasses.field(default_factory=TrackingConfig)
+    concepts: ConceptConfig = dataclasses.field(default_factory=ConceptConfig)
+
+    @property
+    def max_seconds(self) -> float:
+        return MAX_FRAMES / self.fps
+
+
+class DetectedVideo(NamedTuple):
+    detections: Detections
+    source_frames: Int[np.ndarray, " T"]
+    appearance: Float[np.ndarray, " F"]
+    frames: UInt8[np.ndarray, "T H W 3"]  # Kept only for a model with frame features.
+    source_size: Size
+
+
+@dataclasses.dataclass(frozen=True)
+class VideoEncoder:
+    """`params` has the keys "detector" and "concepts". A step needs only the weights that it uses."""
+
+    config: PerceptionConfig
+    vocabulary: Vocabulary
+    params: Params
+
+    @property
+    def detector(self) -> Detector:
+        return Detector(self.config.detector_width)
+
+    @property
+    def learner(self) -> ConceptLearner:
+        return ConceptLearner(self.config.concepts, self.vocabulary, self.config.camera)
+
+    def read(self, source: PathLike, folder_fps: float = FOLDER_FPS) -> Video:
+        return joined(self._stretches(source, folder_fps))
+
+    def watch(
+        self, source: PathLike, proposals: Float[np.ndarray, "t D 5"] | None = None, folder_fps: float = FOLDER_FPS
+    ) -> DetectedVideo:
+        """Finds a video's detections, a stretch at a time. A file's `proposals` take the detector's place."""
+        found, numbers, appearances, kept = [], [], [], []
+        for video in self._stretches(source, folder_fps):
+            boxes = self._proposer(video.frames) if proposals is None else self.in_pixels(proposals, video, str(source))
+            found.append(collect_detections(video.frames, boxes))
+            numbers.append(video.source_frames)
+            appearances.append(appearance_of(video.frames[-1]))
+            kept += [video.frames] * self.config.concepts.frame_features
+        (width, height), camera = video.source_size, self.config.camera
+        if not 0.9 < width * camera.height / (height * camera.width) < 1.1:
+            message = "%s is %dx%d and is stretched to %dx%d, so shapes may be misread."
+            _log.warning(message, source, width, height, *camera.size)
+        frames = np.concatenate(kept or [NO_FRAMES])
+        return DetectedVideo(
+            joined_detections(found), np.concatenate(numbers), np.median(appearances, 0), frames, (width, height)
+        )
+
+    def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], video: Video, name: str) -> Float[np.ndarray, "T D 5"]:
+        """Brings a file's proposals to the model's frames and pixels."""
+        if len(proposals) <= video.source_frames[-1]:
+            raise InputError(f"{name} has more frames than its {len(proposals)} of proposals. Complete them.")
+        return proposals[video.source_frames] * np.r_[self.config.camera.size, self.config.camera.size, 1]
+
+    def pictures(self, frames: UInt8[np.ndarray, "T H W 3"]) -> UInt8[np.ndarray, "K h w 3"]:
+        concepts = self.config.concepts
+        sampled = frames[sampled_frames(concepts.picture_count, len(frames))]
+        return np.stack([shrink(frame, concepts.picture_shrink) for frame in sampled]) if len(sampled) else NO_FRAMES
+
+    def attributes(
+        self, detections: Detections, frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES
+    ) -> Bool[np.ndarray, "D C"]:
+        """Each detection's likeliest value of every look. Only a model with frame features reads `frames`."""
+        concepts, rows = self.config.concepts, np.arange(len(detections.frames))
+        if not len(rows):
+            return np.zeros((0, len(self.vocabulary.looks.concepts)), bool)
+        size = _CROPS_OF_A_FRAME if concepts.frame_features else _CROPS_AT_ONCE
+        runs = np.split(rows, np.flatnonzero(np.diff(detections.frames * concepts.frame_features)) + 1)
+        groups = [run[start : start + size] for run in runs for start in range(0, len(run), size)]
+
+        def pixels(index: int) -> tuple[np.ndarray, ...]:
+            picks, picture = np.resize(groups[index], size), NO_FRAMES
+            if concepts.frame_features:
+                picture = shrink(frames[detections.frames[picks[0]]], concepts.picture_shrink)[None]
+            return detections.crops[picks], detections.boxes[picks], picture
+
+        found = self._classifier(Computed(pixels, len(groups)))
+        return np.concatenate([own[: len(group)] for own, group in zip(found, groups, strict=True)])
+
+    def track(self, detections: Detections, attributes: Bool[np.ndarray, "D C"] | None) -> Int[np.ndarray, "N T"]:
+        return link(detections, attributes, self.config.tracking, self.config.camera.size)
+
+    def check_count(self, tracks: Int[np.ndarray, "N T"], name: str) -> None:
+        if (count := len(tracks)) > LIMITS.objects:
+            raise InputError(f"{name} shows {count} objects, over the limit of {LIMITS.objects}. Use a simpler video.")
+
+    def observe(
+        self, detections: Detections, tracks: Int[np.ndarray, "N T"], frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES
+    ) -> Observation:
+        observation = observe(detections, tracks, self.config.camera.size, self.config.concepts.sampled_frames)
+        return observation.replace(pictures=self.pictures(frames)) if len(frames) else observation
+
+    def scene(self, observation: Observation) -> Scene:
+        """A padded scene of NumPy arrays. Sizes go in powers of two, which bounds the number of compilations."""
+        count, length = observation.visible.shape
+        objects, frames = (
+            max(least, 1 << (size - 1).bit_length()) for size, least in ((count, _MIN_SLOTS), (length, CLIP_FRAMES))
+        )
+        crops = objects * self.config.concepts.sampled_frames
+        return self._scenes([pad_observation(observation, objects, frames, crops)])[0]
+
+    def parameter_shapes(self) -> Params:
+        frames = np.zeros((1, self.config.camera.height, self.config.camera.width, 3), np.uint8)
+        detections = collect_detections(frames, np.zeros((1, 1, 5)))
+        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int), frames), 2, CLIP_FRAMES, 2)
+        observation = jax.device_put(observation)
+
+        def read_both(learner: ConceptLearner) -> Any:
+            return learner(observation), self.vocabulary.events and learner.predicted_collisions(
+                observation, observation.visible * 1
+            )
+
+        def draw(key: Array) -> Params:
+            detector = self.detector.init(key, frames[:, :CROP_SIZE, :CROP_SIZE])
+            return {"detector": detector["params"], "concepts": self.learner.init(key, method=read_both)["params"]}
+
+        return jax.eval_shape(draw, jax.random.key(0))
+
+    def _stretches(self, source: PathLike, folder_fps: float) -> Iterator[Video]:
+        config, size = self.config, (self.config.camera.width, self.config.camera.height)
+        return stream_video(
+            source, _STRETCH, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=folder_fps
+        )
+
+    @functools.cached_property
+    def _proposer(self) -> Proposer:
+        return Proposer(self.detector, self.params["detector"])
+
+    @functools.cached_property
+    def _classifier(self) -> BatchRunner:
+        def quantize(params: Params, pixels: Any) -> Bool[Array, "R C"]:
+            logits = cast(Array, self.learner.apply({"params": params}, *pixels, method="classify"))
+            best = within_attribute(logits[:, None], self.vocabulary.looks.membership).argmax(-1)
+            return jax.nn.one_hot(best, logits.shape[-1]).any(1)
+
+        return BatchRunner(jax.vmap(quantize, (None, 0)), self.params["concepts"], batch_size=1)
+
+    @functools.cached_property
+    def _scenes(self) -> BatchRunner:
+        def perceive(params: Params, observation: Observation) -> Scene:
+            return cast(Scene, self.learner.apply({"params": params}, observation)[0])
+
+        return BatchRunner(jax.vmap(perceive, (None, 0)), self.params["concepts"], batch_size=1)

@@ -1,0 +1,48 @@
+"""Answers as integers: the C concepts, then "no" and "yes", then the counts from 0."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.programs.language import Operator
+from dcl_visa.errors import InputError
+
+NO_CODE = -1
+NO, YES, ZERO = range(3)  # Counted from C.
+_TRUTHS = {"no": NO, "wrong": NO, "yes": YES, "correct": YES}
+_MAX_DIGITS = 6
+
+
+def encode_answer(answer: str, vocabulary: Vocabulary) -> int:
+    """A choice's "correct" and "wrong" count as "yes" and "no"."""
+    concepts = vocabulary.concepts
+    if answer in concepts:
+        return concepts.index(answer)
+    if answer in _TRUTHS:
+        return len(concepts) + _TRUTHS[answer]
+    if answer.isdecimal() and len(answer) <= _MAX_DIGITS:
+        return len(concepts) + ZERO + int(answer)
+    raise InputError(
+        f"The answer {answer!r:.40} is unknown. Give a count or one of {', '.join([*_TRUTHS, *concepts])}."
+    )
+
+
+def decode_answer(code: int, vocabulary: Vocabulary) -> str:
+    words = (*vocabulary.concepts, "no", "yes")
+    return words[code] if code < len(words) else str(code - len(words))
+
+
+def asks_for_truth(operator: Int[Array, "*Q"]) -> Bool[Array, "*Q"]:
+    return jnp.isin(operator, jnp.array([Operator.EXIST, Operator.OBJECT_BELONGS, Operator.EVENT_BELONGS]))
+
+
+def likeliest(
+    operator: Int[Array, ""], word_logits: Float[Array, " C"], truth: Float[Array, ""], count: Float[Array, ""]
+) -> Int[Array, ""]:
+    """The code of the answer that a program's last operator gives."""
+    c = len(word_logits)
+    return jnp.select(
+        [operator == Operator.QUERY, asks_for_truth(operator), operator == Operator.COUNT],
+        [word_logits.argmax(), c + jnp.where(truth > 0, YES, NO), c + ZERO + jnp.round(count).astype(int)],
+        NO_CODE,
+    )

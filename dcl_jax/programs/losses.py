@@ -1,0 +1,38 @@
+"""The losses on answers (eq. 10-11), which are the concepts' only supervision."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, Int
+
+from dcl_jax.programs.codes import NO, YES, ZERO, asks_for_truth
+from dcl_jax.programs.compiler import Program
+from dcl_jax.programs.executor import Execution
+from dcl_jax.programs.language import Operator
+from dcl_jax.programs.tables import EXCLUDED
+
+
+def answer_losses(
+    execution: Execution, programs: Program, answers: Int[Array, "*Q"]
+) -> tuple[Float[Array, "*Q"], Bool[Array, "*Q"]]:
+    """Each program's loss, and whether its answer is right.
+
+    An answer that its program could never give, as after a wrong parse or for padding, teaches nothing: its loss is 0.
+    """
+    last = jnp.asarray(programs.operators)[..., -1]
+    c = execution.word_logits.shape[-1]
+    word = jax.nn.one_hot(answers, c, dtype=bool) & (execution.word_logits > EXCLUDED)
+    code = answers - c
+    loss = jnp.select(
+        [
+            last == Operator.QUERY,
+            asks_for_truth(last) & ((code == NO) | (code == YES)),
+            (last == Operator.COUNT) & (code >= ZERO),
+        ],
+        [
+            -jnp.sum(jax.nn.log_softmax(execution.word_logits), axis=-1, where=word),
+            optax.sigmoid_binary_cross_entropy(execution.truth, code == YES),
+            jnp.square(execution.count - (code - ZERO)),
+        ],
+    )
+    return loss, (execution.answer == answers) & (answers >= 0)

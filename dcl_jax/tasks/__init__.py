@@ -1,1 +1,0 @@
-"""One `Task` for each trainable part."""

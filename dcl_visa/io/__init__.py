@@ -1,0 +1,1 @@
+"""Paths in; text, tables, frames, cached arrays and model folders out."""

@@ -1,0 +1,82 @@
+"""Keeps the result of slow work on each record, on disk."""
+
+import concurrent.futures
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from etils import epath
+from tqdm.auto import tqdm
+
+from dcl_visa.errors import InputError
+from dcl_visa.io import files
+
+_MAX_THREADS = 8  # Each holds a record's working memory, such as a decoded video.
+Result = TypeVar("Result")
+
+
+@dataclasses.dataclass(frozen=True)
+class Computed:
+    """Records that are made each time that they are asked for."""
+
+    compute: Callable[[int], Any]
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> Any:
+        return self.compute(range(self.length)[index])
+
+
+@dataclasses.dataclass(frozen=True)
+class CachedSource:
+    """Reads one record's arrays from its file, when asked for."""
+
+    folder: epath.Path
+    length: int
+
+    def path(self, index: int) -> epath.Path:
+        return self.folder / f"{index:07d}.safetensors"
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
+        return read_arrays(self.path(range(self.length)[index]))
+
+
+def read_arrays(path: files.PathLike) -> dict[str, np.ndarray]:
+    with files.reading(path) as file:
+        try:
+            return safetensors.numpy.load(file.read())
+        except safetensors.SafetensorError:
+            raise InputError(f"{path} is damaged. Delete it, and it will be made again.") from None
+
+
+def write_arrays(path: files.PathLike, arrays: Mapping[str, Any]) -> None:
+    files.write_bytes(path, safetensors.numpy.save({name: np.asarray(own, order="C") for name, own in arrays.items()}))
+
+
+def on_threads(
+    function: Callable[[Any], Result], items: Sequence[Any], description: str | None = None
+) -> Iterator[Result]:
+    """For work that waits on files, FFmpeg or JAX. An error or Ctrl-C cancels the items not yet begun.
+
+    With a description, a progress bar shows if it takes a while.
+    """
+
+    def results() -> Iterator[Result]:
+        # The first is alone, so that the threads neither race to open a source nor compile twice.
+        yield from map(function, items[:1])
+        with concurrent.futures.ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
+            yield from pool.map(function, items[1:])
+
+    yield from tqdm(results(), description, len(items), mininterval=1, delay=3, disable=description is None)
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

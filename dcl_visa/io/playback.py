@@ -1,0 +1,202 @@
+"""The frames of a video file or a folder, with their times. Damage is refused."""
+
+import contextlib
+import functools
+import itertools
+import re
+import statistics
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from etils import epath
+from jaxtyping import UInt8
+from PIL import Image, ImageOps
+
+from dcl_visa.errors import InputError
+from dcl_visa.io import files
+from dcl_visa.io.catalog import IMAGE_SUFFIXES
+
+MAX_SIDE = 8192  # Pixels.
+_HEADER_SLACK = 1.5  # In frames. A header rounds its duration, and may or may not count the last frame's.
+_MATROSKA = bytes.fromhex("1a45dfa3")
+
+Size = tuple[int, int]  # Width and height.
+
+
+class Shown(NamedTuple):
+    """One frame. Times are in seconds after the first frame's start."""
+
+    start: float
+    end: float
+    size: Size  # Upright.
+    pixels: Callable[[Size], UInt8[np.ndarray, "H W 3"]]  # Upright, and stretched to a size.
+
+
+def play(source: files.PathLike, max_seconds: float, folder_fps: float) -> Iterator[Shown]:
+    name = str(source)
+    frames = (
+        _folder(epath.Path(source), max_seconds, folder_fps)
+        if epath.Path(source).is_dir()
+        else _file(name, max_seconds)
+    )
+    shown = None
+    for shown in frames:
+        if (shown.start + shown.end) / 2 > max_seconds:
+            raise _too_long(name, max_seconds)
+        if max(shown.size) > MAX_SIDE:
+            raise InputError(f"{name} has frames over the limit of {MAX_SIDE} pixels a side. Scale it down.")
+        yield shown
+    if shown is None:
+        raise _damaged(name, "no frame decodes")
+
+
+def _too_long(name: str, max_seconds: float) -> InputError:
+    return InputError(f"{name} is longer than the limit of {max_seconds:g} seconds. Cut it into shorter clips.")
+
+
+def _damaged(name: object, cause: object) -> InputError:
+    return InputError(f"{name} is cut short or damaged ({cause}). Copy or download it again.")
+
+
+def _folder(folder: epath.Path, max_seconds: float, fps: float) -> Iterator[Shown]:
+    if not 0 < fps < np.inf:
+        raise InputError(f"The frames in {folder} cannot play at {fps:g} a second. Give a rate above 0.")
+    paths = _in_order(folder)
+    if (len(paths) - 0.5) / fps > max_seconds:
+        raise _too_long(str(folder), max_seconds)
+    size = None
+    for number, path in enumerate(paths):
+        with files.reading(path) as file:
+            try:
+                image = ImageOps.exif_transpose(Image.open(file))
+                if image.mode.startswith("I"):  # Pillow would clip 16-bit gray to white.
+                    image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+                image = image.convert("RGB")
+            except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+                raise _damaged(path, "it does not decode as an image") from None
+        if image.size != (size := size or image.size):
+            raise InputError(f"{path} differs in size from {paths[0].name}. Keep one video's frames in a folder.")
+        yield Shown(number / fps, (number + 1) / fps, size, functools.partial(_resized, image))
+
+
+def _resized(image: Image.Image, size: Size) -> UInt8[np.ndarray, "H W 3"]:
+    return np.asarray(image.resize(size, Image.Resampling.BICUBIC))
+
+
+def _in_order(folder: epath.Path) -> list[epath.Path]:
+    """By the numbers in their names. A stray, doubled or missing frame would look like a jolt."""
+    paths = [path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != "."]
+    if not paths:
+        raise InputError(f"{folder} holds no frames ({', '.join(IMAGE_SUFFIXES)}). Give a video or its frames' folder.")
+    numbers = {path: [int(digits) for digits in re.findall(r"\d+", path.stem)] for path in paths}
+    paths.sort(key=lambda path: (numbers[path], path.name))
+    pairs = [(one, other) for one, other in itertools.pairwise(paths) if numbers[other]]
+    for one, other in pairs:
+        if not numbers[one] or numbers[one] == numbers[other]:
+            raise InputError(f"{one} has no number of its own among the frames. Remove it, or number the frames.")
+    steps = [numbers[other][-1] - numbers[one][-1] for one, other in pairs]
+    usual = statistics.median_low(steps or [0])
+    for (one, other), step in zip(pairs, steps, strict=True):
+        if step > 1.75 * usual > 0:
+            raise InputError(f"{folder} lacks the frames between {one.name} and {other.name}. Add them, or renumber.")
+    return paths
+
+
+def _file(name: str, max_seconds: float) -> Iterator[Shown]:
+    with files.reading(name) as file:
+        _check_length(file, name)
+        try:
+            # A playlist is not a video: with no protocol allowed, FFmpeg opens nothing that the file refers to.
+            container = av.open(file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+        except (av.FFmpegError, OSError, ValueError):
+            raise InputError(f"{name} is not a video, or is cut short. Give a whole video file.") from None
+        with container:
+            stream = _video_stream(container, name)
+            if (_stream_seconds(container, stream) or 0) > max_seconds + _HEADER_SLACK * _period(stream):
+                raise _too_long(name, max_seconds)
+            try:
+                yield from _decode(container, stream, name)
+            except av.FFmpegError as error:
+                raise _damaged(name, error.strerror) from None
+
+
+def _check_length(file: IO[bytes], name: str) -> None:
+    """FFmpeg plays what there is of a Matroska file, though its second element says how long the rest should be."""
+
+    def element_size() -> int | None:
+        first = file.read(1)
+        width = 9 - int.from_bytes(first).bit_length()
+        unknown = (1 << 7 * width) - 1
+        return None if (size := int.from_bytes(first + file.read(width - 1)) & unknown) == unknown else size
+
+    if not (start := file.read(4)):
+        raise InputError(f"{name} is empty. Copy or download it again.")
+    if start == _MATROSKA:
+        file.seek(min(element_size() or 0, 2**20) + 4, 1)
+        if (size := element_size()) and size + file.tell() > file.seek(0, 2):
+            raise _damaged(name, "its header promises more bytes")
+    file.seek(0)
+
+
+def _video_stream(container: InputContainer, name: str) -> av.VideoStream:
+    # FFmpeg offers an audio file's cover art, and any text file, as video.
+    if container.format.name != "tty":
+        for stream in container.streams.video:
+            if not stream.disposition & av.stream.Disposition.attached_pic:
+                if stream.codec_context is None:
+                    raise _damaged(name, "its codec is unknown")
+                return stream
+    raise InputError(f"{name} has no video track. Give a video file, such as an MP4.")
+
+
+def _period(stream: av.VideoStream) -> float:
+    return 1 / float(stream.guessed_rate or stream.average_rate or 25)
+
+
+def _stream_seconds(container: InputContainer, stream: av.VideoStream) -> float | None:
+    """The length that the header promises for the video track, where it promises one."""
+    if container.format.name == "avi" and stream.time_base:  # FFmpeg scales a cut AVI's duration to what is left.
+        return float(stream.frames * stream.time_base)
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    with contextlib.suppress(KeyError, ValueError):  # Matroska's tag gives the track's end, not its length.
+        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
+        return 3600 * hours + 60 * minutes + seconds - float((stream.start_time or 0) * (stream.time_base or 0))
+    return None
+
+
+def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Iterator[Shown]:
+    if container.size and any(entry.pos + entry.size > container.size for entry in stream.index_entries):
+        raise _damaged(name, "its header lists frames past its end")
+    is_avi = container.format.name == "avi"  # It stores decoding times alone: FFmpeg's others are guesses.
+    period, reformatter = _period(stream), VideoReformatter()
+    tick = float(stream.time_base or period)
+    origin, end, packets = None, 0.0, 0
+    for packet in container.demux(stream):
+        packets += packet.size > 0
+        if packet.is_corrupt:
+            raise _damaged(name, f"a frame after {end:.2f} s is incomplete")
+        for frame in packet.decode():
+            if frame.is_corrupt:
+                raise _damaged(name, f"the frame at {end:.2f} s does not decode")
+            stamp = frame.dts if is_avi else frame.pts
+            origin = stamp if origin is None else origin
+            start = end if stamp is None or origin is None else (stamp - origin) * tick
+            end = start + (frame.duration * tick if frame.duration and not is_avi else period)
+            turns = round(frame.rotation / 90) % 4
+            size = (frame.height, frame.width) if turns % 2 else (frame.width, frame.height)
+            yield Shown(start, end, size, functools.partial(_upright, frame, turns, reformatter))
+    # Neither sign is enough alone: an edit list drops packets, and a variable rate blurs the duration.
+    all_packets_read = 0 < stream.frames <= packets
+    promised = _stream_seconds(container, stream)
+    if promised and not all_packets_read and end < promised - (0.5 if is_avi else _HEADER_SLACK) * period:
+        raise _damaged(name, f"it holds {end:.2f} s of the {promised:.2f} s that its header promises")
+
+
+def _upright(frame: av.VideoFrame, turns: int, reformatter: VideoReformatter, size: Size) -> UInt8[np.ndarray, "H W 3"]:
+    width, height = size[::-1] if turns % 2 else size
+    return np.rot90(reformatter.reformat(frame, width, height, "rgb24", interpolation="BICUBIC").to_ndarray(), turns)

@@ -1,0 +1,1 @@
+"""A `Task` and its records in; trained weights, checkpoints and logs out."""

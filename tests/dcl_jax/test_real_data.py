@@ -1,0 +1,114 @@
+"""The packaged weights on real CLEVRER files. Run with -s to see the figures."""
+
+import collections
+
+import pytest
+from robustness import agreement, conversions, summary
+from video_files import frames_of, write_video
+
+import dcl_jax
+from dcl_jax.data.scenes import read_scene
+from dcl_jax.evaluation.perception import COLLISION_TOLERANCE, concept_table, count_concepts
+
+LABELS = {
+    0: "annotations/annotation_00000.json",
+    1000: "annotations/annotation_01000.json",
+    10000: "annotations/annotation_10000.json",
+    12000: "scenes/sim_12000.json",
+    15000: "scenes/sim_15000.json",
+}
+# Video 1's labels give no positions, so its objects are matched by their attributes.
+VIDEO_1_OBJECTS = ["red rubber cube", "purple metal sphere", "blue rubber cylinder", "gray rubber sphere"]
+VIDEO_1_COLLISIONS = [((0, 1), 17), ((1, 3), 37)]
+
+
+def video(real_data, index):
+    return real_data / "clevrer" / "videos" / f"video_{index:05d}.mp4"
+
+
+def counts_in_video_1(description):
+    names = {item["id"]: "{color} {material} {shape}".format(**item) for item in description["objects"]}
+    right = len(set(names.values()) & set(VIDEO_1_OBJECTS))
+    matched = sum(
+        any(
+            {names[id_] for id_ in hit["object_ids"]} == {VIDEO_1_OBJECTS[index] for index in pair}
+            and abs(hit["frame_id"] - frame) <= COLLISION_TOLERANCE
+            for hit in description["collisions"]
+        )
+        for pair, frame in VIDEO_1_COLLISIONS
+    )
+    return {
+        "objects": len(VIDEO_1_OBJECTS),
+        "objects_right": right,
+        "objects_spurious": len(names) - right,
+        "collisions": len(VIDEO_1_COLLISIONS),
+        "collisions_found": len(description["collisions"]),
+        "collisions_matched": matched,
+    }
+
+
+def test_the_six_labelled_videos(model, real_data):
+    vocabulary = model.encoder.vocabulary
+    scenes = [
+        (model.encode(video(real_data, index)).scene, read_scene(real_data / "clevrer" / name, vocabulary))
+        for index, name in LABELS.items()
+    ]
+    counts = collections.Counter(concept_table([count_concepts(scenes, vocabulary)])["counts"])
+    counts.update(counts_in_video_1(model.describe(video(real_data, 1))))
+    print(dict(counts))
+    assert counts["objects_right"] >= 0.95 * counts["objects"]
+    assert counts["objects_spurious"] <= 1
+    assert 2 * counts["collisions_matched"] >= 0.9 * (counts["collisions"] + counts["collisions_found"])
+
+
+def labelled_collisions(model, real_data):
+    """Each one's video, its two objects by all three attributes, and its frame."""
+    yield from ((1, [VIDEO_1_OBJECTS[own] for own in pair], frame) for pair, frame in VIDEO_1_COLLISIONS)
+    for index, name in LABELS.items():
+        labels = model.describe(real_data / "clevrer" / name)
+        names = {item["id"]: "{color} {material} {shape}".format(**item) for item in labels["objects"]}
+        yield from ((index, [names[own] for own in hit["object_ids"]], hit["frame_id"]) for hit in labels["collisions"])
+
+
+@pytest.mark.slow
+def test_each_labelled_collision_is_grounded_and_retrieved(model, real_data, tmp_path):
+    gallery, marks = model.index(real_data / "clevrer" / "videos", index=tmp_path), []
+    for index, (one, other), frame in labelled_collisions(model, real_data):
+        found = model.ground(video(real_data, index), f"The collision between the {one} and the {other}")
+        ranked = model.retrieve(gallery, f"A video that contains a collision between the {one} and the {other}")
+        is_first = ranked[0]["video"] == video(real_data, index).name and ranked[0]["score"] > ranked[1]["score"]
+        marks.append((abs(found["frame_id"] - frame), is_first))
+    print(f"Among {len(ranked)} videos, each collision's frame difference and whether its video is first: {marks}")
+    assert sum(error <= COLLISION_TOLERANCE and is_first for error, is_first in marks) >= 0.9 * len(marks) > 10
+
+
+def test_the_first_question_of_clevrer(model, real_data):
+    question = "What is the shape of the object to collide with the purple object?"
+    assert model.ask(video(real_data, 0), question)["answer"] == "sphere"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("index", [0, 1000, 15000])
+def test_a_converted_video_gives_the_same_objects_and_collisions(model, real_data, tmp_path, caplog, index):
+    original = summary(model, video(real_data, index))
+    for name, path, rate in conversions(video(real_data, index), tmp_path):
+        assert agreement(original, summary(model, path, rate)) == (True, True), name
+    assert original[1] and "unlike" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["bottle-detection.mp4", "one-by-one-person-detection.mp4"])
+def test_an_ordinary_video_draws_a_warning(model, real_data, tmp_path, caplog, name):
+    model.encode(write_video(tmp_path / name, frames_of(real_data / "videos" / name, 0, 1)))
+    assert f"{name} is unlike the videos that the model was trained on" in caplog.text
+
+
+@pytest.mark.slow
+def test_real_questions_on_given_scenes(model, real_data):
+    folder = real_data / "clevrer"
+    results = dcl_jax.evaluate(model, folder / "questions" / "validation_250.json", scenes=folder / "scenes")
+    print(results)
+    assert results["unparsed"] == 0
+    assert results["questions"]["descriptive"]["per_question"] >= 96
+    assert results["questions"]["explanatory"]["per_question"] >= 98
+    assert results["questions"]["predictive"]["per_question"] >= 93
+    assert results["questions"]["counterfactual"]["per_question"] >= 90  # A guard: the aim of 91 is not reached.

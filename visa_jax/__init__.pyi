@@ -1,0 +1,9 @@
+from .cli import load_config as load_config
+from .evaluation import evaluate as evaluate
+from .model import EncodedVideo as EncodedVideo
+from .model import InputError as InputError
+from .model import Model as Model
+from .model import Report as Report
+from .model import load as load
+from .scoring import score as score
+from .training import train as train

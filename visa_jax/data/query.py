@@ -1,0 +1,50 @@
+"""A sentence about a video, with its labels."""
+
+import dataclasses
+import re
+from collections.abc import Iterable
+
+from dcl_visa.io.catalog import plain_name, tails
+
+COMPOSITION_TYPES = ("v-n", "a-n", "n-n", "v-adv", "p-n")
+UNKNOWN = 0.0  # The duration of a video whose annotations give none.
+
+Window = tuple[float, float]  # Start and end, in seconds.
+Composition = tuple[str, str, str]  # A type and two lemmas.
+Word = tuple[str, str]  # A part of speech and a lemma.
+
+
+@dataclasses.dataclass(frozen=True)
+class Query:
+    qid: str | int  # As the file gives it, or else "VIDEO#INDEX".
+    video: str
+    text: str
+    duration: float
+    windows: tuple[Window, ...] = ()  # As labelled, however dirty. A query without labels has none.
+    novels: tuple[Composition, ...] = ()  # What its file says that training lacks.
+    news: tuple[Word, ...] = ()
+
+    @property
+    def compositions(self) -> tuple[str, ...]:
+        """The types of its novel compositions."""
+        return tuple(kind for kind in COMPOSITION_TYPES if any(own[0] == kind for own in self.novels))
+
+    @property
+    def source(self) -> str:
+        """QVHighlights cuts several clips, SOURCE_START_END, from one video. A split must keep them together."""
+        return re.sub(r"_\d+\.\d+_\d+\.\d+$", "", plain_name(self.video))
+
+
+def shared_sources(one: Iterable[Query], other: Iterable[Query]) -> list[str]:
+    """The videos on both sides, even if one side names more of their folders."""
+    sides = [{tails(query.source)[0] for query in side} for side in (one, other)]
+    endings = [{tail for source in side for tail in tails(source)} for side in sides]
+    return sorted(sides[0] & endings[1] | sides[1] & endings[0])
+
+
+def faults_of(query: Query) -> list[str]:
+    faults = []
+    for start, end in query.windows:
+        outside = min(start, end) < 0 or max(start, end) > query.duration > 0
+        faults += ["reversed"] * (end < start) + ["empty"] * (end == start) + ["outside_video"] * outside
+    return faults

@@ -1,0 +1,36 @@
+"""A clip as a record of a prepared data set, and back."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dcl_visa.io.cache import Computed
+from dcl_visa.training.task import Source
+from visa_jax.data.clips import Clip, ClipFiles, Clips
+from visa_jax.data.labels import Detection
+from visa_jax.data.query import Query
+
+
+def record_of(own: ClipFiles, folder_fps: float) -> dict[str, Any]:
+    """A clip without features gets one zero in their place."""
+    clip, features = own.read(folder_fps)
+    texts = [list(map(dataclasses.astuple, clip.queries)), clip.shape, clip.captions, clip.detections, clip.problems]
+    return {"texts": json.dumps(texts), "features": np.zeros((1, 1), np.float32) if features is None else features}
+
+
+def stored_clips(records: Source, found: Sequence[ClipFiles]) -> Clips:
+    """Videos are not copied into the records, so `found` says where they lie now."""
+
+    def clip(index: int) -> Clip:
+        queries, shape, captions, rows, problems = _frozen(json.loads(records[index]["texts"]))
+        detections = rows and tuple(Detection(*row) for row in rows)
+        return Clip(tuple(Query(*row) for row in queries), shape, captions, detections, found[index].videos, problems)
+
+    return Clips(Computed(clip, len(records)), lambda index: records[index]["features"])
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

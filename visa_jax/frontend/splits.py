@@ -1,0 +1,73 @@
+"""A config's data set: prepared, read through, and with all its problems named."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dcl_visa.errors import InputError
+from dcl_visa.io import files
+from dcl_visa.io.problems import Findings
+from dcl_visa.training import input_pipeline
+from visa_jax.data.clips import Clips
+from visa_jax.data.inspection import usable_clips, usual_width
+from visa_jax.data.query import Query, shared_sources
+from visa_jax.data.records import stored_clips
+from visa_jax.frontend.assembly import Frontend
+
+
+class Split(NamedTuple):
+    clips: Clips  # The usable ones.
+    queries: list[Query]  # All, so that scores keep their denominator.
+
+
+def load_splits(data: Mapping[str, Any], frontend: Frontend) -> tuple[dict[str, Split], str, Findings]:
+    """Gives the splits, the data's identity, and what is wrong with it."""
+    findings, splits, identity = Findings(), {}, ""
+    with findings.fatal.noting():
+        named = {name: file for name, file in data["splits"].items() if file}
+        builder = input_pipeline.config_builder(data, splits=named, problems=findings.fatal)
+        stored = {
+            name: stored_clips(input_pipeline.prepared_source(builder, name, data["beam"]), own)
+            for name, own in builder.files.items()
+        }
+        if data["holdout"] and "train" in stored:
+            stored |= _held_out(stored["train"], data["holdout"])
+        width = usual_width(next(iter(stored.values()))) if stored else 0
+        for name, clips in stored.items():
+            usable = usable_clips(clips, name, width, frontend.parses_english, findings)
+            queries = [query for index in range(len(clips)) for query in clips[index].queries]
+            splits[name] = Split(clips.subset(usable), queries)
+        _check_training(splits, findings)
+        roles = frontend.role_file and files.read_text(frontend.role_file)
+        glove = frontend.probe if frontend.config.vectors == "glove" else None
+        identity = files.fingerprint(builder.identity, roles, glove)
+    return splits, identity, findings
+
+
+def _held_out(whole: Clips, share: float) -> dict[str, Clips]:
+    sources = [whole[index].queries[0].source for index in range(len(whole))]
+    order = sorted(set(sources), key=lambda source: (zlib.crc32(source.encode()), source))
+    if len(order) < 2:
+        raise InputError("config.data.holdout needs at least two training videos. Set it to 0.")
+    held = set(order[: min(max(round(share * len(order)), 1), len(order) - 1)])
+    return {
+        name: whole.subset([index for index, source in enumerate(sources) if (source in held) == wanted])
+        for name, wanted in (("train", False), ("holdout", True))
+    }
+
+
+def _check_training(splits: Mapping[str, Split], findings: Findings) -> None:
+    if "train" not in splits:
+        return
+    clips, queries = splits["train"]
+    if not any(query.windows for index in range(len(clips)) for query in clips[index].queries):
+        findings.fatal.add(["The training split has no usable video with a labelled moment. Add some."])
+    learned = _video_files(clips)
+    for name, split in splits.items():
+        shared = shared_sources(queries, split.queries) or sorted(learned & _video_files(split.clips))
+        if name != "train" and shared:
+            findings.notes.append(f"The {name} split shares {len(shared)} videos with training, such as {shared[0]}.")
+
+
+def _video_files(clips: Clips) -> set[str]:
+    return {str(video) for index in range(len(clips)) if (video := clips[index].video)}

@@ -1,0 +1,58 @@
+"""What a model knows of its training data, so that it can refuse input of another kind."""
+
+import dataclasses
+import logging
+from typing import Any, Literal
+
+import numpy as np
+
+from dcl_visa.errors import InputError
+from visa_jax.data.clips import Clip
+from visa_jax.frontend.assembly import Frontend
+from visa_jax.frontend.corpus import Corpus
+from visa_jax.metrics import constant_interval
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedOn:
+    source: Literal["features", "videos", "captions"]  # Of the segments' features.
+    detections: bool
+    feature_width: int
+    word_width: int
+    vector_signs: str  # Of the front end's probe.
+    longest_video: float  # In seconds.
+    constant_interval: tuple[float, ...]
+
+    @classmethod
+    def of(cls, given: Clip, corpus: Corpus, frontend: Frontend) -> "TrainedOn":
+        """`given` is one of the clips, as it was before the front end watched its video."""
+        source: Any = "captions" if given.captions else "features" if given.shape else "videos"
+        inputs = source, corpus.has_detections, corpus.feature_width
+        longest = max(query.duration for query in corpus.queries)
+        return cls(*inputs, corpus.word_width, _signs(frontend), longest, constant_interval(corpus.queries))
+
+    def check_sources(self, features: bool, videos: bool, detections: bool, captions: bool) -> None:
+        if self.source != ("captions" if captions else "features" if features else "videos" if videos else None):
+            raise InputError(
+                f"The model was trained on {self.source}. Give --{self.source}, and nothing in their place."
+            )
+        if self.detections and not (detections or videos):
+            _log.warning("The model was trained with detections, and may do worse now. Give them, or the videos.")
+        elif detections and not self.detections:
+            _log.warning("The model was trained without detections, and may do worse now.")
+
+    def check_vectors(self, frontend: Frontend) -> None:
+        signs = _signs(frontend)
+        if len(signs) != self.word_width:
+            cause = f"have width {len(signs)}, and the model was trained on width {self.word_width}"
+        elif np.mean(list(map(str.__eq__, signs, self.vector_signs))) < 0.95:  # Rounding can flip a few.
+            cause = "are not those that the model was trained on"
+        else:
+            return
+        raise InputError(f"The word vectors of {frontend.config.vector_source} {cause}. Give its own with --vectors.")
+
+
+def _signs(frontend: Frontend) -> str:
+    return "".join(np.where(frontend.probe < 0, "-", "+"))
