@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import pkgutil
 import shutil
 import sqlite3
 
@@ -16,14 +17,14 @@ import dcl_jax
 import visa_jax
 from dcl_jax.programs.language import Language
 from dcl_visa.data_prep.builders import sharded
-from dcl_visa.io import export, files
+from dcl_visa.io import export, files, versions
 from dcl_visa.training.checkpoints import Checkpoints
 
 
 def test_the_public_names_and_flags_are_pinned():
     promised, present = set((freezing.FROZEN / "public.txt").read_text().splitlines()), set(freezing.public_names())
     assert not promised - present, "These were released, and must keep working."
-    assert not present - promised, "To promise these too, run python tests/freezing.py."
+    assert not present - promised, "To promise these too, run python tests/support/freezing.py."
 
 
 @pytest.fixture(params=sorted(freezing.FROZEN.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -57,6 +58,14 @@ def test_a_frozen_run_of_dcl_is_still_its_config_s(expected):
     stored = files.read_json("dcl_run/config.json")
     freezing.open_dcl_run()
     assert files.read_json("dcl_run/config.json") == stored
+
+
+@pytest.mark.parametrize("name", ["dcl_run", "visa_run"])
+def test_a_frozen_config_migrates_once_to_a_builder_that_exists(expected, name):
+    stored = files.read_json(f"{name}/config.json")
+    migrated = versions.migrate_config(stored)
+    assert callable(pkgutil.resolve_name(migrated["data"]["builder"]))
+    assert versions.migrate_config(migrated) == migrated and stored == files.read_json(f"{name}/config.json")
 
 
 def test_frozen_prepared_data_opens(expected):

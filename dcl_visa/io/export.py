@@ -55,7 +55,7 @@ def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
     if _weights_name(data) != manifest["weights"]:
         raise InputError(f"{path} is damaged: its checksum differs. Copy the model again.")
     params = traverse_util.unflatten_dict(safetensors.numpy.load(data), sep="/")
-    return StoredModel(manifest["config"], manifest["metadata"], params)
+    return StoredModel(versions.migrate_config(manifest["config"]), manifest["metadata"], params)
 
 
 def check_shapes(params: PyTree, expected: PyTree, where: object) -> None:

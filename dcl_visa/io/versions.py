@@ -1,5 +1,10 @@
-"""The format versions of all that users keep. Raising one needs a migration, and a new sample in tests/frozen."""
+"""Keeps what earlier releases stored readable: the format versions, and the migration of stored configs.
 
+Raising a version needs code that still reads the old one, and a new sample in tests/frozen.
+"""
+
+import copy
+import re
 from typing import Any
 
 from etils import epath
@@ -10,6 +15,25 @@ from dcl_visa.io import files
 VERSIONS = {"model": 1, "workdir": 1, "checkpoint": 1, "prepared data": 1, "generated world": 1, "index": 1}
 KEY = "format_version"
 MARKER = "format.json"  # Holds the version of a folder that has no manifest.
+
+
+def migrate_config(stored: Any) -> Any:
+    """Gives a stored config in today's form. Every reader of one calls this, and the file is never rewritten.
+
+    Each step must leave alone a config that is in today's form already, or that lacks the step's section.
+
+    Args:
+        stored: The JSON value of a workdir's config.json, or of the `config` in a model's manifest.
+
+    Returns:
+        A copy, as this release would have written it for the same settings.
+    """
+    match config := copy.deepcopy(stored):
+        case {"data": {"builder": str(builder)}}:  # Release 0.1 had no folder of builders.
+            config["data"]["builder"] = re.sub(
+                r"^(dcl_visa\.data_prep)\.(clevrer|grounding):", r"\1.builders.\2:", builder
+            )
+    return config
 
 
 def stamp(kind: str) -> dict[str, int]:

@@ -125,7 +125,7 @@ def _contents(folder: epath.Path) -> set[str]:
 def _check(folder: epath.Path, settings: dict[str, Any]) -> None:
     if (folder / CONFIG).exists():
         versions.check_folder("workdir", folder)
-        check_same_settings(files.read_json(folder / CONFIG), settings, folder)
+        check_same_settings(versions.migrate_config(files.read_json(folder / CONFIG)), settings, folder)
     elif folder.exists() and (not folder.is_dir() or _contents(folder)):
         raise InputError(f"{folder} is in use and is not a workdir: it has no {CONFIG}. Give a new or empty folder.")
 
