@@ -29,9 +29,9 @@ from visa_jax.data.features import ARRAY_SUFFIXES
 from visa_jax.data.inspection import query_problems, usable_clips
 from visa_jax.data.predictions import Moments, windows_of
 from visa_jax.data.query import UNKNOWN, Query
-from visa_jax.frontend.assembly import Frontend, FrontendConfig
 from visa_jax.frontend.corpus import Corpus
-from visa_jax.frontend.trained_on import TrainedOn
+from visa_jax.frontend.metadata import TrainedOn
+from visa_jax.frontend.pipeline import Frontend, FrontendConfig
 from visa_jax.metrics import Rules, constant_scores, score_moments
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.inputs import SentenceInput, VideoInput

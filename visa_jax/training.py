@@ -19,10 +19,10 @@ from dcl_visa.training.input_pipeline import with_local_folders
 from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.trainer import fit
 from dcl_visa.training.workdir import check_same_data, run_once
-from visa_jax.frontend.assembly import Frontend
 from visa_jax.frontend.corpus import Corpus
+from visa_jax.frontend.metadata import TrainedOn
+from visa_jax.frontend.pipeline import Frontend
 from visa_jax.frontend.splits import Split, load_splits
-from visa_jax.frontend.trained_on import TrainedOn
 from visa_jax.metrics import Rules
 from visa_jax.model import Model, ModelConfig
 from visa_jax.task import GroundingTask, Objective

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from dcl_visa.io.files import PathLike
 from visa_jax.data.query import Composition, Word
 from visa_jax.frontend.roles import ParsedRoles
-from visa_jax.frontend.store import remembered
+from visa_jax.frontend.text_cache import remembered
 
 VERSION = 1  # Raise it when the rules come to give other terms.
 _PARTS = {"NOUN": "NOUN", "PROPN": "NOUN", "VERB": "VERB", "ADJ": "ADJ", "ADV": "ADV", "ADP": "ADP"}

@@ -11,8 +11,8 @@ from dcl_visa.data_prep.worlds.clevrer.records import annotation
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body
 from dcl_visa.io import files
 from dcl_visa.settings import build_settings
-from visa_jax.frontend.assembly import HASHED_WIDTH, Frontend
-from visa_jax.frontend.trained_on import TrainedOn
+from visa_jax.frontend.metadata import TrainedOn
+from visa_jax.frontend.pipeline import HASHED_WIDTH, Frontend
 from visa_jax.model import ModelConfig
 from visa_jax.network.inputs import SentenceInput, VideoInput
 from visa_jax.network.model import Visa

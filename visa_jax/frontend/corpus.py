@@ -12,7 +12,7 @@ from jaxtyping import Int, Shaped
 from dcl_visa.padding import pad_to
 from visa_jax.data.clips import Clip, Clips
 from visa_jax.data.query import Query
-from visa_jax.frontend.assembly import Frontend
+from visa_jax.frontend.pipeline import Frontend
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
 from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
 from visa_jax.sentence import ROLES, Argument, Sentence, Structure

@@ -11,7 +11,7 @@ from dcl_visa.extras import python_command, require
 from dcl_visa.io.files import PathLike
 from visa_jax.data.roles import parse_roles, read_roles, roles_record
 from visa_jax.frontend.dependencies import sentence_of
-from visa_jax.frontend.store import remembered
+from visa_jax.frontend.text_cache import remembered
 from visa_jax.sentence import Sentence
 
 RULES_VERSION = 1  # Raise it when `dependencies.py` comes to give other roles.

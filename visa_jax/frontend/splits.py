@@ -12,7 +12,7 @@ from visa_jax.data.clips import Clips
 from visa_jax.data.inspection import usable_clips, usual_width
 from visa_jax.data.query import Query, shared_sources
 from visa_jax.data.records import stored_clips
-from visa_jax.frontend.assembly import Frontend
+from visa_jax.frontend.pipeline import Frontend
 
 
 class Split(NamedTuple):

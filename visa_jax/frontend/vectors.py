@@ -20,7 +20,7 @@ from dcl_visa.io.cache import cpu_count
 from dcl_visa.io.fields import malformed
 from dcl_visa.io.hub import model_file
 from dcl_visa.padding import pad_to
-from visa_jax.frontend.store import remembered
+from visa_jax.frontend.text_cache import remembered
 
 MAX_TOKENS = 254
 _BATCH = 64

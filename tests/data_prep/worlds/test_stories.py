@@ -16,8 +16,8 @@ from visa_jax.data.annotations import read_annotations
 from visa_jax.data.clips import Sources, read_clips
 from visa_jax.data.inspection import usable_clips
 from visa_jax.data.query import COMPOSITION_TYPES
-from visa_jax.frontend.assembly import Frontend, FrontendConfig
 from visa_jax.frontend.corpus import Corpus
+from visa_jax.frontend.pipeline import Frontend, FrontendConfig
 from visa_jax.network.config import NetworkConfig
 from visa_jax.task import GroundingTask, Objective
 

@@ -14,11 +14,11 @@ from visa_jax.data.clips import Clip, Sources, read_clips
 from visa_jax.data.labels import Detection
 from visa_jax.data.query import Query
 from visa_jax.data.roles import roles_record
-from visa_jax.frontend.assembly import Frontend, FrontendConfig
 from visa_jax.frontend.corpus import Corpus
+from visa_jax.frontend.pipeline import Frontend, FrontendConfig
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
-from visa_jax.frontend.store import remembered
+from visa_jax.frontend.text_cache import remembered
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from dcl_visa.errors import InputError
 from visa_jax.data.clips import Clip
-from visa_jax.frontend.assembly import Frontend
 from visa_jax.frontend.corpus import Corpus
+from visa_jax.frontend.pipeline import Frontend
 from visa_jax.metrics import constant_interval
 
 _log = logging.getLogger(__name__)
