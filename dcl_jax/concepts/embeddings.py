@@ -1,11 +1,15 @@
-"""Concept embeddings (eq. 9)."""
+"""Concept embeddings (eq. 9): how well a feature vector fits each concept, such as "red" or "moving"."""
+
+from typing import Self
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-SHIFT, SCALE = 0.15, 0.2  # Delta and lambda.
+from dcl_jax.concepts.vocabulary import Vocabulary
+
+SHIFT, SCALE = 0.15, 0.2  # Eq. 9's delta and lambda.
 MEMBERSHIP = 8  # The logit with which a concept starts in its declared space.
 
 
@@ -14,14 +18,50 @@ def _inverse_length(vectors: Float[Array, "... F"]) -> Float[Array, "... 1"]:
 
 
 class ConceptEmbeddings(nn.Module):
-    """Scores features against concepts, each of which belongs to one of several spaces."""
+    """A Flax module that scores features against learned concept vectors (eq. 9).
 
-    spaces: tuple[int, ...]  # Each concept's declared space, which its learned membership starts from.
-    width: int
-    hidden: tuple[int, ...] = ()  # Layers before the linear maps.
+    Each attribute, such as colour, has a space, and a linear map takes the features into it. A concept's logit is the
+    cosine between the mapped features and its vector, shifted and scaled. Which space it belongs to is learned too.
+
+        concepts = ConceptEmbeddings.for_vocabulary(clevrer_vocabulary())
+        variables = concepts.init(key, features)  # [N, F], from any backbone.
+        attributes = concepts.apply(variables, features)  # [N, C], as a `Scene` holds them.
+
+    Attributes:
+        spaces: For each concept, the index of the space that it starts in.
+        width: The size of each space.
+        hidden: The widths of ReLU layers before the linear maps. The paper has none.
+    """
+
+    spaces: tuple[int, ...]
+    width: int = 64
+    hidden: tuple[int, ...] = ()
+
+    @classmethod
+    def for_vocabulary(cls, vocabulary: Vocabulary, width: int = 64, hidden: tuple[int, ...] = ()) -> Self:
+        """Makes the module for a vocabulary's attributes, with a space for each.
+
+        Args:
+            vocabulary: Its `concepts` give the order of the output's last axis.
+            width: The size of each space.
+            hidden: The widths of ReLU layers before the linear maps.
+
+        Returns:
+            A module whose output for [N, F] features is a `Scene`'s `attributes`.
+        """
+        spaces = tuple(space for space, (_, values) in enumerate(vocabulary.attributes) for _ in values)
+        return cls(spaces, width, hidden)
 
     @nn.compact
     def __call__(self, features: Float[Array, "... F"]) -> Float[Array, "... C"]:
+        """Scores every concept.
+
+        Args:
+            features: A vector for each object, frame or pair, under any leading axes.
+
+        Returns:
+            A logit for each concept, between -5.75 and 4.25. It is positive where the concept holds.
+        """
         leading, features = features.shape[:-1], features.reshape(-1, features.shape[-1])
         for width in self.hidden:
             features = nn.relu(nn.Dense(width, kernel_init=nn.initializers.he_normal())(features))
@@ -32,25 +72,25 @@ class ConceptEmbeddings(nn.Module):
             "membership", lambda _: MEMBERSHIP * jax.nn.one_hot(jnp.array(self.spaces), count, axis=0)
         )
         cosines = mapped @ (embeddings * _inverse_length(embeddings)).T * _inverse_length(mapped)
-        return jnp.sum(jax.nn.softmax(membership, 0) * (cosines - SHIFT) / SCALE, -2).reshape(
-            *leading, len(self.spaces)
-        )
+        logits = jnp.sum(jax.nn.softmax(membership, 0) * (cosines - SHIFT) / SCALE, -2)
+        return logits.reshape(*leading, len(self.spaces))
 
 
 class PredictionCorrection(nn.Module):
-    """Corrects a pair's features for what prediction blurs, by the partners' looks and how long each was predicted.
+    """Corrects a pair's collision features in predicted frames, where PropNet has smoothed the impact.
 
-    It starts at zero, and leaves observed frames as they are.
+    It reads both objects' attributes, and for how many frames each has been predicted. It starts at zero, and leaves
+    observed frames as they are.
     """
 
     width: int
 
     @nn.compact
     def __call__(
-        self, features: Float[Array, "P K F"], looks: Float[Array, "P 2 C"], ages: Int[Array, "P K 2"]
+        self, features: Float[Array, "P K F"], attributes: Float[Array, "P 2 C"], horizons: Int[Array, "P K 2"]
     ) -> Float[Array, "P K F"]:
-        # Two numbers for each object are too few to learn the training videos by heart.
-        traits = nn.Dense(2)(looks).reshape(len(looks), 1, -1).repeat(features.shape[1], 1)
-        hidden = nn.relu(nn.Dense(self.width)(jnp.concatenate([features, traits, jnp.log1p(ages / 10)], -1)))
+        # Two numbers for each object are too few to memorize the training videos.
+        codes = nn.Dense(2)(attributes).reshape(len(attributes), 1, -1).repeat(features.shape[1], 1)
+        hidden = nn.relu(nn.Dense(self.width)(jnp.concatenate([features, codes, jnp.log1p(horizons / 10)], -1)))
         correction = nn.Dense(features.shape[-1], kernel_init=nn.initializers.zeros)(hidden)
-        return features + (ages > 0).any(-1, keepdims=True) * correction
+        return features + (horizons > 0).any(-1, keepdims=True) * correction

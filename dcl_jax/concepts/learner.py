@@ -1,7 +1,6 @@
 """The concept learner: from a video's tracks and pixels to a `Scene`."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -63,10 +62,6 @@ def _no_events(shape: tuple[int, int]) -> tuple[Float[Array, "rows K"], Int[Arra
     return jnp.full(shape, -CERTAIN), jnp.zeros(shape, int)
 
 
-def _spaces(attributes: Sequence[tuple[str, Sequence[str]]]) -> tuple[int, ...]:
-    return tuple(space for space, (_, values) in enumerate(attributes) for _ in values)
-
-
 class ConceptLearner(nn.Module):
     config: ConceptConfig
     vocabulary: Vocabulary
@@ -79,8 +74,10 @@ class ConceptLearner(nn.Module):
         small = config.backbone_width // 3 + 1
         self.frame_backbone = ResNet(BLOCKS[config.backbone][:3]) if config.has_resnet else Backbone(small)
         self.union = nn.Dense(config.object_width)
-        self.static = ConceptEmbeddings(_spaces(self.vocabulary.looks.attributes), config.concept_width)
-        self.place = ConceptEmbeddings(_spaces(self.vocabulary.positions), config.concept_width, config.hidden)
+        self.static = ConceptEmbeddings.for_vocabulary(self.vocabulary.looks, config.concept_width)
+        self.place = ConceptEmbeddings.for_vocabulary(
+            Vocabulary(self.vocabulary.positions), config.concept_width, config.hidden
+        )
         self.motion = ConceptEmbeddings((0,) * len(self.vocabulary.motions), config.concept_width, config.hidden)
         self.crossing = ConceptEmbeddings((0, 1), config.concept_width, config.hidden)
         self.collision = ConceptEmbeddings((0,), config.concept_width, config.hidden)

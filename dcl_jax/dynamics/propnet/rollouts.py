@@ -106,7 +106,7 @@ class ScenePredictor:
         pairs, windows = pair_slots(count), np.arange(steps)[:, None] + np.arange(history)
 
         def step(state: History, linked: Bool[Array, " P"]) -> tuple[History, Bool[Array, " P"]]:
-            state = network(jax.tree.map(lambda part: jnp.moveaxis(part, -1, 0), state), linked)
+            state = network.step(jax.tree.map(lambda part: jnp.moveaxis(part, -1, 0), state), linked)
             one, other = state.boxes[pairs.T, -2:, :2]
             near = jnp.linalg.norm(one - other, axis=-1).min(-1) < CONTACT
             return jax.tree.map(lambda part: jnp.moveaxis(part, 0, -1), state), linked & near

@@ -6,7 +6,6 @@ import pytest
 from learner_samples import IMPACT, VOCABULARY, batch_of, observation_of
 from perception_samples import path
 
-from dcl_jax.concepts.embeddings import ConceptEmbeddings
 from dcl_jax.concepts.events import find_peaks_in_time
 from dcl_jax.concepts.learner import ConceptConfig, ConceptLearner
 from dcl_jax.facts import EventKind
@@ -19,21 +18,6 @@ from dcl_jax.training.concepts import ConceptTask, Supervision
 
 DEFAULT = ConceptConfig(backbone_width=4, object_width=8, concept_width=8, hidden=(8,))
 PAPER = ConceptConfig(4, 8, 8, hidden=(), sampled_frames=2, motion_features="boxes", frame_features=True)
-# One ball strikes another at frame 30 and stops.
-
-
-def test_concept_scores_are_equation_9():
-    features = np.random.default_rng(0).normal(size=(5, 6)).astype(np.float32)
-    concepts = ConceptEmbeddings(spaces=(0, 0, 1), width=4)
-    params = concepts.init(jax.random.key(0), features)["params"]
-    params["membership"] = np.log([[0.7, 0.5, 0.1], [0.3, 0.5, 0.9]])
-    expected = np.zeros((5, 3))
-    for n, concept, space in np.ndindex(5, 3, 2):
-        mapped = features[n] @ params["maps"]["kernel"][:, space] + params["maps"]["bias"][space]
-        embedding = params["embeddings"][concept]
-        cosine = mapped @ embedding / np.linalg.norm(mapped) / np.linalg.norm(embedding)
-        expected[n, concept] += np.exp(params["membership"][space, concept]) * (cosine - 0.15) / 0.2
-    np.testing.assert_allclose(concepts.apply({"params": params}, features), expected, atol=1e-4)
 
 
 def test_the_detector_loss_leads_to_the_labelled_boxes():

@@ -1,11 +1,13 @@
 """PropNet's equations, its coordinates, the clips that it learns from, and pasting."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
 
 from dcl_jax.dynamics.propnet import pasting
-from dcl_jax.dynamics.propnet.network import History, PropNet, PropNetConfig, draw_weights, remember
+from dcl_jax.dynamics.propnet.network import PropNet, PropNetConfig, draw_weights, remember
 from dcl_jax.dynamics.propnet.trajectories import Coordinates, Trajectories, states_at
 from dcl_jax.perception.camera import Camera
 from dcl_jax.scene import pair_slots
@@ -30,7 +32,7 @@ def crowd(count):
 @jax.jit
 def advance(boxes, patches, linked):
     network = PropNet(GROUND).bind({"params": random_weights(GROUND)})
-    return network(remember(network, boxes, patches), linked)
+    return network.step(remember(network, boxes, patches), linked)
 
 
 def test_a_step_is_equations_4_to_6():
@@ -59,11 +61,40 @@ def test_a_step_is_equations_4_to_6():
             pushes.append(sum(f("push", effect) for effect in incoming))
             updated.append(f("object_propagator", objects[i], sum(incoming), 3 * pushes[i], hidden[i]))
         hidden = updated
-    changes = 0.1 * np.array([f("box_predictor", *own) for own in zip(objects, hidden, strict=True)])
+    changes = 0.1 * np.array([f("box_predictor", *inputs) for inputs in zip(objects, hidden, strict=True)])
     changes[:, :2] += moves[:, -1] + 0.3 * np.array(pushes)
-    result = jax.jit(PropNet(IMAGE).apply)({"params": params}, History(boxes), np.ones(3, bool)).boxes
-    np.testing.assert_allclose(result[:, -1], boxes[:, -1] + changes, atol=1e-4)
-    np.testing.assert_array_equal(result[:, :-1], boxes[:, 1:])
+    result, patches = jax.jit(PropNet(IMAGE).apply)({"params": params}, boxes)
+    np.testing.assert_allclose(result[:, 0], boxes[:, -1] + changes, atol=1e-4)
+    assert patches is None
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_with_its_defaults_and_untrained_it_keeps_the_velocity(count):
+    boxes = crowd(count)[0]
+    (future, _), _ = jax.jit(functools.partial(PropNet().init_with_output, steps=4))(jax.random.key(0), boxes)
+    velocities = (boxes[:, -1:] - boxes[:, -2:-1]) * [1, 1, 0, 0]
+    np.testing.assert_allclose(future, boxes[:, -1:] + np.arange(1, 5)[:, None] * velocities, atol=1e-5)
+
+
+def test_a_batch_of_rollouts_equals_single_steps_and_has_gradients():
+    (boxes, patches), params = crowd(4), random_weights(GROUND)
+    initial = jax.eval_shape(PropNet(GROUND).init, jax.random.key(0), boxes, patches)["params"]
+    assert jax.tree.map(np.shape, initial) == jax.tree.map(np.shape, params)
+
+    def loss(params, boxes, present):
+        future = PropNet(GROUND).apply({"params": params}, boxes, patches, present, steps=2)
+        return future[0][0].sum() + future[1][0].mean(), future
+
+    batched = jax.jit(jax.vmap(jax.grad(loss, (0, 1), has_aux=True), (None, None, 0)))
+    (weights, inputs), (future, pixels) = batched(params, boxes, np.arange(4) < np.array([[4], [3]]))
+    for row, linked in enumerate([np.ones(6, bool), pair_slots(4)[:, 1] < 3]):
+        first = advance(boxes, patches, linked)
+        np.testing.assert_array_equal(first.boxes[:, :-1], boxes[:, 1:])
+        second = jax.jit(PropNet(GROUND).bind({"params": params}).step)(first, linked)
+        np.testing.assert_allclose(future[row], second.boxes[:, -2:], atol=1e-3)
+        np.testing.assert_allclose(pixels[row, :, 1], 127.5 * (second.patch + 1), atol=0.05)
+    assert all(np.isfinite(leaf).all() and leaf.any() for leaf in jax.tree.leaves(weights))
+    assert inputs[0, 3].any() and not inputs[1, 3].any()
 
 
 def test_order_and_unlinked_objects_change_nothing_but_neighbours_and_patches_do():
@@ -71,8 +102,8 @@ def test_order_and_unlinked_objects_change_nothing_but_neighbours_and_patches_do
     linked, order = pair_slots(4)[:, 1] < 3, np.array([2, 0, 1, 3])
     expected = advance(boxes, patches, linked)
     moved = boxes[order] + np.float32([0, 0, 0, 0.3])[:, None, None]
-    for own, wanted in zip(advance(moved, patches[order], linked), expected, strict=True):
-        np.testing.assert_allclose(own[:3], wanted[order[:3]], atol=1e-4)
+    for result, wanted in zip(advance(moved, patches[order], linked), expected, strict=True):
+        np.testing.assert_allclose(result[:3], wanted[order[:3]], atol=1e-4)
     for changed in (advance(boxes, patches, linked | True), advance(boxes, 255 - patches, linked)):
         assert abs(changed.boxes - expected.boxes)[:3].max() > 1e-3
 
