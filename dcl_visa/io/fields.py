@@ -2,17 +2,12 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from dcl_visa.errors import InputError
+from dcl_visa.io.problems import malformed, require_distinct  # noqa: F401
 
 _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell one, and UTF-8 cannot.
-
-
-def malformed(where: str, cause: str) -> InputError:
-    return InputError(f"{where}: {cause}. Correct the file, or get a fresh copy.")
 
 
 def field(record: Any, key: str, where: str) -> Any:
@@ -81,9 +76,3 @@ def flag_field(record: Any, key: str, where: str) -> bool:
     if spelling not in ("true", "1", "false", "0"):
         raise malformed(where, f"'{key}' must be true or false, not {value!r:.40}")
     return spelling in ("true", "1")
-
-
-def require_distinct(values: Iterable[Hashable], name: str, where: str) -> None:
-    for value, count in Counter(values).items():
-        if count > 1:
-            raise malformed(where, f"{name} {value} appears {count} times")

@@ -1,13 +1,24 @@
-"""Gathers the faults of a data set, so that one report names them all."""
+"""Words the problems of a data set, and gathers them so that one report names them all."""
 
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 
 from dcl_visa.errors import InputError
 
 _log = logging.getLogger(__name__)
+
+
+def malformed(where: str, cause: str) -> InputError:
+    return InputError(f"{where}: {cause}. Correct the file, or get a fresh copy.")
+
+
+def require_distinct(values: Iterable[Hashable], name: str, where: str) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise malformed(where, f"{name} {value} appears {count} times")
 
 
 class ProblemsError(InputError):
@@ -25,6 +36,8 @@ class ProblemsError(InputError):
 
 
 class Problems:
+    """Messages about bad input, kept to be raised together."""
+
     def __init__(self) -> None:
         self.found: list[str] = []
 
@@ -66,11 +79,11 @@ class Findings:
 @contextlib.contextmanager
 def gathering(problems: Problems | None = None) -> Iterator[Problems]:
     """Yields the caller's list, or else a new one that is reported at the end of the block."""
-    own = problems or Problems()
-    with own.noting():
-        yield own
+    gathered = problems or Problems()
+    with gathered.noting():
+        yield gathered
     if problems is None:
-        own.refuse()
+        gathered.refuse()
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from jaxtyping import Float
 from dcl_visa.errors import InputError
 from dcl_visa.io import archives, files
 from dcl_visa.io.catalog import Catalog, file_catalog, walk
-from dcl_visa.io.fields import malformed
+from dcl_visa.io.problems import malformed
 
 MAX_NUMBERS = 2**28  # For one video: 1 GB.
 ARRAY_SUFFIXES = (".npy", ".npz")

@@ -17,8 +17,8 @@ from dcl_visa.errors import InputError
 from dcl_visa.extras import require
 from dcl_visa.io import files
 from dcl_visa.io.cache import cpu_count
-from dcl_visa.io.fields import malformed
 from dcl_visa.io.hub import model_file
+from dcl_visa.io.problems import malformed
 from dcl_visa.padding import pad_to
 from visa_jax.frontend.text_cache import remembered
 
