@@ -5,9 +5,7 @@ import dataclasses
 from ml_collections import ConfigDict
 
 from dcl_jax.model import ModelConfig
-from dcl_jax.training.concepts import Supervision
-from dcl_jax.training.dynamics import DynamicsTraining
-from dcl_jax.training.plan import Start
+from dcl_jax.training.settings import DynamicsTraining, Start, Supervision
 from dcl_visa.errors import InputError
 from dcl_visa.training.schedule import Schedule
 

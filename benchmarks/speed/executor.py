@@ -20,7 +20,8 @@ from dcl_jax.programs.compiler import Program
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.losses import answer_losses
 from dcl_jax.scene import Scene, observed_counterfactual, pair_slots
-from dcl_jax.training.concepts import answered_programs, from_record
+from dcl_jax.training.concepts import answered_programs
+from dcl_jax.training.split import from_record
 from dcl_visa.data_prep.worlds.clevrer.physics import sample_world
 from dcl_visa.data_prep.worlds.clevrer.questions import QuestionCounts, ask_about
 from dcl_visa.padding import pad_to

@@ -29,6 +29,13 @@ class Grammar(NamedTuple):
     distances: Int[np.ndarray, " X"]  # The fewest tokens that finish a program, END included.
 
 
+def opening_mark(role: str, kind: str) -> str:
+    """The first token that the decoder writes. `kind` is a question's type."""
+    if role != QUESTION:
+        return ONE_THING
+    return OPEN_ENDED if kind == DESCRIPTIVE else MULTIPLE_CHOICE
+
+
 def output_tokens(vocabulary: Vocabulary) -> tuple[str, ...]:
     """The V axis."""
     return (*MARKS, *Language(vocabulary).tokens)

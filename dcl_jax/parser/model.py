@@ -1,12 +1,13 @@
 """The attention BiLSTM of eq. 7-8, which copies concepts from the words that it attends to."""
 
 import dataclasses
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
+from pydantic import Field
 
 Carry: TypeAlias = tuple[Float[Array, "B F"], Float[Array, "B F"]]
 
@@ -24,8 +25,8 @@ class ParserConfig:
     hidden: int = 64
     max_words: int = 24
     max_tokens: int = 32  # Of a program, with its opening and closing marks.
-    paraphrase_rate: float = 0.7  # The share of training examples that are reworded.
-    min_confidence: float = 0.5
+    paraphrase_rate: Annotated[float, Field(ge=0, le=1)] = 0.7  # The share of training examples that are reworded.
+    min_confidence: Annotated[float, Field(ge=0, le=1)] = 0.5  # A less probable program is refused.
 
 
 def attend(

@@ -1,1 +1,16 @@
-"""The stages of section 3.2, from a data set to an exported model."""
+"""Trains DCL as section 3.2 of the paper does: videos with questions and answers in, a model and its scores out.
+
+`stages.py` has `train`, and the list that gives the stages' order. Each stage has a file, with its task and its data:
+
+    parser.py            text to programs, from a few annotated programs
+    detector.py          frames to boxes, from the data set's proposals
+    concepts.py          stage 1: concepts from answers, on tracks that are linked by overlap
+    refined_concepts.py  stage 2: the same, on tracks that are linked again with the learned attributes
+    dynamics.py          stage 3: PropNet, on those tracks
+    all_questions.py     stage 4: concepts from every answer, through the scenes that PropNet predicts
+
+A stage takes a `Run` (run.py), and leaves its weights there for the next. Before the stages, plan.py checks the config
+(its sections are in settings.py), and data.py reads the data set into a `Split` (split.py) for each of its splits.
+After them, results.py scores the model. Two files add to the concepts' loss: oracle.py when labels may be used, and
+new_concepts.py when a trained model learns more concepts.
+"""

@@ -1,8 +1,12 @@
-"""Trains the detector on windows of frames, with the proposals' boxes as its only labels."""
+"""Trains the detector on windows of frames, with the proposals' boxes as its only labels.
+
+The paper takes a trained Mask R-CNN's proposals as given. This stage lets the model find objects in a bare video.
+"""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
-from typing import Any, ClassVar, cast
+from typing import ClassVar, cast
 
 import jax
 import numpy as np
@@ -12,25 +16,55 @@ from dcl_jax.perception.augmentation import disturb
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
 from dcl_jax.perception.detections import shrink
 from dcl_jax.perception.detector import SHRINK, Detector, detection_losses
-from dcl_visa.training.task import Batch, Example, Params
+from dcl_jax.perception.familiarity import Domain
+from dcl_jax.training.run import Run
+from dcl_jax.training.settings import WINDOW, WINDOW_MARGIN
+from dcl_jax.training.split import Record
+from dcl_visa.training.task import Batch, Example, Params, Source
 
-WINDOW = 128  # In the frame's pixels.
-SLACK = 16  # Windows are stored this much larger, and cut anew for each example.
 WINDOWS_PER_VIDEO = 64
 WINDOWS_PER_EXAMPLE = 2
 LABEL_SLOTS = 16  # More objects than fit in a window.
 MIN_SIDE = 4  # A thinner sliver of a box is no object.
 BOX_WEIGHT = 0.2
+_log = logging.getLogger(__name__)
+
+
+def train_detector(run: Run) -> None:
+    """Trains the "detector" weights unless they are fixed, and sets `run.domains`."""
+    plan = run.plan
+    if "detector" not in plan.fixed:
+        run.fit("detector", "detector", DetectorTask(run.encoder().detector), _windows(run))
+
+    # A model warns of a video that is unlike all those that its detector learned from.
+    detected = run.split.detections(run.encoder())
+    appearances = np.stack([detected[index]["appearance"] for index in range(len(detected))])
+    run.domains = plan.base.domains if plan.base and "detector" in plan.inherited else ()
+    if "detector" not in plan.fixed:
+        run.domains += (Domain.of(appearances),)
+    elif unlike := sum(not any(domain.holds(appearance) for domain in run.domains) for appearance in appearances):
+        _log.warning("%d training videos are unlike those that the fixed detector learned from.", unlike)
+
+
+def _windows(run: Run) -> Source:
+    split, encoder, seed = run.split, run.encoder(), run.plan.seed
+
+    def cut(index: int) -> Record:
+        video = split.video(index, encoder)
+        proposals = encoder.in_pixels(split.proposals(index), video, split.video_name(index))
+        return cut_windows(video.frames, proposals, np.random.default_rng([seed, index]))
+
+    return split.cached("windows", cut, encoder.config.fps, encoder.config.camera, seed)
 
 
 def cut_windows(
     frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np.ndarray, "T D 5"], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Picks windows round objects, above all the rare ones that overlap others or loom large, and some anywhere."""
-    size, side = np.array(frames.shape[2:0:-1]), WINDOW + SLACK
+    """Picks windows round objects, above all the rare ones that overlap others or are large, and some anywhere."""
+    size, side = np.array(frames.shape[2:0:-1]), WINDOW + WINDOW_MARGIN
     boxes, real = proposals[..., :4], proposals[..., 4] > 0
-    crowding = np.maximum(box_iou(boxes[:, :, None], boxes[:, None]).sum(-1) - 1, 0)
-    weights = (real * (1 + 30 * crowding) * box_sizes(boxes).max(-1) ** 2).ravel() + 1e-9
+    overlap = np.maximum(box_iou(boxes[:, :, None], boxes[:, None]).sum(-1) - 1, 0)
+    weights = (real * (1 + 30 * overlap) * box_sizes(boxes).max(-1) ** 2).ravel() + 1e-9
     images, labels = [], np.zeros((WINDOWS_PER_VIDEO, max(LABEL_SLOTS, boxes.shape[1]), 5), np.float32)
     for window, pick in enumerate(rng.choice(len(weights), WINDOWS_PER_VIDEO, p=weights / weights.sum())):
         frame, slot = divmod(pick, boxes.shape[1])
@@ -43,12 +77,14 @@ def cut_windows(
 
 @dataclasses.dataclass(frozen=True)
 class DetectorTask:
+    """A record holds a video's `cut_windows`. An example is a few of them, cropped and augmented."""
+
     detector: Detector
     wide_layers: ClassVar[str] = "^(Conv_|Dense_[01]/)"  # All but the last.
 
-    def example(self, record: Any, rng: np.random.Generator) -> Example:
+    def example(self, record: Record, rng: np.random.Generator) -> Example:
         picks = rng.integers(len(record["images"]), size=WINDOWS_PER_EXAMPLE)
-        images, labels = zip(*(_recut(record["images"][i], record["labels"][i], rng) for i in picks), strict=True)
+        images, labels = zip(*(_random_crop(record["images"][i], record["labels"][i], rng) for i in picks), strict=True)
         return {"images": disturb(rng, np.stack(images)), "labels": np.stack(labels)}
 
     def init(self, key: Key[Array, ""], batch: Batch) -> Params:
@@ -63,10 +99,10 @@ class DetectorTask:
         return jax.vmap(losses_of)(batch)
 
 
-def _recut(
+def _random_crop(
     image: UInt8[np.ndarray, "H W 3"], labels: Float[np.ndarray, "D 5"], rng: np.random.Generator
 ) -> tuple[UInt8[np.ndarray, "H W 3"], Float[np.ndarray, "D 5"]]:
-    left, top = rng.integers(SLACK // SHRINK + 1, size=2)
+    left, top = rng.integers(WINDOW_MARGIN // SHRINK + 1, size=2)
     image = image[top : top + WINDOW // SHRINK, left : left + WINDOW // SHRINK]
     boxes = np.clip(labels[:, :4] - SHRINK * np.array([left, top, left, top]), 0, WINDOW)
     if rng.random() < 0.5:

@@ -1,4 +1,4 @@
-"""DCL-Oracle's extra supervision: the annotations' attributes and collisions."""
+"""DCL-Oracle's extra supervision (section 4.2): the annotations' attributes and collisions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,7 @@ from dcl_jax.perception.observation import Observation
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import CERTAIN, Scene
 
-_NEVER = -1000
+_NEVER = -1000  # The collision frame of a pair that does not collide.
 
 
 def track_labels(observation: Observation, annotation: Scene, camera: Camera) -> dict[str, np.ndarray]:
@@ -36,17 +36,17 @@ def track_labels(observation: Observation, annotation: Scene, camera: Camera) ->
 
 
 def padded_labels(record: Mapping[str, Any], objects: int) -> dict[str, np.ndarray]:
-    spare = 0, objects - len(record["concept_labels"])
+    padding = 0, objects - len(record["concept_labels"])
     return {
-        "concept_labels": np.pad(record["concept_labels"], (spare, (0, 0))),
-        "collision_labels": np.pad(record["collision_labels"], spare, constant_values=_NEVER),
+        "concept_labels": np.pad(record["concept_labels"], (padding, (0, 0))),
+        "collision_labels": np.pad(record["collision_labels"], padding, constant_values=_NEVER),
     }
 
 
 def label_loss(scene: Scene, labels: Mapping[str, Any], vocabulary: Vocabulary) -> Float[Array, ""]:
     """Cross-entropy on each attribute and on each candidate collision, per object."""
-    log_shares = jax.nn.log_softmax(within_attribute(scene.attributes[:, None], vocabulary.membership))
-    attribute_loss = -jnp.sum(log_shares, where=labels["concept_labels"][:, None] & vocabulary.membership)
+    log_probabilities = jax.nn.log_softmax(within_attribute(scene.attributes[:, None], vocabulary.membership))
+    attribute_loss = -jnp.sum(log_probabilities, where=labels["concept_labels"][:, None] & vocabulary.membership)
     events = scene.events
     happens = abs(labels["collision_labels"][tuple(events.objects.T)] - events.frames) <= COLLISION_TOLERANCE
     candidates = (events.kinds == EventKind.COLLISION) & (events.logits > -CERTAIN)

@@ -1,7 +1,8 @@
-"""Training the parser on a few annotated programs (eq. 12)."""
+"""Trains the parser on a few annotated programs (eq. 12), and parses the training questions with it."""
 
 import collections
 import functools
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
@@ -10,24 +11,45 @@ import numpy as np
 from jaxtyping import Array, Float, Key
 
 from dcl_jax.concepts.vocabulary import NOUN, Vocabulary
-from dcl_jax.data.questions import VideoQuestions
-from dcl_jax.parser.grammar import (
-    CHOICE,
-    DESCRIPTIVE,
-    END,
-    EXPRESSION,
-    KINDS,
-    MULTIPLE_CHOICE,
-    ONE_THING,
-    OPEN_ENDED,
-    QUESTION,
-)
+from dcl_jax.data.questions import VideoQuestions, parse_questions
+from dcl_jax.parser.grammar import CHOICE, END, EXPRESSION, KINDS, QUESTION, opening_mark
 from dcl_jax.parser.lexicon import Lexicon, Words, collect_words, outline, word_classes
 from dcl_jax.parser.model import ParserConfig
+from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.templates.examples import template_examples
 from dcl_jax.parser.text import Sentence, bare_expression, normalise, paraphrases
+from dcl_jax.training.concepts import answered_programs
+from dcl_jax.training.run import Run
+from dcl_jax.training.split import Record
 from dcl_visa.errors import InputError
 from dcl_visa.training.task import Batch, Example, Params
+
+_log = logging.getLogger(__name__)
+
+
+def train_parser(run: Run) -> None:
+    """Trains the "parser" weights unless they are fixed, and sets `run.words` and `run.programs`."""
+    plan, config, vocabulary = run.plan, run.plan.model.parser, run.plan.vocabulary
+    if plan.base and "parser" in plan.fixed:
+        run.words = plan.base.parser.words
+    else:
+        source, budget = plan.supervision.programs, plan.supervision.programs_per_type
+        examples = [] if source == "templates" else parser_examples(run.split.questions, vocabulary, budget, plan.seed)
+        used = collections.Counter(example.kind for example in examples)
+        room = {kind: budget - used[kind] for kind in (EXPRESSION, *(() if source == "given" else KINDS))}
+        examples += templated_examples(vocabulary, config, room, plan.seed)
+        run.words = parser_words(examples, vocabulary)
+        run.fit("parser", "parser", ParserTask(config, vocabulary, run.words), examples)
+
+    # The data set's programs teach only the parser. The later stages run the parser's.
+    parser = Parser(config, vocabulary, run.words, run.params["parser"])
+
+    def parse(index: int) -> Record:
+        return answered_programs(parse_questions(parser, [run.split.questions[index]])[0], vocabulary)
+
+    run.programs = run.split.cached("programs", parse, config, vocabulary, run.words, parser.params)
+    count = sum(len(run.programs[index]["answers"]) - 1 for index in range(len(run.split)))
+    _log.info("The parser gives programs for %d of the training answers.", count)
 
 
 class Annotation(NamedTuple):
@@ -44,7 +66,7 @@ def parser_examples(
 ) -> list[Annotation]:
     """Picks at most `per_type` programs for each question type, its questions and its choices counted together."""
     ranked = _ranked(_annotations(videos, vocabulary), vocabulary, seed)
-    return [annotation for own in ranked.values() for annotation in own[:per_type]]
+    return [annotation for group in ranked.values() for annotation in group[:per_type]]
 
 
 def templated_examples(
@@ -56,14 +78,12 @@ def templated_examples(
         for kind, role, (text, program) in template_examples(vocabulary, seed)
         if room.get(kind)
     )
-    fitting = (
-        own for own in pool if len(own.sentence) <= config.max_words and len(own.program) + 2 <= config.max_tokens
-    )
-    return [annotation for kind, own in _ranked(fitting, vocabulary, seed).items() for annotation in own[: room[kind]]]
+    fitting = (a for a in pool if len(a.sentence) <= config.max_words and len(a.program) + 2 <= config.max_tokens)
+    return [a for kind, group in _ranked(fitting, vocabulary, seed).items() for a in group[: room[kind]]]
 
 
 def _ranked(annotations: Iterable[Annotation], vocabulary: Vocabulary, seed: int) -> dict[str, list[Annotation]]:
-    """The outlines of the sentences take turns, so that a rare one is picked as early as a common one."""
+    """Orders each kind's sentences so that their outlines take turns, and a rare one comes as early as a common one."""
     pool = list(dict.fromkeys(annotations))
     pool = [pool[index] for index in np.random.default_rng(seed).permutation(len(pool))]
     # Of the sentences that the network sees alike, keep one that repeats few words: it shows which word to copy.
@@ -77,7 +97,7 @@ def _ranked(annotations: Iterable[Annotation], vocabulary: Vocabulary, seed: int
         key = annotation.kind, outline(annotation.sentence, vocabulary)
         turns[key] += 1
         ranked[annotation.kind].append((turns[key], annotation))
-    return {kind: [a for _, a in sorted(own, key=lambda entry: entry[0])] for kind, own in ranked.items() if own}
+    return {kind: [a for _, a in sorted(group, key=lambda entry: entry[0])] for kind, group in ranked.items() if group}
 
 
 def _annotations(videos: Iterable[VideoQuestions], vocabulary: Vocabulary) -> Iterator[Annotation]:
@@ -97,6 +117,8 @@ def parser_words(examples: Sequence[Annotation], vocabulary: Vocabulary) -> dict
 
 
 class ParserTask:
+    """An example is an `Annotation`, often paraphrased. The decoder is fed the true tokens (teacher forcing)."""
+
     wide_layers = "/input/"  # The LSTMs' projections. Their states add up over the words, and stay in float32.
 
     def __init__(self, config: ParserConfig, vocabulary: Vocabulary, words: Words) -> None:
@@ -104,10 +126,9 @@ class ParserTask:
         self._lexicon = Lexicon(config, vocabulary, words)
 
     def example(self, record: Annotation, rng: np.random.Generator) -> Example:
-        mark = ONE_THING if record.role != QUESTION else OPEN_ENDED if record.kind == DESCRIPTIVE else MULTIPLE_CHOICE
-        tokens = (mark, *record.program, END)
+        tokens = (opening_mark(record.role, record.kind), *record.program, END)
         self._check(record.sentence, tokens)
-        wordings = [own for own in _wordings(record.sentence, record.role) if len(own) <= self.config.max_words]
+        wordings = [words for words in _wordings(record.sentence, record.role) if len(words) <= self.config.max_words]
         sentence = wordings[rng.integers(len(wordings)) if rng.random() < self.config.paraphrase_rate else 0]
         words, names = self._lexicon.encode_sentence(sentence)
         return {"words": words, "names": names, "tokens": self._lexicon.encode_tokens(tokens)}
@@ -140,5 +161,5 @@ class ParserTask:
 
 @functools.lru_cache(maxsize=8192)
 def _wordings(sentence: Sentence, role: str) -> list[Sentence]:
-    """As the network reads them, with the sentence's own wording first."""
-    return [bare_expression(own) if role == EXPRESSION else own for own in paraphrases(sentence)]
+    """As the network reads them, with the original first."""
+    return [bare_expression(words) if role == EXPRESSION else words for words in paraphrases(sentence)]

@@ -21,7 +21,7 @@ from dcl_jax.model import Model
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
 from dcl_jax.perception.tracking import NO_DETECTION, link
-from dcl_jax.training.split import Split
+from dcl_jax.training.split import Split, from_record
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.files import read_json
 from dcl_visa.training import hosts
@@ -36,37 +36,49 @@ TRACKERS: dict[str, tuple[bool, dict[str, Any]]] = {
 }
 
 
-def split_results(
+def evaluate_split(
     model: Model, split: Split, training: Sequence[VideoQuestions]
 ) -> tuple[dict[str, Any], dict[Key, str]]:
-    """Gives the results and the predictions. Each host works on its share of the videos."""
-    own = dataclasses.replace(split, usable=hosts.share(split.usable))
-    stored = own.detections(model.encoder)
+    """Scores a model on a split. Each host works on its share of the videos.
+
+    Args:
+        model: The trained model.
+        split: The held-out videos and questions.
+        training: The training questions, from which the question-only baseline takes its answers.
+
+    Returns:
+        The split's entry in results.json, and the answer given to each question and choice.
+    """
+    share = dataclasses.replace(split, usable=hosts.share(split.usable))
+    detected = share.detections(model.encoder)
     matches: dict[str, list[TrackMatches]] = defaultdict(list)
     errors: list[RolloutError] = []
 
-    def encoded() -> Iterator[tuple[int, EncodedVideo]]:
-        examined = on_threads(lambda index: _examine(model, own, index, stored[index]), range(len(stored)), split.name)
-        for video, (scene, own_matches, own_errors) in zip(own.questions, examined, strict=True):
-            for name, match in own_matches.items():
-                matches[name].append(match)
-            errors.extend(own_errors)
-            yield video.scene_index, scene
+    def encode(index: int) -> tuple[EncodedVideo, dict[str, TrackMatches], list[RolloutError]]:
+        return _encode_and_measure(model, share, index, from_record(Detections, detected[index]))
 
-    labels = {video.scene_index: own.files_of(index).annotation for index, video in enumerate(own.questions)}
-    parsed = with_parsed_programs(parse_questions(model.parser, split.asked), split.programs)
-    results, predictions, *_ = score(model, parsed, encoded(), labels, pool=hosts.together)
-    guesses = question_only_baseline(training, split.asked, model.encoder.vocabulary)
+    def encoded_videos() -> Iterator[tuple[int, EncodedVideo]]:
+        measured = on_threads(encode, range(len(share)), split.name)
+        for video, (encoded, video_matches, video_errors) in zip(share.questions, measured, strict=True):
+            for tracker, match in video_matches.items():
+                matches[tracker].append(match)
+            errors.extend(video_errors)
+            yield video.scene_index, encoded
+
+    labels = {video.scene_index: share.files(index).annotation for index, video in enumerate(share.questions)}
+    parsed = with_parsed_programs(parse_questions(model.parser, split.all_questions), split.given_programs)
+    results, predictions, *_ = score(model, parsed, encoded_videos(), labels, pool=hosts.together)
+    guesses = question_only_baseline(training, split.all_questions, model.encoder.vocabulary)
     all_matches, all_errors = zip(*hosts.gather((matches, errors)), strict=True)
-    tracked = {name: [match for part in all_matches for match in part.get(name, ())] for name in TRACKERS}
+    tracked = {tracker: [match for host in all_matches for match in host.get(tracker, ())] for tracker in TRACKERS}
     return results | {
-        "question_only": question_accuracies(split.asked, guesses),
-        "tracking": {name: track_accuracies(videos) for name, videos in tracked.items() if videos},
-        "rollouts": mean_errors([RolloutError(*error) for part in all_errors for error in part]),
+        "question_only": question_accuracies(split.all_questions, guesses),
+        "tracking": {tracker: track_accuracies(videos) for tracker, videos in tracked.items() if videos},
+        "rollouts": mean_errors([RolloutError(*error) for host in all_errors for error in host]),
     }, predictions
 
 
-def _examine(
+def _encode_and_measure(
     model: Model, split: Split, index: int, detections: Detections
 ) -> tuple[EncodedVideo, dict[str, TrackMatches], list[RolloutError]]:
     """Encodes a video, and measures its tracks and their rollouts while the detections are at hand."""
@@ -74,15 +86,14 @@ def _examine(
     tracking, size = encoder.config.tracking, encoder.config.camera.size
     attributes = encoder.attributes(detections, frames)
     linked = functools.cache(lambda refined, config: link(detections, attributes if refined else None, config, size))
-    if truth := split.files_of(index).truth:
+    if truth := split.files(index).truth:
         true_boxes = np.array(read_json(truth)["boxes"]) * np.tile(size, 2)
         true_boxes = true_boxes[:, label_frames(true_boxes.shape[1], int(detections.length))]
         for name, (refined, settings) in TRACKERS.items():
             tracks = linked(refined, dataclasses.replace(tracking, **settings))
             matches[name] = match_tracks(_tubes(detections, tracks), true_boxes)
-    tracks = split.tracks(index, encoder, linked(True, tracking))
-    name = split.questions[index].video_filename
-    encoded = model.perceived(detections, tracks, name, np.arange(tracks.shape[1]), frames)
+    tracks = split.checked_tracks(index, encoder, linked(True, tracking))
+    encoded = model.perceived(detections, tracks, split.video_name(index), np.arange(tracks.shape[1]), frames)
     return encoded, matches, rollout_errors(model.dynamics, cast(Trajectories, encoded.trajectories))
 
 

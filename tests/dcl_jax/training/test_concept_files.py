@@ -1,4 +1,4 @@
-"""Concepts that a file declares, and the room that a trained model makes for them."""
+"""Concepts that a file declares, and how a trained model is extended with them."""
 
 import collections
 import dataclasses
@@ -20,7 +20,7 @@ from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.templates.examples import template_examples
 from dcl_jax.parser.text import FUNCTION_WORDS, normalise
 from dcl_jax.programs.language import Language
-from dcl_jax.training.extension import extended
+from dcl_jax.training.new_concepts import extend_params
 from dcl_jax.training.plan import Plan
 from dcl_visa.data_prep.worlds.clevrer.generate import generate
 from dcl_visa.errors import InputError
@@ -44,11 +44,11 @@ def declare(tmp_path):
 
 
 def test_a_file_adds_to_the_known_concepts(declare):
-    own = read_concepts(declare(ADDED), CLEVRER)
-    assert own.attribute_names == ("color", "material", "shape", "size", "side")
-    assert own.concepts[:9] == (*CLEVRER.concepts[:8], "pink") and own.motion_names[-1] == "spinning"
-    assert normalise("the big rose ball that is on the left", own) == ("the", "pink", "sphere", "large", "left")
-    assert read_concepts(declare(ADDED), own) == own == Vocabulary.from_json(own.to_json())
+    vocabulary = read_concepts(declare(ADDED), CLEVRER)
+    assert vocabulary.attribute_names == ("color", "material", "shape", "size", "side")
+    assert vocabulary.concepts[:9] == (*CLEVRER.concepts[:8], "pink") and vocabulary.motion_names[-1] == "spinning"
+    assert normalise("the big rose ball that is on the left", vocabulary) == ("the", "pink", "sphere", "large", "left")
+    assert read_concepts(declare(ADDED), vocabulary) == vocabulary == Vocabulary.from_json(vocabulary.to_json())
     assert read_concepts("clevrer") == CLEVRER
 
 
@@ -87,34 +87,36 @@ def test_a_bad_file_is_refused_by_name(declare, document, message):
 
 
 @pytest.mark.parametrize("name", ["towers", "added"])
-def test_every_drill_compiles_and_uses_only_reserved_or_declared_words(declare, name):
-    own = read_concepts(name) if name == "towers" else read_concepts(declare(ADDED), CLEVRER)
-    declared, said = {*own.concepts, *own.attribute_names, *own.motion_names}, set()
-    for drill in list(template_examples(own, 0))[:1500]:
-        said.update(normalise(drill.phrase.text, own))
-        if drill.kind in ("descriptive", "expression"):
-            Language(own).parse(drill.phrase.program.split())
+def test_every_template_example_compiles_and_uses_only_reserved_or_declared_words(declare, name):
+    vocabulary = read_concepts(name) if name == "towers" else read_concepts(declare(ADDED), CLEVRER)
+    declared, said = {*vocabulary.concepts, *vocabulary.attribute_names, *vocabulary.motion_names}, set()
+    for example in list(template_examples(vocabulary, 0))[:1500]:
+        said.update(normalise(example.phrase.text, vocabulary))
+        if example.kind in ("descriptive", "expression"):
+            Language(vocabulary).parse(example.phrase.program.split())
     assert said - FUNCTION_WORDS == declared
 
 
-def test_the_trained_parser_reads_new_values_and_motions_untaught(model, declare):
-    own = read_concepts(declare(ADDED | {"attributes": {"color": ["pink"]}, "positions": {}, "synonyms": {}}), CLEVRER)
-    parser = Parser(model.parser.config, own, model.parser.words, model.parser.params)
+def test_the_trained_parser_reads_new_values_and_motions_without_training(model, declare):
+    vocabulary = read_concepts(
+        declare(ADDED | {"attributes": {"color": ["pink"]}, "positions": {}, "synonyms": {}}), CLEVRER
+    )
+    parser = Parser(model.parser.config, vocabulary, model.parser.words, model.parser.params)
     (parse,) = parser.parse(["How many pink objects are spinning?"], [QUESTION])
     assert (parse.problem, " ".join(parse.program)) == (None, "objects pink filter_color null filter_spinning count")
 
 
-def test_making_room_changes_no_old_score(model, world, declare):
-    own, old = read_concepts(declare(ADDED), CLEVRER), model.encoder
-    shapes = VideoEncoder(old.config, own, {}).parameter_shapes()["concepts"]
+def test_extending_the_weights_changes_no_old_score(model, world, declare):
+    vocabulary, old = read_concepts(declare(ADDED), CLEVRER), model.encoder
+    shapes = VideoEncoder(old.config, vocabulary, {}).parameter_shapes()["concepts"]
     params = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), shapes)
-    params |= extended(model.params["concepts"], CLEVRER, own, 0)
+    params |= extend_params(model.params["concepts"], CLEVRER, vocabulary, 0)
     assert jax.tree.map(np.shape, params) == jax.tree.map(lambda leaf: leaf.shape, shapes)
     detections = old.watch(next(world.rglob("video_15000.mp4")), None, 25).detections
     observation = old.observe(detections, old.track(detections, None))
     before = old.scene(observation)
-    after = dataclasses.replace(old, vocabulary=own, params={"concepts": params}).scene(observation)
-    kept = [own.concepts.index(name) for name in CLEVRER.concepts]
+    after = dataclasses.replace(old, vocabulary=vocabulary, params={"concepts": params}).scene(observation)
+    kept = [vocabulary.concepts.index(name) for name in CLEVRER.concepts]
     np.testing.assert_allclose(after.attributes[:, kept], before.attributes, atol=1e-4)
     np.testing.assert_allclose(after.motion[..., :2], before.motion, atol=1e-4)
     np.testing.assert_array_equal(after.events.logits, before.events.logits)
@@ -134,21 +136,21 @@ def test_a_new_attribute_needs_a_new_parser_and_new_concepts_need_training(decla
 def test_a_ninth_colour_is_learned_from_answers_and_the_old_ones_are_kept(model, world, tmp_path):
     """The walk-through of docs/concepts.md, without its last stage, which needs dynamics."""
     file, root = str(Path(__file__).parents[3] / "examples" / "orange.json"), tmp_path / "data"
-    generate(root, {"train": 24, "test": 10}, 1, own := read_concepts(file, CLEVRER))
+    generate(root, {"train": 24, "test": 10}, 1, vocabulary := read_concepts(file, CLEVRER))
     config = dcl_jax.load_config("dcl_videos", [f"--config.concepts={file}", "--config.model.dynamics.route=observed"])
     config.data.update(root=str(root), cache=str(tmp_path / "cache"), videos={"validation": 0})
     config.start.fixed = "parser,detector"
     dcl_jax.train(config, tmp_path / "run")
-    taught, true, wrong = dcl_jax.load(tmp_path / "run"), collections.Counter(), collections.Counter()
+    tuned, true, wrong = dcl_jax.load(tmp_path / "run"), collections.Counter(), collections.Counter()
     for video in sorted((root / "videos" / "test").rglob("*.mp4")):
-        labels = facts_of(read_scene(next(root.rglob(f"annotation_{video.stem[6:]}.json")), own), own)
+        labels = facts_of(read_scene(next(root.rglob(f"annotation_{video.stem[6:]}.json")), vocabulary), vocabulary)
         colours = collections.Counter(item["color"] for item in labels.objects)
-        encoded = taught.encode(video)
+        encoded = tuned.encode(video)
         true += colours
-        wrong += colours - collections.Counter(item["color"] for item in taught.describe(encoded)["objects"])
+        wrong += colours - collections.Counter(item["color"] for item in tuned.describe(encoded)["objects"])
         if colours["orange"] and not wrong:
-            assert taught.ask(encoded, "How many amber objects are there?")["answer"] == str(colours["orange"])
+            assert tuned.ask(encoded, "How many amber objects are there?")["answer"] == str(colours["orange"])
     print(f"Of {dict(true)}, these were not found: {dict(wrong)}")
     assert true["orange"] >= 3 and wrong["orange"] <= true["orange"] / 4 and wrong.total() - wrong["orange"] <= 1
     for video in world.rglob("*.mp4"):
-        assert taught.describe(video)["objects"] == model.describe(video)["objects"]
+        assert tuned.describe(video)["objects"] == model.describe(video)["objects"]

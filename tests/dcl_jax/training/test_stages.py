@@ -10,8 +10,8 @@ from processes import appears, assert_same_run, hosts_running, logs, make_train,
 from snapshots import snapshot
 
 import dcl_jax
+from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
 from dcl_jax.encoder import VideoEncoder
-from dcl_jax.training.split import Split
 from dcl_visa.io import export
 
 pytestmark = pytest.mark.slow
@@ -26,8 +26,12 @@ def config_of(folder, variant="smoke", *more):
     return dcl_jax.load_config(f"dcl_small:{variant}", [*overrides(folder), *more])
 
 
-def train(folder, *settings):
-    return dcl_jax.train(config_of(folder, *settings), folder / "run")
+def train(folder, *settings, on_metrics=None):
+    return dcl_jax.train(config_of(folder, *settings), folder / "run", on_metrics=on_metrics)
+
+
+def logged_rows(folder):
+    return [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()]
 
 
 def weights(folder, part):
@@ -36,9 +40,14 @@ def weights(folder, part):
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def reported_rows():
+    return []
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, reported_rows):
     folder = tmp_path_factory.mktemp("smoke")
-    train(folder)
+    train(folder, on_metrics=reported_rows.append)
     return folder
 
 
@@ -57,7 +66,7 @@ def copy_with_scrambled_labels(trained, folder):
 
 
 def test_a_workdir_holds_the_run_and_a_finished_one_is_left_alone(trained):
-    rows = [json.loads(line) for line in (trained / "run" / "metrics.jsonl").read_text().splitlines()]
+    rows = logged_rows(trained)
     assert list(dict.fromkeys(row["stage"] for row in rows)) == STAGES
     for stage in STAGES[:2]:
         losses = [row["loss"] for row in rows if row["stage"] == stage]
@@ -67,6 +76,11 @@ def test_a_workdir_holds_the_run_and_a_finished_one_is_left_alone(trained):
     assert snapshot(trained) == before
     assert results["videos"] == 2 and len(results["tracking"]) == 5 and "descriptive" in results["question_only"]
     assert dcl_jax.load(trained / "run").describe(next(trained.rglob("video_15000.mp4")))["objects"]
+
+
+def test_the_callback_gets_each_logged_row_once(trained, reported_rows):
+    train(trained, on_metrics=reported_rows.append)  # It is finished, and logs no more.
+    assert reported_rows == logged_rows(trained) and {row["stage"] for row in reported_rows} == set(STAGES)
 
 
 def test_neither_labels_nor_an_interruption_change_the_weights(trained, tmp_path, monkeypatch):
@@ -84,7 +98,7 @@ def test_neither_labels_nor_an_interruption_change_the_weights(trained, tmp_path
     moved.rename(tmp_path / "world" / "annotation_00000.json")
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Split, "rollouts", interrupt)  # Between the stages 3 and 4.
+        patch.setattr(ScenePredictor, "__call__", interrupt)  # First used between the stages 3 and 4.
         train(tmp_path)
     train(tmp_path)
     for part in ("parser", "detector", "concepts", "propnet"):
@@ -117,7 +131,7 @@ def test_two_hosts_of_four_devices_follow_one_and_score_each_video_once(trained,
     assert first["concepts"]["counts"]["objects"] == expected["concepts"]["counts"]["objects"]
 
     def first_losses(folder):
-        rows = [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()]
+        rows = logged_rows(folder)
         return [next(row["loss"] for row in rows if row["stage"] == stage) for stage in STAGES[:2]]
 
     assert first_losses(tmp_path) == pytest.approx(first_losses(trained), rel=1e-2)
