@@ -113,7 +113,7 @@ class DynamicsTask:
         entered = jnp.cumsum(clip["seen"], 1) > 0
 
         def advance(state: History, step: Int[Array, ""]) -> tuple[History, dict[str, Array]]:
-            state = network(state, entered[pairs, step].all(-1))
+            state = network.step(state, entered[pairs, step].all(-1))
             target, predicted = clip["boxes"][:, step], entered[:, step - 1]
             squares = (state.boxes[:, -1] - target) ** 2
             if self.settings.box_loss == "robust":
