@@ -36,7 +36,7 @@ def compare(arguments: argparse.Namespace) -> list[list[Any]]:
         config = model.dynamics.config
         if config.needs_pixels and arguments.scenes:
             continue
-        numbered = zip((own.scene_index for own in asked), videos, strict=True)
+        numbered = zip((video.scene_index for video in asked), videos, strict=True)
         results = score(model, asked, numbered, {}, one_right_choice=True).results
         timed, start = videos[:50], time.perf_counter()
         for video in timed:

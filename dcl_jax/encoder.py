@@ -1,4 +1,10 @@
-"""Runs the trained parts of perception in turn: frames, detections, tracks, scene."""
+"""Runs the trained networks from a video file to its `Scene`.
+
+    detect -> attributes -> track -> observe -> scene
+
+It stands above both `perception` and `concepts`, since the two take turns: eq. 3 links detections by the attributes
+that the concept learner gives them. Training calls the steps one at a time, and caches what each makes.
+"""
 
 import dataclasses
 import functools
@@ -7,18 +13,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dcl_jax.concepts.learner import CLIP_FRAMES, ConceptConfig, ConceptLearner
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.perception.camera import Camera
-from dcl_jax.perception.detections import CROP_SIZE, Detections, Proposer, collect_detections, joined_detections, shrink
-from dcl_jax.perception.detector import Detector
-from dcl_jax.perception.familiarity import appearance_of
+from dcl_jax.perception.detections import CROP_SIZE, Detections, collect_detections, concatenate_detections, shrink
+from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
+from dcl_jax.perception.familiarity import background_statistics
 from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
 from dcl_jax.perception.tracking import TrackingConfig, link
-from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import LIMITS, Scene
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import Computed
@@ -31,13 +37,16 @@ from dcl_visa.training.task import Params
 MAX_FRAMES = 2048
 _log = logging.getLogger(__name__)
 _MIN_SLOTS = 8
-_CROPS_AT_ONCE, _CROPS_OF_A_FRAME = 64, 8
-_STRETCH = 32  # Frames.
+_MAX_PROPOSALS = 40  # In one frame.
+_CROP_BATCH, _CROP_BATCH_IN_FRAME = 64, 8
+_CHUNK_FRAMES = 32  # A video is decoded in chunks, so that it is never in memory whole.
 
 
 @dataclasses.dataclass(frozen=True)
 class PerceptionConfig:
-    fps: float = 25.0
+    """All the settings between a video and its scene."""
+
+    fps: float = 25.0  # Videos are resampled to it.
     camera: Camera = dataclasses.field(default_factory=Camera)  # Videos are stretched to its size.
     detector_width: int = 32
     tracking: TrackingConfig = dataclasses.field(default_factory=TrackingConfig)
@@ -50,15 +59,21 @@ class PerceptionConfig:
 
 class DetectedVideo(NamedTuple):
     detections: Detections
-    source_frames: Int[np.ndarray, " T"]
-    appearance: Float[np.ndarray, " F"]
+    source_frames: Int[np.ndarray, " T"]  # The file's number for each of the model's frames.
+    appearance: Float[np.ndarray, " F"]  # The median `background_statistics`.
     frames: UInt8[np.ndarray, "T H W 3"]  # Kept only for a model with frame features.
     source_size: Size
 
 
 @dataclasses.dataclass(frozen=True)
 class VideoEncoder:
-    """`params` has the keys "detector" and "concepts". A step needs only the weights that it uses."""
+    """A model's detector, tracker and concept learner, on the host's devices.
+
+    Attributes:
+        config: Their settings.
+        vocabulary: The concepts that the weights were trained on.
+        params: The weights, under "detector" and "concepts". A step needs only those that it uses.
+    """
 
     config: PerceptionConfig
     vocabulary: Vocabulary
@@ -73,27 +88,37 @@ class VideoEncoder:
         return ConceptLearner(self.config.concepts, self.vocabulary, self.config.camera)
 
     def read(self, source: PathLike, folder_fps: float = FOLDER_FPS) -> Video:
-        return joined(self._stretches(source, folder_fps))
+        """Decodes a whole video at the model's rate and size."""
+        return joined(self._chunks(source, folder_fps))
 
     def watch(
         self, source: PathLike, proposals: Float[np.ndarray, "t D 5"] | None = None, folder_fps: float = FOLDER_FPS
     ) -> DetectedVideo:
-        """Finds a video's detections, a stretch at a time. A file's `proposals` take the detector's place."""
-        found, numbers, appearances, kept = [], [], [], []
-        for video in self._stretches(source, folder_fps):
-            boxes = self._proposer(video.frames) if proposals is None else self.in_pixels(proposals, video, str(source))
+        """Decodes a video and finds its detections.
+
+        Args:
+            source: A video file, or a folder of frames.
+            proposals: Boxes to use in the detector's place, for each of the file's frames. Their corners are fractions
+                of the image, and the fifth number is a score.
+            folder_fps: The frame rate, if `source` is a folder.
+
+        Returns:
+            The detections, and what later steps need to know of the video.
+        """
+        found, numbers, backgrounds, kept = [], [], [], []
+        for video in self._chunks(source, folder_fps):
+            boxes = self._propose(video.frames) if proposals is None else self.in_pixels(proposals, video, str(source))
             found.append(collect_detections(video.frames, boxes))
             numbers.append(video.source_frames)
-            appearances.append(appearance_of(video.frames[-1]))
+            backgrounds.append(background_statistics(video.frames[-1]))
             kept += [video.frames] * self.config.concepts.frame_features
         (width, height), camera = video.source_size, self.config.camera
         if not 0.9 < width * camera.height / (height * camera.width) < 1.1:
             message = "%s is %dx%d and is stretched to %dx%d, so shapes may be misread."
             _log.warning(message, source, width, height, *camera.size)
         frames = np.concatenate(kept or [NO_FRAMES])
-        return DetectedVideo(
-            joined_detections(found), np.concatenate(numbers), np.median(appearances, 0), frames, (width, height)
-        )
+        detections, background = concatenate_detections(found), np.median(backgrounds, 0)
+        return DetectedVideo(detections, np.concatenate(numbers), background, frames, (width, height))
 
     def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], video: Video, name: str) -> Float[np.ndarray, "T D 5"]:
         """Brings a file's proposals to the model's frames and pixels."""
@@ -102,6 +127,7 @@ class VideoEncoder:
         return proposals[video.source_frames] * np.r_[self.config.camera.size, self.config.camera.size, 1]
 
     def pictures(self, frames: UInt8[np.ndarray, "T H W 3"]) -> UInt8[np.ndarray, "K h w 3"]:
+        """The sampled frames that a model with frame features reads."""
         concepts = self.config.concepts
         sampled = frames[sampled_frames(concepts.picture_count, len(frames))]
         return np.stack([shrink(frame, concepts.picture_shrink) for frame in sampled]) if len(sampled) else NO_FRAMES
@@ -109,11 +135,11 @@ class VideoEncoder:
     def attributes(
         self, detections: Detections, frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES
     ) -> Bool[np.ndarray, "D C"]:
-        """Each detection's likeliest value of every look. Only a model with frame features reads `frames`."""
+        """Each detection's best value of each visual attribute, for eq. 3. Only frame features read `frames`."""
         concepts, rows = self.config.concepts, np.arange(len(detections.frames))
         if not len(rows):
             return np.zeros((0, len(self.vocabulary.looks.concepts)), bool)
-        size = _CROPS_OF_A_FRAME if concepts.frame_features else _CROPS_AT_ONCE
+        size = _CROP_BATCH_IN_FRAME if concepts.frame_features else _CROP_BATCH
         runs = np.split(rows, np.flatnonzero(np.diff(detections.frames * concepts.frame_features)) + 1)
         groups = [run[start : start + size] for run in runs for start in range(0, len(run), size)]
 
@@ -124,18 +150,21 @@ class VideoEncoder:
             return detections.crops[picks], detections.boxes[picks], picture
 
         found = self._classifier(Computed(pixels, len(groups)))
-        return np.concatenate([own[: len(group)] for own, group in zip(found, groups, strict=True)])
+        return np.concatenate([batch[: len(group)] for batch, group in zip(found, groups, strict=True)])
 
     def track(self, detections: Detections, attributes: Bool[np.ndarray, "D C"] | None) -> Int[np.ndarray, "N T"]:
+        """Each track's detection in each frame: by eq. 2 with `attributes`, and else by eq. 1."""
         return link(detections, attributes, self.config.tracking, self.config.camera.size)
 
     def check_count(self, tracks: Int[np.ndarray, "N T"], name: str) -> None:
+        """Raises if the video has more objects than a scene may hold."""
         if (count := len(tracks)) > LIMITS.objects:
             raise InputError(f"{name} shows {count} objects, over the limit of {LIMITS.objects}. Use a simpler video.")
 
     def observe(
         self, detections: Detections, tracks: Int[np.ndarray, "N T"], frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES
     ) -> Observation:
+        """The concept learner's input. Only frame features read `frames`."""
         observation = observe(detections, tracks, self.config.camera.size, self.config.concepts.sampled_frames)
         return observation.replace(pictures=self.pictures(frames)) if len(frames) else observation
 
@@ -149,37 +178,48 @@ class VideoEncoder:
         return self._scenes([pad_observation(observation, objects, frames, crops)])[0]
 
     def parameter_shapes(self) -> Params:
+        """What `params` must look like, found without computing any weight."""
         frames = np.zeros((1, self.config.camera.height, self.config.camera.width, 3), np.uint8)
         detections = collect_detections(frames, np.zeros((1, 1, 5)))
         observation = pad_observation(self.observe(detections, np.zeros((0, 1), int), frames), 2, CLIP_FRAMES, 2)
         observation = jax.device_put(observation)
 
-        def read_both(learner: ConceptLearner) -> Any:
-            return learner(observation), self.vocabulary.events and learner.predicted_collisions(
-                observation, observation.visible * 1
-            )
+        def call_every_layer(learner: ConceptLearner) -> None:
+            learner(observation)
+            if self.vocabulary.events:
+                learner.predicted_collisions(observation, observation.visible * 1)
 
-        def draw(key: Array) -> Params:
+        def init(key: Array) -> Params:
             detector = self.detector.init(key, frames[:, :CROP_SIZE, :CROP_SIZE])
-            return {"detector": detector["params"], "concepts": self.learner.init(key, method=read_both)["params"]}
+            return {
+                "detector": detector["params"],
+                "concepts": self.learner.init(key, method=call_every_layer)["params"],
+            }
 
-        return jax.eval_shape(draw, jax.random.key(0))
+        return jax.eval_shape(init, jax.random.key(0))
 
-    def _stretches(self, source: PathLike, folder_fps: float) -> Iterator[Video]:
+    def _chunks(self, source: PathLike, folder_fps: float) -> Iterator[Video]:
         config, size = self.config, (self.config.camera.width, self.config.camera.height)
         return stream_video(
-            source, _STRETCH, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=folder_fps
+            source, _CHUNK_FRAMES, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=folder_fps
         )
 
+    def _propose(self, frames: UInt8[np.ndarray, "T H W 3"]) -> Float[np.ndarray, "T D 5"]:
+        return np.stack(self._proposer([shrink(frame, SHRINK) for frame in frames]))
+
     @functools.cached_property
-    def _proposer(self) -> Proposer:
-        return Proposer(self.detector, self.params["detector"])
+    def _proposer(self) -> BatchRunner:
+        def propose(params: Params, images: UInt8[Array, "B H W 3"]) -> Float[Array, "B D 5"]:
+            logits, boxes = cast(tuple[Array, Array], self.detector.apply({"params": params}, images))
+            return jax.vmap(find_peaks, (0, 0, None))(logits, boxes, _MAX_PROPOSALS)
+
+        return BatchRunner(propose, self.params["detector"], batch_size=8)
 
     @functools.cached_property
     def _classifier(self) -> BatchRunner:
         def quantize(params: Params, pixels: Any) -> Bool[Array, "R C"]:
             logits = cast(Array, self.learner.apply({"params": params}, *pixels, method="classify"))
-            best = within_attribute(logits[:, None], self.vocabulary.looks.membership).argmax(-1)
+            best = jnp.where(self.vocabulary.looks.membership, logits[:, None], -jnp.inf).argmax(-1)
             return jax.nn.one_hot(best, logits.shape[-1]).any(1)
 
         return BatchRunner(jax.vmap(quantize, (None, 0)), self.params["concepts"], batch_size=1)

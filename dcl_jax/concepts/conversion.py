@@ -1,4 +1,4 @@
-"""Conversions between plain facts and scenes, and padding. All but `observed_counterfactual` work on the host."""
+"""Conversions between plain `Facts` and a `Scene`'s logits, on the host."""
 
 import itertools
 from typing import Any
@@ -15,10 +15,20 @@ from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene, Sizes, event_in_slo
 def scene_of(
     facts: Facts, centers: Float[np.ndarray, "N T 2"], vocabulary: Vocabulary, sizes: Sizes | None = None
 ) -> Scene:
-    """A scene of NumPy arrays in which the facts are certain, padded if `sizes` are given."""
+    """Makes a scene in which the facts are certain.
+
+    Args:
+        facts: The objects and their events, as an annotation gives them.
+        centers: Each object's x and y in each frame, as fractions of the image's width and height.
+        vocabulary: Orders the concepts.
+        sizes: What to pad to, if anything.
+
+    Returns:
+        A scene of NumPy arrays, whose logits are all CERTAIN or -CERTAIN.
+    """
     n = len(facts.objects)
-    owners = [(attribute, value) for attribute, values in vocabulary.attributes for value in values]
-    attributes = [[description[attribute] == value for attribute, value in owners] for description in facts.objects]
+    concepts = [(attribute, value) for attribute, values in vocabulary.attributes for value in values]
+    attributes = [[description[attribute] == value for attribute, value in concepts] for description in facts.objects]
     counterfactual = np.zeros((n, n, n), bool)
     for removed, pairs in facts.counterfactual.items():
         for i, j in pairs:
@@ -31,7 +41,7 @@ def scene_of(
     )
     scene = Scene(
         present=_array(np.ones(n), bool),
-        attributes=_certain(np.reshape(attributes, (n, len(owners)))),
+        attributes=_certain(np.reshape(attributes, (n, len(concepts)))),
         centers=_array(centers, np.float32),
         visible=_array(facts.visible, bool),
         motion=_certain(np.stack([facts.motion[name] for name in vocabulary.motion_names], axis=-1)),
@@ -42,7 +52,16 @@ def scene_of(
 
 
 def facts_of(scene: Scene, vocabulary: Vocabulary) -> Facts:
-    """What holds in a scene. Objects are numbered by their order among the present slots."""
+    """Decides what holds in a scene.
+
+    Args:
+        scene: One scene, padded or not.
+        vocabulary: Names its concepts.
+
+    Returns:
+        Each attribute's best value, and all else whose logit is positive. Objects are numbered in the order of the
+        present slots.
+    """
     scene = jax.device_get(scene)
     slots = np.flatnonzero(scene.present)
     number = {slot: index for index, slot in enumerate(slots.tolist())}

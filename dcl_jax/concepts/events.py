@@ -1,4 +1,4 @@
-"""From scores along time to event slots."""
+"""From scores along time to a scene's candidate events."""
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from dcl_jax.scene import CERTAIN, NO_OBJECT, Events
 def find_peaks_in_time(
     scores: Float[Array, "P K"], frames: Int[Array, "P K"], count: int, radius: int
 ) -> tuple[Float[Array, "P count"], Int[Array, "P count"]]:
-    """The best scores that lie more than `radius` frames apart, and their frames. Spare ones score -CERTAIN."""
+    """Non-maximum suppression: the best scores over `radius` frames apart, and their frames. Padding is -CERTAIN."""
 
     def take_best(left: Float[Array, "P K"], _: None) -> tuple[Array, tuple[Array, Array]]:
         best = left.argmax(1, keepdims=True)

@@ -1,4 +1,4 @@
-"""The concept learner: from a video's tracks and pixels to a `Scene`."""
+"""The concept learner: from a video's tracks and pixels to a `Scene`, with eq. 9 for every kind of concept."""
 
 import dataclasses
 from typing import Any, Literal
@@ -22,19 +22,23 @@ from dcl_jax.scene import CERTAIN, Scene, observed_counterfactual, pair_slots
 from dcl_visa.errors import InputError
 
 NEAR = 2.0  # Only objects whose centres are within this many box widths can collide.
-CLIP_FRAMES = 128  # The counts below are for each stretch of this many frames.
-JOLTS, EVEN_SAMPLES, COLLISIONS = 6, 32, 2
-JOLT_RADIUS, COLLISION_RADIUS = 3, 15  # Peaks nearer than this, in frames, are one.
+CLIP_FRAMES = 128  # The counts below are for each pair, in each clip of this many frames.
+PEAK_CANDIDATES, EVEN_CANDIDATES = 6, 32  # The frames scored for a collision, with "kinematic" or "boxes" features.
+COLLISIONS = 2  # The best of those, which become events.
+CANDIDATE_RADIUS, COLLISION_RADIUS = 3, 15  # Peaks nearer than this, in frames, are one.
+CORRECTION = "allowance"  # The name under which stored models keep the weights of `PredictionCorrection`.
 
 
 @dataclasses.dataclass(frozen=True)
 class ConceptConfig:
-    backbone_width: int = 24
-    object_width: int = 128
-    concept_width: int = 64
+    """The concept learner's sizes, and which features it reads."""
+
+    backbone_width: int = 24  # The small CNN's first layer.
+    object_width: int = 128  # The visual feature f^v.
+    concept_width: int = 64  # Each concept space of eq. 9.
     hidden: tuple[int, ...] = (64, 64)  # Layers between the temporal or pair features and their concept space.
     sampled_frames: int = 32  # K: the crops of a track that its visual feature averages.
-    # "kinematic" reads velocities on the ground plane at each pair's jolts; "boxes" is appendix B's f^s and f^loc.
+    # "kinematic" reads velocities on the ground plane. "boxes" is appendix B's f^s and f^loc.
     motion_features: Literal["kinematic", "boxes"] = "kinematic"
     repeat_penalty: float = 3.0  # Taken from the logits of all but a pair's likeliest collision.
     frame_features: bool = False  # Appendix B's global context and union regions, from whole frames.
@@ -58,11 +62,9 @@ class ConceptConfig:
         return 1 if self.has_resnet else 4
 
 
-def _no_events(shape: tuple[int, int]) -> tuple[Float[Array, "rows K"], Int[Array, "rows K"]]:
-    return jnp.full(shape, -CERTAIN), jnp.zeros(shape, int)
-
-
 class ConceptLearner(nn.Module):
+    """Extracts appendix B's features from one video, and scores the vocabulary's concepts on them."""
+
     config: ConceptConfig
     vocabulary: Vocabulary
     camera: Camera
@@ -81,15 +83,22 @@ class ConceptLearner(nn.Module):
         self.motion = ConceptEmbeddings((0,) * len(self.vocabulary.motions), config.concept_width, config.hidden)
         self.crossing = ConceptEmbeddings((0, 1), config.concept_width, config.hidden)
         self.collision = ConceptEmbeddings((0,), config.concept_width, config.hidden)
-        self.allowance = PredictionCorrection(config.concept_width)
+        self.correction = PredictionCorrection(config.concept_width, name=CORRECTION)
 
     def __call__(self, observation: Observation) -> tuple[Scene, Float[Array, "R C"]]:
-        """Gives the scene, and the scores of the looks on each crop alone."""
+        """Scores every concept on one video.
+
+        Args:
+            observation: The video's tracks and crops, padded or not.
+
+        Returns:
+            The scene as observed, with no prediction, and the visual attributes' logits on each crop alone.
+        """
         maps = self._frame_maps(observation.pictures)
         present, count = observation.visible.any(1), len(observation.visible)
-        owned = observation.owners == jnp.arange(count)[:, None]
+        crops_of = observation.owners == jnp.arange(count)[:, None]
         visual = self._sampled_visual(observation, maps)
-        average = owned / jnp.maximum(owned.sum(1, keepdims=True), 1) @ visual
+        average = crops_of / jnp.maximum(crops_of.sum(1, keepdims=True), 1) @ visual
         measured = kinematics.measure(observation, self.camera)
         if self.config.motion_features == "kinematic":
             temporal = kinematics.motion_features(observation, measured)
@@ -98,13 +107,13 @@ class ConceptLearner(nn.Module):
         pairs, attributes = pair_slots(count), [self.static(average)]
         if self.vocabulary.positional:
             attributes.append(self.place(features.place_features(observation, self.camera.size)))
+        crossings = jnp.full((2, count), -CERTAIN), jnp.zeros((2, count), int)
+        collisions = jnp.zeros((len(pairs), 0)), jnp.zeros((len(pairs), 0), int)
         if self.vocabulary.events:
             crossings, collisions = (
                 self._crossings(observation, temporal),
                 self._collisions(observation, measured, maps),
             )
-        else:
-            crossings, collisions = (_no_events(shape) for shape in ((2, count), (len(pairs), 0)))
         events = event_slots(observation.length, *crossings, pairs, *collisions)
         scene = Scene(
             present=present,
@@ -122,11 +131,11 @@ class ConceptLearner(nn.Module):
     ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
         """Finds the collisions of a predicted scene, which has one crop for each object: their logits and frames."""
         maps = self._frame_maps(observation.pictures)
-        if self.config.has_resnet:  # Its activations on all the runs' frames would fill 25 GB for one video.
+        if self.config.has_resnet:  # Its activations on all the rollouts' frames would fill 25 GB for one video.
             maps = jax.lax.stop_gradient(maps)
         # Pasted pixels are too coarse to teach what the attributes look like.
-        looks = jax.lax.stop_gradient(jnp.tanh(self.static(self._sampled_visual(observation, maps)) / 2))
-        return self._collisions(observation, kinematics.measure(observation, self.camera), maps, (looks, ages))
+        attributes = jax.lax.stop_gradient(jnp.tanh(self.static(self._sampled_visual(observation, maps)) / 2))
+        return self._collisions(observation, kinematics.measure(observation, self.camera), maps, (attributes, ages))
 
     def classify(
         self, crops: Float[Array, "R H W 3"], boxes: Float[Array, "R 4"], picture: Float[Array, "1 h w 3"]
@@ -160,8 +169,8 @@ class ConceptLearner(nn.Module):
         first, last = kinematics.lifespans(observation)
         objects, ends = jnp.arange(len(first)), jnp.stack([first, last])
         frames_beyond = jnp.stack([first, observation.length - 1 - last])
-        cues = jnp.concatenate([temporal[objects, ends], 2 * (frames_beyond[..., None] > np.array([0, 1, 3, 6]))], -1)
-        logits = jnp.einsum("ene->en", self.crossing(cues))
+        inputs = jnp.concatenate([temporal[objects, ends], 2 * (frames_beyond[..., None] > np.array([0, 1, 3, 6]))], -1)
+        logits = jnp.einsum("ene->en", self.crossing(inputs))
         frames = jnp.stack([first, jnp.minimum(last + 1, observation.length - 1)])
         return jnp.where(observation.visible.any(1), logits, -CERTAIN), frames
 
@@ -172,32 +181,32 @@ class ConceptLearner(nn.Module):
         maps: Float[Array, "K h w F"] | None,
         predicted: tuple[Float[Array, "N C"], Int[Array, "N T"]] | None = None,
     ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
+        """Scores candidate frames on f^c, in both orders of each pair, and keeps the best: logits and frames."""
         count, length = observation.visible.shape
         pairs, clips = pair_slots(count), -(-length // CLIP_FRAMES)
         near = observation.visible[pairs.T].all(0) & (kinematics.gaps(measured, pairs) < NEAR)
         every_frame = jnp.broadcast_to(jnp.arange(length), near.shape)
         orders = pairs, pairs[:, ::-1]
         if self.config.motion_features == "kinematic":
-            jolts = jnp.where(near, jnp.arcsinh(kinematics.jolts(measured, pairs)), -CERTAIN)
-            strengths, frames = find_peaks_in_time(jolts, every_frame, JOLTS * clips, JOLT_RADIUS)
+            braking = jnp.where(near, jnp.arcsinh(kinematics.approach_deceleration(measured, pairs)), -CERTAIN)
+            strengths, frames = find_peaks_in_time(braking, every_frame, PEAK_CANDIDATES * clips, CANDIDATE_RADIUS)
             possible = strengths > -CERTAIN
-            cues = [kinematics.pair_features(observation, measured, order, frames) for order in orders]
+            inputs = [kinematics.pair_features(observation, measured, order, frames) for order in orders]
         else:
-            frames, possible = (array[:, :: CLIP_FRAMES // EVEN_SAMPLES] for array in (every_frame, near))
-            cues = [features.location_features(observation, self.camera.size, order, frames) for order in orders]
+            frames, possible = (array[:, :: CLIP_FRAMES // EVEN_CANDIDATES] for array in (every_frame, near))
+            inputs = [features.location_features(observation, self.camera.size, order, frames) for order in orders]
         if maps is not None:
             boxes = features.union_boxes(observation, pairs, frames) / np.tile(self.camera.size, 2)
-            union = nn.standardize(
-                self.union(features.pool_regions(maps, features.nearest_picture(observation, frames), boxes))
-            )
-            cues = [jnp.concatenate([union, own], -1) for own in cues]
-        # Only stage 4 makes the allowance, which starts at zero.
-        if predicted is not None and (self.is_initializing() or self.has_variable("params", "allowance")):
-            looks, ages = predicted
-            cues = [
-                self.allowance(own, looks[order], ages[order[:, None], frames[..., None]])
-                for own, order in zip(cues, orders, strict=True)
+            regions = features.pool_regions(maps, features.nearest_picture(observation, frames), boxes)
+            union = nn.standardize(self.union(regions))
+            inputs = [jnp.concatenate([union, part], -1) for part in inputs]
+        # Only stage 4 trains the correction, so a model may have none.
+        if predicted is not None and (self.is_initializing() or self.has_variable("params", CORRECTION)):
+            attributes, ages = predicted
+            inputs = [
+                self.correction(part, attributes[order], ages[order[:, None], frames[..., None]])
+                for part, order in zip(inputs, orders, strict=True)
             ]
-        scores = jnp.where(possible, self.collision(jnp.stack(cues))[..., 0].mean(0), -CERTAIN)
+        scores = jnp.where(possible, self.collision(jnp.stack(inputs))[..., 0].mean(0), -CERTAIN)
         logits, frames = find_peaks_in_time(scores, frames, COLLISIONS * clips, COLLISION_RADIUS)
         return jnp.maximum(logits.at[:, 1:].add(-self.config.repeat_penalty), -CERTAIN), frames

@@ -1,4 +1,4 @@
-"""What every route gives, and how that joins a scene."""
+"""What every route is asked and what it gives, and how that joins a scene."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +12,16 @@ from dcl_jax.facts import EventKind
 from dcl_jax.scene import CERTAIN, Events, Scene, pair_slots
 
 
+class Request(NamedTuple):
+    """What to roll out."""
+
+    scene: Scene  # As observed, in NumPy arrays.
+    slots: Int[np.ndarray, " N"]  # The objects that take part. A route's results are in this order.
+    end: int  # The video's last frame.
+    last: int  # The last frame to predict.
+    splice: bool
+
+
 class Forecast(NamedTuple):
     """Logits for each pair, in the order of `pair_slots`."""
 
@@ -21,23 +31,35 @@ class Forecast(NamedTuple):
 
 
 class Replay(NamedTuple):
-    """One run, to look at."""
+    """One rollout's tracks, to draw."""
 
     centers: Float[np.ndarray, "N T 2"]  # In fractions of the image.
     visible: Bool[np.ndarray, "N T"]
-    predicted: Bool[np.ndarray, "N T"]
+    predicted: Bool[np.ndarray, "N T"]  # False where the object keeps to its observed track.
 
 
 class Route(Protocol):
-    def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
-        """Rolls the objects in `slots` out from the video's frame `end` to frame `last`."""
+    """A way to predict."""
 
-    def replay(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool, run: int) -> Replay:
-        """The run without the object `slots[run]`, or for -1 the factual one, up to frame `last`."""
+    def __call__(self, request: Request) -> Forecast:
+        """Rolls out every removal and the factual future, and scores the collisions."""
+
+    def rollout(self, request: Request, run: int) -> Replay:
+        """The tracks without the object `slots[run]`, or for -1 with all of them."""
 
 
 def with_forecast(scene: Scene, forecast: Forecast, slots: Int[np.ndarray, " N"], end: Any) -> Scene:
-    """Adds a future collision for each pair of `slots`, however unlikely, and replaces `counterfactual`."""
+    """Joins a forecast to a scene, in NumPy or under `jit`.
+
+    Args:
+        scene: The scene as observed.
+        forecast: Logits for the pairs of `slots`.
+        slots: The scene's slot for each of the forecast's objects.
+        end: The video's last frame.
+
+    Returns:
+        The scene with a future collision for each pair, however unlikely, and the forecast's `counterfactual`.
+    """
     xp: Any = np if isinstance(forecast.ever, np.ndarray) else jnp  # The host must not compile for each scene's size.
     count, pairs = len(scene.present), np.sort(slots[pair_slots(len(slots))])
     runs = np.full(count, -1)  # Removing an object that has no track gives the factual run.

@@ -1,7 +1,7 @@
 """The dynamics interface: from an observed `Scene` to one that also holds its future and its counterfactuals."""
 
 import dataclasses
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import jax
 import numpy as np
@@ -9,10 +9,8 @@ from jaxtyping import Int
 from scipy.special import logit
 
 from dcl_jax.concepts.learner import ConceptLearner
-from dcl_jax.dynamics.forecast import Replay, Route, with_forecast
+from dcl_jax.dynamics.forecast import Replay, Request, Route, with_forecast
 from dcl_jax.dynamics.propnet.network import PropNetConfig
-from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
-from dcl_jax.dynamics.propnet.route import PropNetRoute, check_limits
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.dynamics.rigid.route import RigidConfig, RigidRoute
 from dcl_jax.facts import EventKind
@@ -21,17 +19,22 @@ from dcl_visa.errors import InputError
 from dcl_visa.padding import pad_to
 from dcl_visa.training.task import Params
 
+if TYPE_CHECKING:  # PropNet's rollouts are imported on use, since the default route needs none of them.
+    from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
+
 UNSEEN_KINDS = ("predictive", "counterfactual")  # The questions that need dynamics.
 MAX_FRAMES, MAX_FUTURE = 2048, 500
 
 
 @dataclasses.dataclass(frozen=True)
 class DynamicsConfig:
+    """Which route predicts, and how far."""
+
     # "paper" is "propnet" that never splices.
-    # "observed" predicts nothing: a removal cancels the object's own collisions and leaves the rest.
+    # "observed" predicts nothing: a removal cancels the object's collisions and leaves the rest.
     route: Literal["rigid", "propnet", "paper", "observed"] = "rigid"
-    splice: bool = True
-    future_frames: int = 60
+    splice: bool = True  # After a removal, an object keeps to its observed track until the removal can affect it.
+    future_frames: int = 60  # How far past the video to predict.
     rigid: RigidConfig = dataclasses.field(default_factory=RigidConfig)
     propnet: PropNetConfig = dataclasses.field(default_factory=PropNetConfig)
 
@@ -48,7 +51,7 @@ class DynamicsConfig:
         return self.route in ("propnet", "paper")
 
     def threshold(self, removal: bool) -> float:
-        """The probability above which an offered collision is taken to happen. PropNet's concept learns its own."""
+        """The probability above which an offered collision is taken to happen. Only the rigid route has to set one."""
         if self.route != "rigid":
             return 0.5
         return self.rigid.removal_threshold if removal else self.rigid.future_threshold
@@ -60,42 +63,77 @@ class DynamicsConfig:
 
 @dataclasses.dataclass(frozen=True)
 class Dynamics:
-    """`params` has the keys "propnet" and "concepts". Only the routes that need pixels read it."""
+    """Predicts by the route that its config names.
+
+    Attributes:
+        config: The route and its settings.
+        learner: Has the camera and the vocabulary, and finds the collisions in PropNet's rollouts.
+        params: The weights, under "propnet" and "concepts". Only the routes that need pixels read them.
+    """
 
     config: DynamicsConfig
     learner: ConceptLearner
     params: Params
 
     @property
-    def scene_predictor(self) -> ScenePredictor:
+    def scene_predictor(self) -> "ScenePredictor":
+        from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
+
         return ScenePredictor(self.config.propnet, self.learner.camera, self.learner.config.picture_count)
 
     def __call__(self, scene: Scene, name: str = "The scene", trajectories: Trajectories | None = None) -> Scene:
-        scene, config, end = _observed(scene), self.config, _end(scene)
-        slots = _seen_slots(scene, end)
-        route = self._route(name, trajectories, len(slots), end + 1)
-        if route is None or len(slots) < 2:
-            return scene
-        return with_forecast(scene, route(scene, slots, end, config.last_frame(end), config.splices), slots, end)
+        """Predicts a scene's future, and what happens without each of its objects.
+
+        Args:
+            scene: One scene, padded or not. Any earlier prediction in it is dropped.
+            name: What error messages call it.
+            trajectories: Its tracks' pixels, for a route that `needs_pixels`.
+
+        Returns:
+            A scene of NumPy arrays, with the predicted collisions among its events and in `counterfactual`.
+
+        Raises:
+            InputError: The scene is too large for the route, or the route lacks its pixels or weights.
+        """
+        request, route = self._prepare(scene, name, trajectories)
+        return with_forecast(request.scene, route(request), request.slots, request.end) if route else request.scene
 
     def replay(self, scene: Scene, name: str, trajectories: Trajectories | None, removed: int | None) -> Replay:
-        """The run without the object in the slot `removed`, or else the factual run with its future."""
-        scene, config, end = _observed(scene), self.config, _end(scene)
-        slots, last = _seen_slots(scene, end), config.last_frame(end)
-        centers, visible = (pad_to(own[:, : end + 1], len(own), last + 1) for own in (scene.centers, scene.visible))
-        whole = Replay(centers, visible, np.zeros_like(visible))
-        if (route := self._route(name, trajectories, len(slots), end + 1)) and len(slots) > 1:
+        """Gives the tracks of one rollout.
+
+        Args:
+            scene: As for a call.
+            name: As for a call.
+            trajectories: As for a call.
+            removed: The slot of the object to remove, or None for the factual rollout.
+
+        Returns:
+            A track for each of the scene's slots, from the first frame to the last predicted one.
+        """
+        request, route = self._prepare(scene, name, trajectories)
+        scene, slots, end, last, _ = request
+        centers, visible = (pad_to(part[:, : end + 1], len(part), last + 1) for part in (scene.centers, scene.visible))
+        tracks = Replay(centers, visible, np.zeros_like(visible))
+        if route:
             run = slots.tolist().index(removed) if removed in slots.tolist() else -1
-            for own, part in zip(whole, route.replay(scene, slots, end, last, config.splices, run), strict=True):
-                own[slots] = part
+            for whole, part in zip(tracks, route.rollout(request, run), strict=True):
+                whole[slots] = part
         visible[np.arange(len(visible)) == removed] = False
-        return whole
+        return tracks
 
     def for_verdicts(self, scene: Scene) -> Scene:
         """Moves the thresholds to a logit of zero, where the executor decides."""
         future, removal = (np.float32(logit(self.config.threshold(removal))) for removal in (False, True))
         logits = scene.events.logits - future * (scene.events.frames > _end(scene))
         return scene.replace(events=scene.events.replace(logits=logits), counterfactual=scene.counterfactual - removal)
+
+    def _prepare(self, scene: Scene, name: str, trajectories: Trajectories | None) -> tuple[Request, Route | None]:
+        """There is no route where there is nothing to predict."""
+        scene, end = _observed(scene), _end(scene)
+        slots = _seen_slots(scene, end)
+        route = self._route(name, trajectories, len(slots), end + 1)
+        request = Request(scene, slots, end, self.config.last_frame(end), self.config.splices)
+        return request, route if len(slots) > 1 else None
 
     def _route(self, name: str, trajectories: Trajectories | None, objects: int, frames: int) -> Route | None:
         if self.config.route == "observed":
@@ -108,6 +146,8 @@ class Dynamics:
             raise InputError("The model has not learned to predict with PropNet. Choose the route rigid.")
         if trajectories is None:
             raise InputError(f"{name} is a scene file, and PropNet needs pixels. Give the video, or the route rigid.")
+        from dcl_jax.dynamics.propnet.route import PropNetRoute, check_limits
+
         check_limits(name, objects, frames)
         return PropNetRoute(self.scene_predictor, self.learner, self.params, trajectories)
 

@@ -1,4 +1,7 @@
-"""Rollouts with the causal splice: an object keeps to its observed track until a removal can reach it.
+"""Rollouts that splice observation and prediction: an object keeps to its observed track until a removal can affect it.
+
+That is when a partner in one of its observed collisions is removed or predicted, or when a predicted object hits it.
+The paper predicts every object from its entry instead, so its errors grow even where the removal changes nothing.
 
 It serves any model whose state is a tree of arrays with the objects on their last axis. A frame here is one of the
 model's steps. The axis P is in the order of `pair_slots`.
@@ -21,7 +24,7 @@ LEAD = 4  # A track bends this many frames before and after its collision, since
 NEVER = 1 << 30
 
 
-class Record(NamedTuple):
+class Observed(NamedTuple):
     """What was observed. The axis T runs on past the video, and its frames there are never followed."""
 
     states: PyTree[Float[Array, "T ... N"]]
@@ -38,7 +41,9 @@ class Outcome(NamedTuple):
 
 class Trace(NamedTuple):
     states: PyTree[Float[Array, "..."]]  # What the model made of each frame's next one.
-    free: Bool[Array, "*runs T N"]  # That next state is used, and not the observed one.
+    free: Bool[
+        Array, "*runs T N"
+    ]  # The object is free of its track: that next state is used, and not the observed one.
 
 
 def incidence(count: int) -> Float[np.ndarray, "N P"]:
@@ -48,10 +53,21 @@ def incidence(count: int) -> Float[np.ndarray, "N P"]:
 
 
 def roll_out(
-    step: Step, record: Record, removed: Bool[Array, " N"], splice: bool | Bool[Array, ""], lead: int
+    step: Step, observed: Observed, removed: Bool[Array, " N"], splice: bool | Bool[Array, ""], lead: int
 ) -> tuple[Outcome, Trace]:
-    """Without the splice, a removal has every object predicted from just after its entry."""
-    frames, belongs = jnp.arange(len(record.exists)), abs(incidence(len(removed)))
+    """Makes one rollout.
+
+    Args:
+        step: The model.
+        observed: The states and collisions that were seen.
+        removed: The objects to take out. With none, only the future is predicted.
+        splice: Without it, a removal has every object predicted from just after its entry.
+        lead: How many frames before an observed collision its objects are handed to the model, if they must be.
+
+    Returns:
+        Which pairs collide, and the states frame by frame.
+    """
+    frames, belongs = jnp.arange(len(observed.exists)), abs(incidence(len(removed)))
 
     def pairs_with(objects: Bool[Array, "... N"]) -> Bool[Array, "... P"]:
         return objects.astype(float) @ belongs > 0
@@ -59,19 +75,19 @@ def roll_out(
     def objects_in(pairs: Bool[Array, "... P"]) -> Bool[Array, "... N"]:
         return pairs.astype(float) @ belongs.T > 0
 
-    coming = jnp.pad(record.collides, ((lead, lead), (0, 0)))
-    starting = coming[2 * lead :] | (frames == 0)[:, None] & record.collides[:lead].any(0)
+    coming = jnp.pad(observed.collides, ((lead, lead), (0, 0)))
+    starting = coming[2 * lead :] | (frames == 0)[:, None] & observed.collides[:lead].any(0)
     bending = jnp.stack([coming[shift : shift + len(frames)] for shift in range(lead, 2 * lead + 1)]).any(0)
     # The video may end before it shows how a collision turns out.
-    unfinished = objects_in(starting) & (frames + 2 * lead > record.end)[:, None]
-    deadlines = jnp.where(splice | ~removed.any(), record.end, jnp.minimum(record.entries + lead, record.end))
+    unfinished = objects_in(starting) & (frames + 2 * lead > observed.end)[:, None]
+    deadlines = jnp.where(splice | ~removed.any(), observed.end, jnp.minimum(observed.entries + lead, observed.end))
     released = unfinished | (frames[:, None] >= deadlines)
     others = ~pairs_with(removed)
 
     def advance(carry: tuple[Array, Array, Outcome], now: tuple[Array, ...]) -> tuple[tuple, Trace]:
         state, free, outcome = carry
-        frame, observed, exists, starts, bends, release = now
-        state = jax.tree.map(lambda own, seen: jnp.where(free, own, seen), state, observed)
+        frame, seen, exists, starts, bends, release = now
+        state = jax.tree.map(lambda predicted, given: jnp.where(free, predicted, given), state, seen)
         disturbed = pairs_with(free)
         kept = outcome.kept | starts & ~disturbed
         free |= release | objects_in(bends & disturbed)  # Its partner will not be where it was seen.
@@ -80,16 +96,16 @@ def roll_out(
         free |= objects_in(hits)
         return (state, free, Outcome(kept, first_contact)), Trace(state, free)
 
-    first = jax.tree.map(lambda states: states[0], record.states)
+    first = jax.tree.map(lambda states: states[0], observed.states)
     start = first, removed, Outcome(jnp.zeros_like(others), jnp.full(others.shape, NEVER))
-    inputs = frames, record.states, ~pairs_with(~record.exists), starting, bending, released
+    inputs = frames, observed.states, ~pairs_with(~observed.exists), starting, bending, released
     (_, _, outcome), trace = jax.lax.scan(advance, start, inputs)
     return outcome, trace
 
 
-def roll_out_all(step: Step, record: Record, splice: bool | Bool[Array, ""], lead: int = LEAD) -> tuple[Outcome, Trace]:
-    """The run without each object in turn, and then the factual run."""
-    count = len(record.entries)
-    return jax.vmap(lambda removed: roll_out(step, record, removed, splice, lead))(
-        jnp.eye(count + 1, count, dtype=bool)
-    )
+def roll_out_all(
+    step: Step, observed: Observed, splice: bool | Bool[Array, ""], lead: int = LEAD
+) -> tuple[Outcome, Trace]:
+    """The rollout without each object in turn, and then the factual one. They make the axis `runs`."""
+    removals = jnp.eye(len(observed.entries) + 1, len(observed.entries), dtype=bool)
+    return jax.vmap(lambda removed: roll_out(step, observed, removed, splice, lead))(removals)

@@ -1,4 +1,4 @@
-"""Changes of camera and codec that leave every concept as it was."""
+"""Data augmentation: changes of camera and codec that leave every concept as it was."""
 
 from typing import Any
 
@@ -14,17 +14,17 @@ def disturb(rng: np.random.Generator, images: UInt8[np.ndarray, "B H W 3"]) -> U
     On the host, since XLA on a CPU computes all this again inside each transposition of the pixels.
     """
 
-    def draw(low: float, high: float) -> Float[np.ndarray, "B 1 1"]:
+    def uniform(low: float, high: float) -> Float[np.ndarray, "B 1 1"]:
         return rng.uniform(low, high, (len(images), 1, 1)).astype(np.float32)
 
     planes = np.ascontiguousarray(np.moveaxis(images, -1, 0), np.float32)
     padded = np.pad(planes, ((0, 0), (0, 0), (1, 1), (1, 1)), "edge")
     around = (padded[..., 2:, 1:-1] + padded[..., :-2, 1:-1] + padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2]) / 4
-    planes += draw(-0.4, 0.5) * (around - planes)
+    planes += uniform(-0.4, 0.5) * (around - planes)
     gray = planes.mean(0)
-    planes = gray + draw(0.85, 1.25) * (planes - gray)
+    planes = gray + uniform(0.85, 1.25) * (planes - gray)
     planes *= 1 + rng.normal(0, 0.07, (len(images), 1, 1)) + rng.normal(0, 0.015, (3, len(images), 1, 1))
-    planes += draw(-3, 3) * rng.standard_normal(images.shape[1:3], np.float32)
+    planes += uniform(-3, 3) * rng.standard_normal(images.shape[1:3], np.float32)
     return np.stack(list(planes.round().clip(0, 255).astype(np.uint8)), -1)
 
 

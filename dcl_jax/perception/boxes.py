@@ -1,4 +1,4 @@
-"""Boxes are left, top, right and bottom, in the model's pixels."""
+"""Box geometry, in NumPy or JAX. Boxes are left, top, right and bottom, in the model's pixels."""
 
 from typing import TypeVar
 
@@ -29,5 +29,5 @@ def box_iou(first: Boxes, second: Boxes) -> Boxes:
 def at_border(
     boxes: Float[np.ndarray, "... 4"], size: Float[np.ndarray, " 2"], margin: float | np.ndarray = 3
 ) -> Bool[np.ndarray, "... 4"]:
-    """Which edges lie within `margin` pixels of the image's own."""
+    """Which edges lie within `margin` pixels of the image's border."""
     return np.concatenate([boxes[..., :2], size - boxes[..., 2:]], -1) < margin

@@ -2,19 +2,14 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
-from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
-from dcl_visa.training.inference import BatchRunner
-from dcl_visa.training.task import Params
 
-MAX_PER_FRAME = 40
 MIN_SCORE = 0.25
 DUPLICATE_IOU = 0.65
 CROP_SIZE = 32
@@ -32,42 +27,34 @@ class Detections(NamedTuple):
     length: Int[np.ndarray, ""]  # The video's, in frames.
 
 
-class Proposer:
-    """Runs a trained detector over frames, on all devices."""
-
-    def __init__(self, detector: Detector, params: Params) -> None:
-        def propose(params: Params, images: UInt8[Array, "B H W 3"]) -> Float[Array, "B D 5"]:
-            logits, boxes = cast(tuple[Array, Array], detector.apply({"params": params}, images))
-            return jax.vmap(find_peaks, (0, 0, None))(logits, boxes, MAX_PER_FRAME)
-
-        self._runner = BatchRunner(propose, params, batch_size=8)
-
-    def __call__(self, frames: UInt8[np.ndarray, "T H W 3"]) -> Float[np.ndarray, "T D 5"]:
-        return np.stack(self._runner([shrink(frame, SHRINK) for frame in frames]))
-
-
 def shrink(image: UInt8[np.ndarray, "H W 3"], factor: int) -> UInt8[np.ndarray, "h w 3"]:
     return np.asarray(Image.fromarray(image).reduce(factor))
 
 
-def joined_detections(stretches: Sequence[Detections]) -> Detections:
-    """Those of a whole video, from those of its stretches in turn."""
-    frames, boxes, scores, crops, lengths = zip(*stretches, strict=True)
+def concatenate_detections(chunks: Sequence[Detections]) -> Detections:
+    """A whole video's detections, from those of its chunks of frames in order."""
+    frames, *columns, lengths = zip(*chunks, strict=True)
     starts = np.cumsum([0, *lengths])
-    numbers = np.concatenate([own + start for own, start in zip(frames, starts, strict=False)])
-    return Detections(
-        numbers, np.concatenate(boxes), np.concatenate(scores), np.concatenate(crops), np.array(starts[-1])
-    )
+    numbers = np.concatenate([chunk + start for chunk, start in zip(frames, starts, strict=False)])
+    return Detections._make([numbers, *map(np.concatenate, columns), np.array(starts[-1])])
 
 
 def collect_detections(frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np.ndarray, "T D 5"]) -> Detections:
-    """Keeps the proposals that are likely and distinct, and cuts out their pixels."""
+    """Keeps the proposals that are likely and distinct, and cuts out their pixels.
+
+    Args:
+        frames: The video, at the model's size.
+        proposals: Each frame's boxes, with a score from 0 to 1 as the fifth number. Padding scores 0.
+
+    Returns:
+        The boxes that are left, each with a square crop.
+    """
     height, width = frames.shape[1:3]
     boxes, scores = proposals[..., :4].clip(0, [width, height, width, height]), proposals[..., 4]
     outscored = (box_iou(boxes[:, :, None], boxes[:, None]) > DUPLICATE_IOU) & (scores[:, None] > scores[..., None])
     kept = (scores >= MIN_SCORE) & (box_sizes(boxes).min(-1) > 1) & ~outscored.any(-1)
     numbers = kept.nonzero()[0]
-    # A passage between NumPy and Pillow costs more than a resizing. So each frame goes once, and the crops together.
+    # Converting between NumPy and Pillow costs more than resizing, so each frame goes once, and the crops together.
     image_of = functools.lru_cache(maxsize=1)(lambda frame: Image.fromarray(frames[frame]))
     strip = Image.new("RGB", (CROP_SIZE, CROP_SIZE * len(numbers)))
     for row, (frame, square) in enumerate(zip(numbers, _squares(boxes[kept]).tolist(), strict=True)):

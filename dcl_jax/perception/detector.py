@@ -1,4 +1,4 @@
-"""A centre-heatmap detector that learns from boxes alone."""
+"""Proposes object boxes in a frame, as the peaks of a heatmap of centres. It learns from boxes alone."""
 
 import flax.linen as nn
 import jax
@@ -46,18 +46,18 @@ def detection_losses(
     """Gives the heatmap's focal loss, and the error in pixels of the boxes near each centre, summed over objects."""
     offsets = _cell_centers(*logits.shape)[:, :, None] - box_centers(labels[:, :4])
     spread = jnp.maximum(box_sizes(labels[:, :4]) / 7, STRIDE / 2)
-    bumps = jnp.exp(-0.5 * jnp.sum((offsets / spread) ** 2, -1))
-    bumps *= (labels[:, 4] > 0) / (bumps.max((0, 1)) + 1e-9)
-    target = bumps.max(-1)
+    gaussians = jnp.exp(-0.5 * jnp.sum((offsets / spread) ** 2, -1))
+    gaussians *= (labels[:, 4] > 0) / (gaussians.max((0, 1)) + 1e-9)
+    target = gaussians.max(-1)
     cross_entropy = -target * jax.nn.log_sigmoid(logits) - (1 - target) * jax.nn.log_sigmoid(-logits)
     heat_loss = jnp.sum((jax.nn.sigmoid(logits) - target) ** 2 * cross_entropy)
-    weights = bumps**2 * (bumps == target[..., None])
+    weights = gaussians**2 * (gaussians == target[..., None])
     errors = jnp.abs(boxes[:, :, None] - labels[:, :4]).mean(-1)
     return heat_loss, jnp.sum(errors * weights / (weights.sum((0, 1)) + 1e-6))
 
 
 def find_peaks(logits: Float[Array, "h w"], boxes: Float[Array, "h w 4"], count: int) -> Float[Array, "D 5"]:
-    """Gives the box and score of the highest peaks. Neighbouring cells that agree on a box vote, which steadies it."""
+    """The box and score of the highest peaks. Neighbouring cells with like boxes are averaged, for less jitter."""
     heat = jax.nn.sigmoid(logits)
     rows, columns = heat.shape
     highest = nn.max_pool(heat[..., None], (3, 3), padding="SAME")[..., 0]
@@ -65,6 +65,6 @@ def find_peaks(logits: Float[Array, "h w"], boxes: Float[Array, "h w 4"], count:
     steps = jnp.arange(9)
     row = jnp.clip(cells[:, None] // columns + steps // 3 - 1, 0, rows - 1)
     column = jnp.clip(cells[:, None] % columns + steps % 3 - 1, 0, columns - 1)
-    votes = boxes[row, column]
-    weights = heat[row, column] ** 2 * jnp.exp(-jnp.mean((votes - votes[:, 4:5]) ** 2, -1) / 18) + 1e-12
-    return jnp.column_stack([jnp.sum(votes * weights[..., None], 1) / weights.sum(1, keepdims=True), scores])
+    neighbours = boxes[row, column]
+    weights = heat[row, column] ** 2 * jnp.exp(-jnp.mean((neighbours - neighbours[:, 4:5]) ** 2, -1) / 18) + 1e-12
+    return jnp.column_stack([jnp.sum(neighbours * weights[..., None], 1) / weights.sum(1, keepdims=True), scores])

@@ -1,4 +1,4 @@
-"""The features of appendix B in the paper's own form: windows of boxes, and regions pooled from whole frames."""
+"""The paper's features (appendix B): windows of boxes, and regions pooled from whole frames."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +23,7 @@ def _trajectories(observation: Observation, size: Float[np.ndarray, " 2"]) -> Fl
 
 
 def sequence_features(observation: Observation, size: Float[np.ndarray, " 2"]) -> Float[Array, "N T F"]:
-    """f^s: a window of boxes, and its differences from frame to frame."""
+    """f^s, for motion, entries and exits: a window of boxes, and its differences from frame to frame."""
     windows = _trajectories(observation, size)
     steps = jnp.clip(100 * jnp.diff(windows, axis=2), -3, 3)
     return jnp.concatenate([windows, steps], 2).reshape(*windows.shape[:2], -1)
@@ -40,7 +40,7 @@ def place_features(observation: Observation, size: Float[np.ndarray, " 2"]) -> F
 def location_features(
     observation: Observation, size: Float[np.ndarray, " 2"], pairs: Int[np.ndarray, "P 2"], frames: Int[Array, "P K"]
 ) -> Float[Array, "P K F"]:
-    """f^loc: the IoU, difference and product of two trajectories."""
+    """f^loc, for collisions: the IoU, difference and product of two trajectories."""
     index = pairs.T[..., None], frames
     one, other = _trajectories(observation, size)[index]
     overlap = box_iou(*_windows(observation.boxes * observation.visible[..., None])[index])
@@ -50,7 +50,7 @@ def location_features(
 def pool_regions(
     maps: Float[Array, "K h w F"], which: Int[Array, "*R"], boxes: Float[Array, "*R 4"]
 ) -> Float[Array, "*R f"]:
-    """A bilinear sample in the middle of each bin of a box, on the map `which`. Boxes are in fractions of the image."""
+    """RoI align on the map `which`, with one sample in the middle of each bin. Boxes are in fractions of the image."""
     low, high = boxes[..., :2, None], boxes[..., 2:, None]
     points = low + (high - low) * (np.arange(REGION_BINS) + 0.5) / REGION_BINS
 
@@ -68,6 +68,7 @@ def pool_regions(
 
 
 def nearest_picture(observation: Observation, frames: Int[Array, "*R"]) -> Int[Array, "*R"]:
+    """For each frame, the index of the sampled one that is nearest to it."""
     count = len(observation.pictures)
     return jnp.minimum(frames * count // observation.length, count - 1)
 

@@ -1,4 +1,4 @@
-"""How tracks move on the ground plane: the temporal and pair features that the default model reads."""
+"""How tracks move on the ground plane. By default these features replace the paper's f^s and f^loc."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.observation import Observation
 
 SPANS = np.array([1, 2, 3, 5, 8])  # Velocities are measured over these many frames, before a frame and after it.
-CENTER_HEIGHT = 0.2
+CENTER_HEIGHT = 0.2  # Of an object above the ground, in world units.
 SPEED_UNIT = 0.005  # World units a frame. CLEVRER's median moving speed is about six of these.
 
 
@@ -19,7 +19,7 @@ class Kinematics(NamedTuple):
     positions: Float[Array, "N T 2"]
     extents: Float[Array, "N T 2"]  # The box's width and height, in world units.
     velocities: Float[Array, "N T 2 spans 2"]  # Before and after.
-    rigid_speeds: Float[Array, "N T 2 spans"]  # Counting only what opposite edges agree on.
+    rigid_speeds: Float[Array, "N T 2 spans"]  # Counting only what opposite edges agree on, as occlusion moves one.
     coverage: Float[Array, "N T 2 spans"]  # The share of each span that the object is in view.
 
 
@@ -30,6 +30,7 @@ def lifespans(observation: Observation) -> tuple[Int[Array, " N"], Int[Array, " 
 
 
 def measure(observation: Observation, camera: Camera) -> Kinematics:
+    """Lifts the tracks to the ground, and takes their velocities over each of the `SPANS`."""
     boxes = observation.boxes
     points = camera.lift(box_centers(boxes), CENTER_HEIGHT)
     pixel = camera.depth(points)[..., None] / camera.focal_length  # A pixel's size in world units.
@@ -56,6 +57,7 @@ def measure(observation: Observation, camera: Camera) -> Kinematics:
 
 
 def motion_features(observation: Observation, kinematics: Kinematics) -> Float[Array, "N T F"]:
+    """Log speeds round each frame, and how far each can be trusted."""
     speeds = jnp.linalg.norm(kinematics.velocities, axis=-1)
     steady = jnp.linalg.norm(kinematics.velocities.mean(2), axis=-1)
     parts = [jnp.log(0.1 + speed) / 2 for speed in (speeds, steady, kinematics.rigid_speeds)]
@@ -76,8 +78,8 @@ def gaps(kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"]) -> Float[Array, 
     return distance / (kinematics.extents[pairs.T].max(-1).mean(0) + 1e-6)
 
 
-def jolts(kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"]) -> Float[Array, "P T"]:
-    """How sharply a pair's closing speed drops. Its peaks are the frames worth a closer look."""
+def approach_deceleration(kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"]) -> Float[Array, "P T"]:
+    """How sharply a pair's closing speed drops. Its peaks are the candidate frames for a collision."""
     _, direction = _line_of_centers(*kinematics.positions[pairs.T])
     velocities = kinematics.velocities[..., 1:4, :].mean(-2)
     one, other = (velocities[:, :, 1] - velocities[:, :, 0])[pairs.T]

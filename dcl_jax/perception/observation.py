@@ -1,4 +1,4 @@
-"""A video's tracks and pixels, as the arrays that the concept network reads."""
+"""A video's tracks and pixels, as the arrays that the concept learner reads."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dcl_jax.perception.boxes import at_border
 from dcl_jax.perception.detections import Detections
-from dcl_jax.perception.occlusion import clarity, covered_edges, whole_boxes
+from dcl_jax.perception.occlusion import amodal_boxes, covered_edges, visibility
 from dcl_jax.perception.tracking import NO_DETECTION
 from dcl_jax.scene import NO_OBJECT
 from dcl_visa.padding import pad_to
@@ -17,10 +17,12 @@ NO_FRAMES = np.zeros((0, 1, 1, 3), np.uint8)
 
 
 class Observation(struct.PyTreeNode):
+    """One video's N tracks over T frames, with R crops of them."""
+
     boxes: Float[Array, "N T 4"]  # With hidden parts restored and gaps bridged.
     visible: Bool[Array, "N T"]  # One unbroken run of frames for each object, and none for padding.
     doubtful: Bool[Array, "N T 4"]  # The edge was restored or bridged, and not seen.
-    length: Int[Array, ""]
+    length: Int[Array, ""]  # The video's, in frames, without padding.
     crops: UInt8[Array, "R H W 3"]
     owners: Int[Array, " R"]  # Each crop's object, or NO_OBJECT.
     crop_frames: Int[Array, " R"]
@@ -44,6 +46,17 @@ def bridged_boxes(detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Flo
 def observe(
     detections: Detections, tracks: Int[np.ndarray, "N T"], size: Float[np.ndarray, " 2"], crops_per_object: int
 ) -> Observation:
+    """Turns tracks of detections into a box for every object in every frame, and samples their crops.
+
+    Args:
+        detections: One video's.
+        tracks: Each track's detection in each frame, from `link`.
+        size: The image's width and height.
+        crops_per_object: How many crops to take along each track. Those in full view are favoured.
+
+    Returns:
+        An observation of NumPy arrays, without padding or pictures.
+    """
     detected, boxes = tracks != NO_DETECTION, bridged_boxes(detections, tracks)
     # A track that begins or ends away from the border was hidden before or after, and not absent.
     step = abs(np.diff(boxes, axis=1)).max((1, 2), initial=0)[:, None, None]
@@ -52,11 +65,11 @@ def observe(
     unfinished = np.logical_or.accumulate(detected[:, ::-1], 1)[:, ::-1] | hidden[:, -1:]
     visible = begun & unfinished
     covered = covered_edges(boxes, visible, size)
-    weights = clarity(detections, size)[tracks] * detected
-    rows = [members[_quantiles(own, crops_per_object)] for members, own in zip(tracks, weights, strict=True)]
+    weights = visibility(detections, size)[tracks] * detected
+    rows = [members[_quantiles(row, crops_per_object)] for members, row in zip(tracks, weights, strict=True)]
     picks = np.array(rows, int).ravel()
     fields: dict[str, Any] = {
-        "boxes": whole_boxes(boxes, covered, detected),
+        "boxes": amodal_boxes(boxes, covered, detected),
         "visible": visible,
         "doubtful": covered | ~detected[..., None],
         "length": np.int32(detections.length),
@@ -74,6 +87,7 @@ def _quantiles(weights: Float[np.ndarray, " T"], count: int) -> Int[np.ndarray, 
 
 
 def pad_observation(observation: Observation, objects: int, frames: int, crops: int) -> Observation:
+    """Pads the axes N, T and R to these sizes."""
     return observation.replace(
         boxes=pad_to(observation.boxes, objects, frames),
         visible=pad_to(observation.visible, objects, frames),

@@ -1,4 +1,4 @@
-"""Restores the hidden part of a box.
+"""Restores the hidden part of a box, which makes it amodal.
 
 A box holds only what can be seen, so it shrinks when a nearer object or the border covers part of its object.
 Its centre then moves, which looks like motion or an impact.
@@ -13,8 +13,8 @@ from dcl_jax.perception.detections import Detections
 _TOUCHING = 2.0  # Pixels.
 
 
-def clarity(detections: Detections, size: Float[np.ndarray, " 2"]) -> Float[np.ndarray, " D"]:
-    """How far to trust each detection's looks: 1 in full view, and little if nearer boxes or the border cut it."""
+def visibility(detections: Detections, size: Float[np.ndarray, " 2"]) -> Float[np.ndarray, " D"]:
+    """How much of its object each detection shows: 1 in full view, and little if nearer boxes or the border cut it."""
     boxes, sides = detections.boxes, box_sizes(detections.boxes)
     hidden = np.zeros(len(boxes))
     for rows in np.split(np.arange(len(boxes)), np.flatnonzero(np.diff(detections.frames)) + 1):
@@ -38,7 +38,7 @@ def covered_edges(
     return covered
 
 
-def whole_boxes(
+def amodal_boxes(
     boxes: Float[np.ndarray, "N T 4"], covered: Bool[np.ndarray, "N T 4"], detected: Bool[np.ndarray, "N T"]
 ) -> Float[np.ndarray, "N T 4"]:
     """Takes each side's length from the frames that show both its ends, and grows the covered end to match."""
@@ -47,10 +47,8 @@ def whole_boxes(
     for track, axis in np.ndindex(len(boxes), 2):
         low, high = covered[track, :, axis], covered[track, :, axis + 2]
         if (clear := detected[track] & ~low & ~high).any():
-            side = sides[track, :, axis]
-            missing = np.maximum(np.interp(frames, frames[clear], side[clear]) - side, 0) / np.maximum(
-                1 * low + high, 1
-            )
+            side, ends = sides[track, :, axis], np.maximum(1 * low + high, 1)
+            missing = np.maximum(np.interp(frames, frames[clear], side[clear]) - side, 0) / ends
             whole[track, :, axis] -= missing * low
             whole[track, :, axis + 2] += missing * high
     return whole

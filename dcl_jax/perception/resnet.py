@@ -31,10 +31,9 @@ class ResNet(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "B H W 3"]) -> Float[Array, "B h w F"]:
         def conv(inputs: Array, width: int, size: int, stride: int, name: str) -> Array:
-            initial = nn.initializers.he_normal()
-            return nn.Conv(width, (size, size), stride, size // 2, use_bias=False, kernel_init=initial, name=name)(
-                inputs
-            )
+            he_normal = nn.initializers.he_normal()
+            layer = nn.Conv(width, (size, size), stride, size // 2, use_bias=False, kernel_init=he_normal, name=name)
+            return layer(inputs)
 
         features = nn.relu(Affine(name="bn1")(conv((images.astype(jnp.float32) - _MEAN) / _SPREAD, 64, 7, 2, "conv1")))
         features = kept(nn.max_pool(features, (3, 3), (2, 2), ((1, 1), (1, 1))))

@@ -1,4 +1,4 @@
-"""Pastes patches into a frame (section 3.1), and looks at that frame through any window."""
+"""Pastes patches into a frame (section 3.1), of which any window can be drawn."""
 
 import jax.numpy as jnp
 import numpy as np

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 from dcl_jax.dynamics.propnet import pasting
 from dcl_jax.dynamics.propnet.network import History, PropNet, PropNetConfig, unit_patches
 from dcl_jax.dynamics.propnet.trajectories import Coordinates, Trajectories, states_at
-from dcl_jax.dynamics.splice import Record, roll_out_all
+from dcl_jax.dynamics.splice import Observed, roll_out_all
 from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.detections import CROP_SIZE
@@ -27,29 +27,31 @@ _STEP_BUCKET = 8
 
 
 class PredictedScenes(NamedTuple):
-    """The run without each object in turn, and then the factual run."""
+    """The rollout without each object in turn, and then the factual one."""
 
     observations: Observation
     ages: Int[Array, "runs N T"]  # How many frames the object has been predicted for: 0 while it is observed.
-    # What `painted` makes the pictures of. They take a small part of the pictures' space.
+    # The pictures are drawn from these on use, since they would take far more memory.
     patches: UInt8[Array, "runs K N H W 3"]
     floor: UInt8[Array, "runs 3"]
 
     def painted(self, camera: Camera, shrink: int) -> Observation:
-        """One run's observation, with its pictures."""
-        own, (width, height) = self.observations, camera.size.astype(int)
+        """One rollout's observation, with its pictures."""
+        observation, (width, height) = self.observations, camera.size.astype(int)
         if not len(self.patches):
-            return own
+            return observation
 
         def picture(frame: Int[Array, ""], patches: UInt8[Array, "N H W 3"]) -> Float[Array, "h w 3"]:
             window, shape = jnp.array([0, 0, width, height]), (height // shrink, width // shrink)
-            return pasting.paste(patches, own.boxes[:, frame], own.visible[:, frame], self.floor, window, shape)
+            boxes, visible = observation.boxes[:, frame], observation.visible[:, frame]
+            return pasting.paste(patches, boxes, visible, self.floor, window, shape)
 
-        return own.replace(pictures=jax.vmap(picture)(sampled_frames(len(self.patches), own.length), self.patches))
+        frames = sampled_frames(len(self.patches), observation.length)
+        return observation.replace(pictures=jax.vmap(picture)(frames, self.patches))
 
 
-class _Given(NamedTuple):
-    """The axis K counts steps. Each array runs on past the video."""
+class _Inputs(NamedTuple):
+    """What was observed, padded. The axis K counts steps. Each array runs on past the video."""
 
     boxes: Float[Array, "N T 4"]
     visible: Bool[Array, "N T"]
@@ -63,9 +65,11 @@ class _Given(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ScenePredictor:
+    """Rolls PropNet out for each removal, and for the future."""
+
     config: PropNetConfig
     camera: Camera
-    pictures: int  # The whole frames that the concept learner reads.
+    pictures: int  # How many whole frames the concept learner reads.
 
     @property
     def coordinates(self) -> Coordinates:
@@ -79,7 +83,19 @@ class ScenePredictor:
         last: int,
         collisions: Bool[np.ndarray, "T N N"] | None,
     ) -> PredictedScenes:
-        """Pads to `count` objects and runs to frame `last`. With the observed `collisions`, it splices."""
+        """Makes all of one video's rollouts.
+
+        Args:
+            params: PropNet's weights.
+            trajectories: The video's tracks and patches.
+            count: The number of objects to pad to.
+            last: The last frame to predict.
+            collisions: The observed ones, to splice by. With None, a removal has every object predicted from its
+                entry, as in the paper.
+
+        Returns:
+            `count` + 1 rollouts, in the video's frames and pixels.
+        """
         end, history, stride = trajectories.visible.shape[1] - 1, self.config.history, self.config.stride
         steps = _STEP_BUCKET * -(-(last // stride + 2) // _STEP_BUCKET)
         numbers = np.arange(1 - history, steps)
@@ -87,7 +103,7 @@ class ScenePredictor:
         if collisions is not None:
             frames, one, other = collisions.nonzero()
             collides[np.maximum(np.round((frames - end % stride) / stride).astype(int), 0), one, other] = True
-        given = _Given(
+        inputs = _Inputs(
             boxes=pad_to(trajectories.boxes, count, steps * stride),
             visible=pad_to(trajectories.visible, count, steps * stride),
             doubtful=pad_to(trajectories.doubtful, count, steps * stride),
@@ -97,12 +113,12 @@ class ScenePredictor:
             end=end,
             last=last,
         )
-        return self._imagine(params, given, collisions is not None)
+        return self._roll_out(params, inputs, collisions is not None)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _imagine(self, params: Params, given: _Given, splice: Bool[Array, ""]) -> PredictedScenes:
+    def _roll_out(self, params: Params, inputs: _Inputs, splice: Bool[Array, ""]) -> PredictedScenes:
         network, history = PropNet(self.config).bind({"params": params}), self.config.history
-        count, steps, end, stride = len(given.visible), len(given.collides), given.end, self.config.stride
+        count, steps, end, stride = len(inputs.visible), len(inputs.collides), inputs.end, self.config.stride
         pairs, windows = pair_slots(count), np.arange(steps)[:, None] + np.arange(history)
 
         def step(state: History, linked: Bool[Array, " P"]) -> tuple[History, Bool[Array, " P"]]:
@@ -111,42 +127,42 @@ class ScenePredictor:
             near = jnp.linalg.norm(one - other, axis=-1).min(-1) < CONTACT
             return jax.tree.map(lambda part: jnp.moveaxis(part, 0, -1), state), linked & near
 
-        looks, patches = network.encode(unit_patches(given.patches)), unit_patches(given.patches[:, history - 1 :])
-        states = History(given.states[:, windows], looks[:, windows], patches)
-        entries = -((end % stride - given.visible.argmax(1)) // stride)
-        record = Record(
+        codes, patches = network.encode(unit_patches(inputs.patches)), unit_patches(inputs.patches[:, history - 1 :])
+        states = History(inputs.states[:, windows], codes[:, windows], patches)
+        entries = -((end % stride - inputs.visible.argmax(1)) // stride)
+        observed = Observed(
             states=jax.tree.map(lambda part: jnp.moveaxis(part, 0, -1), states),
-            exists=given.visible.any(1) & (jnp.arange(steps)[:, None] >= entries - 1),
-            collides=jnp.asarray(given.collides),
+            exists=inputs.visible.any(1) & (jnp.arange(steps)[:, None] >= entries - 1),
+            collides=jnp.asarray(inputs.collides),
             entries=entries + history - 2,  # Without the splice, an object is predicted once its history is whole.
             end=jnp.asarray(end // stride),
         )
-        _, trace = roll_out_all(step, record, splice, lead=1)
+        _, trace = roll_out_all(step, observed, splice, lead=1)
         predicted, free = jax.tree.map(lambda part: jnp.moveaxis(part, -1, 1), trace)
         removed = jnp.eye(count + 1, count, dtype=bool)
-        return jax.vmap(self._observe, (None, None, 0, 0, 0))(given, patches, predicted, free, removed)
+        return jax.vmap(self._observe, (None, None, 0, 0, 0))(inputs, patches, predicted, free, removed)
 
     def _observe(
         self,
-        given: _Given,
+        inputs: _Inputs,
         patches: Float[Array, "N K H W 3"],
         predicted: Any,
         free: Bool[Array, "N K"],
         removed: Bool[Array, " N"],
     ) -> PredictedScenes:
         """Fills in the frames between steps, and pastes the patches."""
-        count, length = given.visible.shape
+        count, length = inputs.visible.shape
         size, frames, stride = self.camera.size, jnp.arange(length), self.config.stride
-        steps, into = jnp.divmod(frames - 1 - given.end % stride, stride)
+        steps, into = jnp.divmod(frames - 1 - inputs.end % stride, stride)
         free = free[:, steps] & (steps >= 0)
         before, after = (predicted.boxes[:, steps, index] for index in (-2, -1))
         boxes = self.coordinates.boxes(before + (after - before) * (into[:, None] + 1) / stride)
-        boxes = jnp.where(free[..., None], boxes, given.boxes)
+        boxes = jnp.where(free[..., None], boxes, inputs.boxes)
         near_view = (abs(box_centers(boxes) / size - 0.5) < 0.5 + _MARGIN).all(-1)
-        begun = jnp.cumsum(given.visible, 1) > 0
-        gone = jnp.cumsum(begun & ~jnp.where(free, near_view, given.visible), 1) > 0
-        visible = begun & ~gone & ~removed[:, None] & (frames <= given.last)
-        floor = pasting.floor_color(patches[:, given.end // stride], given.visible.any(1))
+        begun = jnp.cumsum(inputs.visible, 1) > 0
+        gone = jnp.cumsum(begun & ~jnp.where(free, near_view, inputs.visible), 1) > 0
+        visible = begun & ~gone & ~removed[:, None] & (frames <= inputs.last)
+        floor = pasting.floor_color(patches[:, inputs.end // stride], inputs.visible.any(1))
 
         def patches_at(frame: Int[Array, ""]) -> Float[Array, "N H W 3"]:
             step = jnp.maximum(steps[frame], 0)
@@ -160,8 +176,8 @@ class ScenePredictor:
         observation = Observation(
             boxes=boxes,
             visible=visible,
-            doubtful=given.doubtful & ~free[..., None],
-            length=jnp.asarray(given.last + 1),
+            doubtful=inputs.doubtful & ~free[..., None],
+            length=jnp.asarray(inputs.last + 1),
             crops=_as_bytes(jax.vmap(crop)(best, pasting.squares(boxes[jnp.arange(count), best]))),
             owners=jnp.where(visible.any(1), jnp.arange(count), NO_OBJECT),
             crop_frames=best,

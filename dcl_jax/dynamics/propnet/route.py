@@ -1,8 +1,8 @@
-"""The paper's route: PropNet imagines each run, and the learned collision concept reads it."""
+"""The paper's route: PropNet predicts each rollout, and the learned collision concept reads it."""
 
 import dataclasses
 import functools
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from dcl_jax.concepts.learner import ConceptLearner
-from dcl_jax.dynamics.forecast import Forecast, Replay
+from dcl_jax.dynamics.forecast import Forecast, Replay, Request
 from dcl_jax.dynamics.propnet.rollouts import PredictedScenes, ScenePredictor
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.facts import EventKind
@@ -25,6 +25,7 @@ MAX_FRAMES = 512
 
 
 def check_limits(name: str, objects: int, frames: int) -> None:
+    """Raises if a video is too large to roll out."""
     for what, size, limit in (("objects", objects, SLOTS[-1]), ("frames", frames, MAX_FRAMES)):
         if size > limit:
             raise InputError(f"{name} has {size} {what}, over PropNet's limit of {limit}. Use the route rigid.")
@@ -32,17 +33,26 @@ def check_limits(name: str, objects: int, frames: int) -> None:
 
 @functools.partial(jax.jit, static_argnums=0)
 def read_runs(
-    learner: ConceptLearner, params: Params, imagined: PredictedScenes, end: Int[Array, ""], stride: int
+    learner: ConceptLearner, params: Params, rollouts: PredictedScenes, end: Int[Array, ""], stride: int
 ) -> Forecast:
-    """It is differentiable, so that answers about the unseen teach the concepts."""
+    """Scores the collisions in PropNet's rollouts. It is differentiable, so stage 4 trains the concepts through it.
+
+    Args:
+        learner: The concept learner.
+        params: Its weights.
+        rollouts: From a `ScenePredictor`.
+        end: The video's last frame.
+        stride: The frames in one of PropNet's steps.
+
+    Returns:
+        Logits for every pair of slots, padding included.
+    """
 
     def predicted_collisions(run: PredictedScenes) -> tuple[Array, Array]:
         observation = run.painted(learner.camera, learner.config.picture_shrink)
-        return cast(
-            tuple[Array, Array], learner.apply({"params": params}, observation, run.ages, method="predicted_collisions")
-        )
+        return learner.bind({"params": params}).predicted_collisions(observation, run.ages)
 
-    logits, frames = jax.vmap(predicted_collisions)(imagined)
+    logits, frames = jax.vmap(predicted_collisions)(rollouts)
     # The frames of a predicted step are interpolated, so a collision in the first may be dated a little early.
     later = jnp.where(frames[-1] > end - stride, logits[-1], -CERTAIN)
     return Forecast(logits.max(-1), later.max(-1), frames[-1, jnp.arange(len(later)), later.argmax(-1)])
@@ -50,26 +60,27 @@ def read_runs(
 
 @dataclasses.dataclass(frozen=True)
 class PropNetRoute:
+    """A `Route` for one video, whose patches it holds."""
+
     scene_predictor: ScenePredictor
     learner: ConceptLearner
     params: Params  # Has the keys "propnet" and "concepts".
     trajectories: Trajectories
 
-    def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
-        imagined, stride = self._imagine(scene, slots, end, last, splice), self.scene_predictor.config.stride
-        count = imagined.ages.shape[1]
-        ever, future, frames = jax.device_get(read_runs(self.learner, self.params["concepts"], imagined, end, stride))
-        runs, used = np.r_[: len(slots), count], pair_slots(count)[:, 1] < len(slots)
+    def __call__(self, request: Request) -> Forecast:
+        rollouts, stride = self._predict(request), self.scene_predictor.config.stride
+        forecast = read_runs(self.learner, self.params["concepts"], rollouts, request.end, stride)
+        (ever, future, frames), objects, count = jax.device_get(forecast), len(request.slots), rollouts.ages.shape[1]
+        runs, used = np.r_[:objects, count], pair_slots(count)[:, 1] < objects
         return Forecast(ever[runs][:, used], future[used], frames[used])
 
-    def replay(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool, run: int) -> Replay:
-        seen, ages, *_ = jax.device_get(self._imagine(scene, slots, end, last, splice))
-        parts = box_centers(seen.boxes) / self.learner.camera.size, seen.visible, ages > 0
-        return Replay(*(part[run, : len(slots), : last + 1] for part in parts))
+    def rollout(self, request: Request, run: int) -> Replay:
+        observations, ages, *_ = jax.device_get(self._predict(request))
+        parts = box_centers(observations.boxes) / self.learner.camera.size, observations.visible, ages > 0
+        return Replay(*(part[run, : len(request.slots), : request.last + 1] for part in parts))
 
-    def _imagine(
-        self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool
-    ) -> PredictedScenes:
+    def _predict(self, request: Request) -> PredictedScenes:
+        scene, slots, end, last, splice = request
         count = padded_size(len(slots), SLOTS)
         trajectories = Trajectories(*(part[slots] for part in self.trajectories))
         collisions = _collisions(scene, end)[:, slots[:, None], slots] if splice else None

@@ -1,4 +1,4 @@
-"""A video's tracks as PropNet reads them: boxes in its own coordinates, and an RGB patch every few frames."""
+"""A video's tracks as PropNet reads them: boxes in its coordinates, and an RGB patch every few frames."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -16,13 +16,15 @@ from dcl_jax.perception.kinematics import CENTER_HEIGHT
 from dcl_jax.perception.tracking import NO_DETECTION
 
 PATCH_SIZE = 24
-SMOOTHING = 2.0  # Frames.
-_DOUBTFUL_WEIGHT = 0.1
+SMOOTHING = 2.0  # The standard deviation, in frames, of the window that a line is fitted in.
+_IMPUTED_WEIGHT = 0.1
 _WIDTHS_ACROSS = 12  # A typical object's width goes this many times into the image's.
 _MIN_DEPTH = 1.0
 
 
 class Trajectories(NamedTuple):
+    """An `Observation`'s tracks, without padding, and their patches."""
+
     boxes: Float[np.ndarray, "N T 4"]
     visible: Bool[np.ndarray, "N T"]
     doubtful: Bool[np.ndarray, "N T 4"]
@@ -32,14 +34,24 @@ class Trajectories(NamedTuple):
 def trajectories_of(
     detections: Detections, tracks: Int[np.ndarray, "N T"], observation: Any, stride: int
 ) -> Trajectories:
-    """A patch comes from the track's detection that is nearest in time."""
+    """Cuts the patches that PropNet reads, each from its track's detection that is nearest in time.
+
+    Args:
+        detections: One video's.
+        tracks: Each track's detection in each frame.
+        observation: The same tracks as an `Observation` of NumPy arrays, without padding.
+        stride: The frames in one of PropNet's steps.
+
+    Returns:
+        The tracks with their patches.
+    """
     frames = np.arange((tracks.shape[1] - 1) % stride, tracks.shape[1], stride)
     patches = np.zeros((len(tracks), len(frames), PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
-    for track, own in zip(tracks, patches, strict=True):
+    for track, row in zip(tracks, patches, strict=True):
         members = track[track != NO_DETECTION]
         nearest = members[abs(detections.frames[members] - frames[:, None]).argmin(1)]
         for step, crop in enumerate(detections.crops[nearest]):
-            own[step] = np.asarray(Image.fromarray(crop).resize((PATCH_SIZE, PATCH_SIZE)))
+            row[step] = np.asarray(Image.fromarray(crop).resize((PATCH_SIZE, PATCH_SIZE)))
     return Trajectories(observation.boxes, observation.visible, observation.doubtful, patches)
 
 
@@ -51,6 +63,7 @@ class Coordinates:
     ground: bool
 
     def of(self, boxes: Float[np.ndarray, "... 4"]) -> Float[np.ndarray, "... 4"]:
+        """From boxes in pixels."""
         camera, centers, sizes = self.camera, box_centers(boxes), box_sizes(boxes)
         if not self.ground:
             return np.concatenate([centers - camera.size / 2, sizes], -1) * _WIDTHS_ACROSS / camera.width
@@ -59,6 +72,7 @@ class Coordinates:
         return np.concatenate([points[..., :2], extents], -1) / (2 * CENTER_HEIGHT)
 
     def boxes(self, states: Float[Any, "... 4"]) -> Float[Any, "... 4"]:
+        """Back to boxes in pixels, in NumPy or JAX."""
         camera = self.camera
         xp: Any = np if isinstance(states, np.ndarray) else jnp
         if self.ground:
@@ -75,9 +89,9 @@ class Coordinates:
 def states_at(
     trajectories: Trajectories, coordinates: Coordinates, frames: Int[np.ndarray, " K"]
 ) -> Float[np.ndarray, "N K 4"]:
-    """Fits a line to each track round each frame. Out of view, the nearest line goes on."""
+    """Smoothed boxes in `coordinates`, from a line fitted round each frame. Out of view, the nearest line goes on."""
     values, times = coordinates.of(trajectories.boxes.astype(float)), np.arange(trajectories.visible.shape[1])[:, None]
-    weights = np.where(trajectories.doubtful.any(-1), _DOUBTFUL_WEIGHT, 1)[..., None] * trajectories.visible[..., None]
+    weights = np.where(trajectories.doubtful.any(-1), _IMPUTED_WEIGHT, 1)[..., None] * trajectories.visible[..., None]
     first = trajectories.visible.argmax(1)[:, None]
     nearest = np.clip(frames, first, first + trajectories.visible.sum(1)[:, None] - 1)[..., None]
 

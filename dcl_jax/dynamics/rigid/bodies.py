@@ -17,7 +17,7 @@ MAX_DRAG_SPEED = 0.2  # Keeps quadratic drag finite when a track is extended bac
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Physics:
-    """The defaults are CLEVRER's."""
+    """What all bodies have in common. The defaults are CLEVRER's."""
 
     radius: float = 0.2
     linear_drag: float = 0.00111
@@ -30,10 +30,12 @@ class Physics:
 
 
 class Bodies(NamedTuple):
+    """What differs from body to body."""
+
     radii: Float[Array, " N"]
     masses: Float[Array, " N"]
     bounces: Float[Array, " N"]  # A pair's restitution is the common one plus both of these.
-    drags: Float[Array, " N"]  # Multiplies all slowing.
+    drags: Float[Array, " N"]  # Multiplies all drag and friction.
     rolls: Bool[Array, " N"]
     twists: Float[Array, " N"]  # A flat face turns the impulse off the line of centres by this angle.
 
@@ -47,13 +49,16 @@ def norm(vectors: Float[Array, "2 ..."]) -> Float[Array, "..."]:
     return jnp.sqrt(dot(vectors, vectors) + 1e-14)
 
 
-def slowing(velocities: Float[Array, "2 ... N"], rolls: Bool[Array, " N"], physics: Physics) -> Float[Array, "... N"]:
+def drag_share(
+    velocities: Float[Array, "2 ... N"], rolls: Bool[Array, " N"], physics: Physics
+) -> Float[Array, "... N"]:
     """The share of its velocity that a body would lose in a frame. Above 1, it stops."""
     speeds = jnp.minimum(norm(velocities), MAX_DRAG_SPEED)
     return physics.linear_drag + physics.quadratic_drag * speeds + physics.friction * ~rolls / speeds
 
 
-def liveliness(closing: Float[Array, "..."], physics: Physics) -> Float[Array, "..."]:
+def restitution_share(closing: Float[Array, "..."], physics: Physics) -> Float[Array, "..."]:
+    """From 0 to 1 with the closing speed: slow impacts do not bounce."""
     span = jnp.maximum(physics.lively_speed - physics.dead_speed, 1e-6)
     return jnp.clip((closing - physics.dead_speed) / span, 0, 1)
 
@@ -65,7 +70,7 @@ def step(
     # Products with these matrices are several times faster than gathers and sums over a square of pairs.
     differences = incidence(len(bodies.radii))
     product = functools.partial(jnp.matmul, precision="highest")
-    reach, lightness, bounce, twist = (
+    reach, inverse_mass, bounce, twist = (
         product(values, abs(differences)) for values in (bodies.radii, 1 / bodies.masses, bodies.bounces, bodies.twists)
     )
     x, y, vx, vy = (product(row, differences) for row in state)
@@ -81,12 +86,12 @@ def step(
     scale = jax.lax.rsqrt(squared * (1 + twist**2))
     normal = scale * (x - twist * y), scale * (y + twist * x)
     closing = jnp.maximum(-(normal[0] * vx + normal[1] * vy), 0)
-    restitution = liveliness(closing, physics) * jnp.clip(physics.restitution + bounce, 0, 1)
-    impulse = hits * (1 + restitution) * closing / lightness
+    restitution = restitution_share(closing, physics) * jnp.clip(physics.restitution + bounce, 0, 1)
+    impulse = hits * (1 + restitution) * closing / inverse_mass
     shifts, kicks = (
         jnp.stack([product(size * part, differences.T) for part in normal]) / bodies.masses
         for size in (impulse * (1 - when), impulse)
     )
     positions, velocities = state[:2] + state[2:] + shifts, state[2:] + kicks
-    velocities *= jnp.maximum(1 - bodies.drags * slowing(velocities, bodies.rolls, physics), 0)
+    velocities *= jnp.maximum(1 - bodies.drags * drag_share(velocities, bodies.rolls, physics), 0)
     return jnp.concatenate([positions, velocities]), hits

@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.dynamics.forecast import Forecast, Replay
+from dcl_jax.dynamics.forecast import Forecast, Replay, Request
 from dcl_jax.dynamics.rigid import bodies, fitting
-from dcl_jax.dynamics.rigid.votes import Votes, count_votes
-from dcl_jax.dynamics.splice import NEVER, Record, Trace, incidence, roll_out_all
+from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
+from dcl_jax.dynamics.splice import NEVER, Observed, Trace, incidence, roll_out_all
 from dcl_jax.facts import EventKind
 from dcl_jax.perception.camera import Camera
 from dcl_jax.scene import LIMITS, Scene, pair_slots
@@ -28,15 +28,17 @@ _LOOK_BACK = 60  # An object takes part from this many frames before it comes in
 _COVERED = 2.4  # Centres nearer than this many radii in the image belong to boxes that overlap.
 _COVERED_NOISE = 3.5  # Such a centre, or one at the border, is this many times noisier.
 _IMPACT_FRAMES = 1.2  # The standard deviation of a collision's frame.
-_MODELLED_JITTER = 0.1  # Tracks that jitter by fewer pixels come from a simulator and not from a detector.
-_MODELLED_NOISE = 0.3  # Their noise in pixels, covered or not.
+_SIMULATED_JITTER = 0.1  # Tracks that jitter by fewer pixels come from a simulator and not from a detector.
+_SIMULATED_NOISE = 0.3  # Their noise in pixels, covered or not.
 _NEAREST = 1.0  # What comes nearer to the camera is not drawn.
 _FAR = 10.0  # The distance of a pair that is never predicted.
 
 
 @dataclasses.dataclass(frozen=True)
 class RigidConfig:
-    members: int = 32
+    """The simulator's priors. The defaults are CLEVRER's."""
+
+    members: int = 32  # The simulations in the ensemble.
     rolling: tuple[str, ...] = ("sphere",)  # The concepts of bodies that feel no ground friction.
     angular: tuple[str, ...] = ("cube",)  # And of those with a square footprint.
     physics: bodies.Physics = dataclasses.field(default_factory=bodies.Physics)
@@ -57,24 +59,27 @@ class RigidConfig:
 
 @dataclasses.dataclass(frozen=True)
 class RigidRoute:
+    """A `Route` that needs no weights and no pixels."""
+
     config: RigidConfig
     camera: Camera
     vocabulary: Vocabulary
 
-    def __call__(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool) -> Forecast:
-        evidence, votes, _ = self._simulate(scene, slots, end, last, splice)
-        count, frames = len(evidence.entries), np.arange(len(evidence.impacts))[:, None]
-        runs, used = np.r_[: len(slots), count], pair_slots(count)[:, 1] < len(slots)
-        votes = Votes(*(part[:, runs][..., used] for part in jax.device_get(votes)))
-        first, second = pair_slots(len(slots)).T
-        latest = np.where(np.asarray(evidence.collisions)[:, first, second] > 0.5, frames, -NEVER).max(0)
-        launched = _launched(evidence, self.config.physics.radius)[: len(slots)]
-        return count_votes(votes, latest, launched, last, self.config.staged)
+    def __call__(self, request: Request) -> Forecast:
+        measured, outcomes, _ = self._simulate(request)
+        objects, count, frames = len(request.slots), len(measured.entries), np.arange(len(measured.impacts))[:, None]
+        runs, used = np.r_[:objects, count], pair_slots(count)[:, 1] < objects
+        outcomes = Outcomes(*(part[:, runs][..., used] for part in jax.device_get(outcomes)))
+        first, second = pair_slots(objects).T
+        latest = np.where(np.asarray(measured.collisions)[:, first, second] > 0.5, frames, -NEVER).max(0)
+        launched = _launched(measured, self.config.physics.radius)[:objects]
+        return ensemble_forecast(outcomes, latest, launched, request.last, self.config.staged)
 
-    def replay(self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool, run: int) -> Replay:
+    def rollout(self, request: Request, run: int) -> Replay:
         """That of the member whose collisions are nearest to the ensemble's mean."""
-        _, votes, trace = jax.device_get(self._simulate(scene, slots, end, last, splice))
-        happens = (votes.kept | (votes.first_contact < NEVER))[:, run]
+        scene, slots, end, last, _ = request
+        _, outcomes, trace = jax.device_get(self._simulate(request))
+        happens = (outcomes.kept | (outcomes.first_contact < NEVER))[:, run]
         member, frames = abs(happens - happens.mean(0)).sum(1).argmin(), np.arange(-1, last).clip(0)
         places, free = (part[member, run, frames, ..., : len(slots)] for part in trace)  # Each is of the next frame.
         points = np.insert(places.transpose(2, 0, 1), 2, self.config.physics.radius, -1)
@@ -82,23 +87,20 @@ class RigidRoute:
         visible = np.where(free.T, self.camera.depth(points) > _NEAREST, seen) & (np.cumsum(seen, 1) > 0)
         return Replay(self.camera.project(points * visible[..., None]) / self.camera.size, visible, free.T)
 
-    def _simulate(
-        self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, last: int, splice: bool
-    ) -> tuple[fitting.Evidence, Votes, Trace]:
+    def _simulate(self, request: Request) -> tuple[fitting.Measurements, Outcomes, Trace]:
+        _, slots, end, last, splice = request
         count = padded_size(len(slots), _SLOTS)
         length = max(_MIN_FRAMES, 1 << end.bit_length()) + 64 * -(-(last - end) // 64)
-        evidence = self._evidence(scene, slots, end, count, length)
-        frames = np.arange(length)[:, None]
-        exists = (
-            (np.arange(count) < len(slots)) & (frames >= np.asarray(evidence.entries) - _LOOK_BACK) & (frames < last)
-        )
-        draws = _draws(self.config.members, length, count)
-        votes, trace = _run_members(evidence, exists, draws, self.config.physics, splice)
-        return evidence, votes, trace
+        measured, frames = self._measure(request, count, length), np.arange(length)[:, None]
+        begun = frames >= np.asarray(measured.entries) - _LOOK_BACK
+        exists = (np.arange(count) < len(slots)) & begun & (frames < last)
+        perturbations = _perturbations(self.config.members, length, count)
+        outcomes, trace = _run_members(measured, exists, perturbations, self.config.physics, splice)
+        return measured, outcomes, trace
 
-    def _evidence(
-        self, scene: Scene, slots: Int[np.ndarray, " N"], end: int, count: int, length: int
-    ) -> fitting.Evidence:
+    def _measure(self, request: Request, count: int, length: int) -> fitting.Measurements:
+        """Lifts the tracks to the ground with their uncertainty, padded to `count` objects and `length` frames."""
+        scene, slots, end, *_ = request
         camera, radius = self.camera, self.config.physics.radius
         pixels = np.asarray(scene.centers)[slots, : end + 1] * camera.size
         visible = np.asarray(scene.visible)[slots, : end + 1]
@@ -109,9 +111,9 @@ class RigidRoute:
         radii = radius * camera.focal_length / camera.depth(points)
         near = np.linalg.norm(pixels[:, None] - pixels, axis=-1) < _COVERED * (radii[:, None] + radii) / 2
         covered = ((near & visible).sum(1) > 1) | (np.minimum(pixels, camera.size - pixels).min(-1) < radii)
-        modelled = _jitter(pixels, visible) < _MODELLED_JITTER
-        noise = _MODELLED_NOISE if modelled else self.config.tracking_noise
-        deviations = pixel * noise * np.where(covered & ~modelled, _COVERED_NOISE, 1)[..., None]
+        simulated = _jitter(pixels, visible) < _SIMULATED_JITTER
+        noise = _SIMULATED_NOISE if simulated else self.config.tracking_noise
+        deviations = pixel * noise * np.where(covered & ~simulated, _COVERED_NOISE, 1)[..., None]
 
         collisions = np.zeros((length, count, count), np.float32)
         events, rank = scene.events, {slot: index for index, slot in enumerate(slots.tolist())}
@@ -126,24 +128,23 @@ class RigidRoute:
             return pad_to(values if values.dtype == bool else values.astype(np.float32), *shape, value=fill)
 
         seen = visible[..., None]
-        return fitting.Evidence(
+        variances = np.where(seen, deviations**2 + 1e-8, fitting.UNOBSERVED)
+        return fitting.Measurements(
             positions=pad(np.where(seen, points[..., :2], 0).T, 2, length, count),
-            variances=pad(
-                np.where(seen, deviations**2 + 1e-8, fitting.UNSEEN).T, 2, length, count, fill=fitting.UNSEEN
-            ),
+            variances=pad(variances.T, 2, length, count, fill=fitting.UNOBSERVED),
             pixel=pad(((pixel * seen).sum(1) / seen.sum(1)).T, 2, count),
             impacts=impacts,
-            collisions=pad(collisions, length, count, count),
+            collisions=pad(collisions),
             rolls=pad(self._has(scene, self.config.rolling)[slots], count),
             angular=pad(self._has(scene, self.config.angular)[slots], count),
             entries=jnp.asarray(np.pad(visible.argmax(1), (0, count - len(slots)))),
             end=jax.device_put(end),
             noise=jax.device_put(np.float32(noise)),
-            drifts=jax.device_put(modelled),
+            drifts=jax.device_put(simulated),
         )
 
     def _has(self, scene: Scene, concepts: tuple[str, ...]) -> Bool[np.ndarray, " N"]:
-        names = [value for _, values in self.vocabulary.attributes for value in values]
+        names = self.vocabulary.concepts
         if unknown := [concept for concept in concepts if concept not in names]:
             raise InputError(f"The dynamics' settings name {unknown[0]!r}. Choose from: {', '.join(names)}.")
         best = np.where(self.vocabulary.membership, np.asarray(scene.attributes)[:, None], -np.inf).argmax(-1)
@@ -157,46 +158,46 @@ def _jitter(pixels: Float[np.ndarray, "N T 2"], visible: Bool[np.ndarray, "N T"]
     return np.median(np.linalg.norm(bends, axis=-1)) if len(bends) else np.float64(np.inf)
 
 
-def _launched(evidence: fitting.Evidence, radius: float) -> Bool[np.ndarray, " N"]:
-    """The objects that came into view, or that went further than their own width."""
-    spans = np.ma.array(evidence.positions, mask=evidence.variances >= fitting.UNSEEN).ptp(1).filled(0)
-    return (np.asarray(evidence.entries) > 0) | (spans.max(0) > 2 * radius)
+def _launched(measured: fitting.Measurements, radius: float) -> Bool[np.ndarray, " N"]:
+    """The objects that came into view, or that went further than their width."""
+    spans = np.ma.array(measured.positions, mask=measured.variances >= fitting.UNOBSERVED).ptp(1).filled(0)
+    return (np.asarray(measured.entries) > 0) | (spans.max(0) > 2 * radius)
 
 
 @functools.lru_cache(maxsize=2)
-def _draws(members: int, length: int, count: int) -> fitting.Draws:
-    """The same for every video, so that an answer never changes. Each object has a stream of its own."""
+def _perturbations(members: int, length: int, count: int) -> fitting.Perturbations:
+    """The same for every video, so that an answer never changes. Each object has a separate stream."""
     streams = [np.random.default_rng(index) for index in range(count)]
     shapes = (2, length), (2, length), (2,), (2,), (5,)
     parts = (np.stack([s.standard_normal((members, *shape), np.float32) for s in streams], -1) for shape in shapes)
-    return fitting.Draws(*map(jax.device_put, parts))
+    return fitting.Perturbations(*map(jax.device_put, parts))
 
 
 @jax.jit
 def _run_members(
-    evidence: fitting.Evidence,
+    measured: fitting.Measurements,
     exists: Bool[Array, "T N"],
-    draws: fitting.Draws,
+    perturbations: fitting.Perturbations,
     physics: bodies.Physics,
     splice: Bool[Array, ""],
-) -> tuple[Votes, Trace]:
-    """The trace keeps only the positions."""
-    problem = fitting.linearize(evidence, physics)
-    drift = fitting.drift(problem, evidence)
-    first, second = pair_slots(len(evidence.entries)).T
-    chances, differences = evidence.collisions[:, first, second], incidence(len(evidence.entries))
+) -> tuple[Outcomes, Trace]:
+    """Fits each member and makes all its rollouts. The trace keeps only the positions."""
+    model = fitting.linearize(measured, physics)
+    drift = fitting.drift(model, measured)
+    first, second = pair_slots(len(measured.entries)).T
+    chances, differences = measured.collisions[:, first, second], incidence(len(measured.entries))
 
-    def member(own: fitting.Draws, doubt: Float[Array, ""]) -> tuple[Votes, Trace]:
-        states = fitting.sample_states(problem, evidence, own) + drift
-        discs = fitting.sample_bodies(states, evidence, physics, own)
-        record = Record(states, exists, chances > doubt, evidence.entries, evidence.end)
-        outcome, trace = roll_out_all(functools.partial(bodies.step, physics, discs), record, splice)
+    def member(normals: fitting.Perturbations, threshold: Float[Array, ""]) -> tuple[Outcomes, Trace]:
+        states = fitting.sample_states(model, measured, normals) + drift
+        discs = fitting.sample_bodies(states, measured, physics, normals)
+        observed = Observed(states, exists, chances > threshold, measured.entries, measured.end)
+        outcome, trace = roll_out_all(functools.partial(bodies.step, physics, discs), observed, splice)
         x, y = (jnp.matmul(trace.states[:, :, axis], differences, precision="highest") for axis in range(2))
         predicted = (trace.free.astype(float) @ abs(differences) > 0) & exists[:, first] & exists[:, second]
         nearest = jnp.sqrt(jnp.where(predicted, x**2 + y**2, _FAR**2).min(1))
         gaps = (nearest - discs.radii[first] - discs.radii[second]) / physics.radius
-        return Votes(*outcome, gaps), Trace(trace.states[:, :, :2], trace.free)
+        return Outcomes(*outcome, gaps), Trace(trace.states[:, :, :2], trace.free)
 
     # An observed collision is believed by a share of the members that equals its probability.
-    members = len(draws.bodies)
-    return jax.vmap(member)(draws, (jnp.arange(members) + 0.5) / members)
+    members = len(perturbations.bodies)
+    return jax.vmap(member)(perturbations, (jnp.arange(members) + 0.5) / members)

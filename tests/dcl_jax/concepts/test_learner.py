@@ -1,3 +1,5 @@
+"""The concept learner, and the detector and features that feed it."""
+
 import functools
 
 import jax
@@ -37,9 +39,9 @@ def test_peaks_in_time_are_apart():
     assert peaks.tolist() == [[3, 1, -CERTAIN]] and frames[0, :2].tolist() == [1, 5]
 
 
-def test_the_sharpest_jolt_is_at_the_impact():
+def test_the_sharpest_deceleration_is_at_the_impact():
     measured = kinematics.measure(jax.device_put(observation_of(IMPACT)), Camera())
-    assert kinematics.jolts(measured, np.array([[0, 1]])).argmax() == 30
+    assert kinematics.approach_deceleration(measured, np.array([[0, 1]])).argmax() == 30
 
 
 @pytest.mark.parametrize("config", [DEFAULT, pytest.param(PAPER, marks=pytest.mark.slow)], ids=["default", "paper"])

@@ -9,7 +9,7 @@ from perception_samples import detections_of, pictures
 
 import dcl_jax
 from dcl_jax.concepts.conversion import facts_of
-from dcl_jax.concepts.learner import ConceptConfig
+from dcl_jax.concepts.learner import CORRECTION, ConceptConfig
 from dcl_jax.data.questions import Choice, Question, VideoQuestions
 from dcl_jax.dynamics.propnet.route import read_runs
 from dcl_jax.dynamics.propnet.trajectories import Coordinates, Trajectories
@@ -32,10 +32,7 @@ KNOTS = {  # Frames, and x and y on the ground in object widths.
 
 
 def ball():
-    y, x = np.mgrid[
-        -1.1:1.1:32j,
-        -1.1:1.1:32j,
-    ][..., None]
+    y, x = np.mgrid[-1.1:1.1:32j, -1.1:1.1:32j][..., None]
     return np.where(x**2 + y**2 < 1, np.array([140, 40, 40]) * (1 - 0.3 * y), 115).astype(np.uint8)
 
 
@@ -67,7 +64,7 @@ def removals(model, video, route):
 
 
 @pytest.mark.parametrize("route", ["paper", "propnet"])
-def test_the_future_and_a_removal_are_foreseen_and_the_removed_never_collide(model, video, route):
+def test_the_future_and_a_removal_are_predicted_and_the_removed_never_collide(model, video, route):
     scene, facts = removals(model, video, route)
     future = {event.objects: event.frame for event in facts.events if event.frame > 127}
     assert future == pytest.approx({(LATE, WAITING): 148}, abs=8)
@@ -80,15 +77,15 @@ def test_the_future_and_a_removal_are_foreseen_and_the_removed_never_collide(mod
 @pytest.mark.parametrize("length", [38, 39, 40, 41, 42, 44])
 @pytest.mark.parametrize("route", ["paper", "propnet"])
 @pytest.mark.slow
-def test_a_collision_at_the_end_of_the_video_is_seen_or_foreseen_once(model, route, length):
+def test_a_collision_at_the_end_of_the_video_is_seen_or_predicted_once(model, route, length):
     detections, tracks = staged()
     video = model.perceived(detections._replace(length=np.array(length)), tracks[:LATE, :length], "", None)
     assert [event.objects for event in removals(model, video, route)[1].events].count((STRIKER, BLOCKER)) == 1
 
 
 @pytest.mark.slow
-def test_a_model_that_had_no_stage_4_still_foresees(model, video):
-    concepts = {name: own for name, own in model.params["concepts"].items() if name != "allowance"}
+def test_a_model_that_had_no_stage_4_still_predicts(model, video):
+    concepts = {name: layer for name, layer in model.params["concepts"].items() if name != CORRECTION}
     dynamics = dataclasses.replace(routed(model, "paper"), params=model.params | {"concepts": concepts})
     facts = facts_of(dynamics(video.scene, video.name, video.trajectories), model.encoder.vocabulary)
     assert (LATE, WAITING) in {event.objects for event in facts.events if event.frame > 127}
@@ -174,7 +171,7 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     def with_runs(**changes):
         return gradient(params, batch | {"imagined": batch["imagined"]._replace(observations=runs.replace(**changes))})
 
-    # Crops act only through the allowance, which is zero until it is trained.
+    # Crops act only through the correction, which is zero until it is trained.
     repainted = batch | {"imagined": batch["imagined"]._replace(patches=255 - batch["imagined"].patches)}
     assert (gradient(params, repainted) if paper else with_runs(crops=255 - runs.crops))[0] != loss
     assert abs(with_runs(visible=runs.visible & False)[1]["collision"]["embeddings"]).max() == 0

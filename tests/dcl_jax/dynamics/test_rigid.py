@@ -12,8 +12,8 @@ from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.concepts.learner import ConceptConfig, ConceptLearner
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.dynamics.rigid import bodies
+from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
 from dcl_jax.dynamics.rigid.route import RigidConfig
-from dcl_jax.dynamics.rigid.votes import Votes, count_votes
 from dcl_jax.dynamics.routes import MAX_FRAMES, Dynamics, DynamicsConfig
 from dcl_jax.dynamics.splice import NEVER
 from dcl_jax.facts import Event, EventKind, Facts
@@ -136,7 +136,7 @@ def test_order_and_padding_change_nothing(truth):
     assert {tuple(sorted(order[list(pair)])): row for pair, row in future(result).items()} == future(expected)
 
 
-def test_a_modelled_track_that_corrects_itself_is_mended_back_to_its_start():
+def test_a_simulated_track_that_corrects_itself_is_corrected_back_to_its_start():
     # The striker heads for the target, but its given track veers off, and steps back only at frame 40.
     start = np.array([[0, -2.3, 0, 0.045], [0.3, 0.4, 0, 0], [0, 1.1, 0, 0], *[[-k, 0, 0, 0] for k in (2, 3, 4)]]).T
     states, hits = map(np.array, simulate(bodies.Physics(), np.ones(6), start.astype(np.float32), 128))
@@ -154,25 +154,30 @@ def test_an_object_seen_once_is_not_taken_to_rest(truth):
     assert frame < 185  # The last frame stands in where no member has the pair collide.
 
 
-def ballot(hits, gap=0.5):
+def outcomes_of(hits, gap=0.5):
     """Three objects, whose first pair collides in `hits` of 32 members and else misses by `gap`, in every run."""
     contacts, gaps = np.full((32, 4, 3), NEVER), np.full((32, 4, 3), 9.0)
     contacts[:hits, :, 0], gaps[hits:, :, 0] = 150, gap
-    return Votes(np.zeros((32, 4, 3), bool), contacts, gaps)
+    return Outcomes(np.zeros((32, 4, 3), bool), contacts, gaps)
 
 
 def test_staging_favours_a_launched_object_unless_a_removal_reaches_it():
-    votes, launched, never = ballot(12), np.array([True, False, False]), np.full(3, -NEVER)
-    votes.gaps[:, 2, 0] += 0.01
-    staged, plain = (count_votes(votes, never, launched, 185, flag) for flag in (True, False))
+    outcomes, launched, never = outcomes_of(12), np.array([True, False, False]), np.full(3, -NEVER)
+    outcomes.gaps[:, 2, 0] += 0.01
+    staged, plain = (ensemble_forecast(outcomes, never, launched, 185, flag) for flag in (True, False))
     assert plain.future[0] < 0 < staged.future[0] == staged.ever[-1, 0] and staged.frames[0] == 150
     assert staged.ever[2, 0] == plain.ever[2, 0]
-    assert count_votes(ballot(12, gap=5.0), never, launched, 185, False).future[0] < plain.future[0]
+    assert ensemble_forecast(outcomes_of(12, gap=5.0), never, launched, 185, False).future[0] < plain.future[0]
 
 
 def test_a_pair_collides_again_only_where_scenes_are_not_staged():
     def again(frame, staged):
-        return count_votes(ballot(32), np.array([frame, -NEVER, -NEVER]), np.ones(3, bool), 185, staged).future[0] > 0
+        return (
+            ensemble_forecast(outcomes_of(32), np.array([frame, -NEVER, -NEVER]), np.ones(3, bool), 185, staged).future[
+                0
+            ]
+            > 0
+        )
 
     assert again(60, staged=False) and not again(60, staged=True) and not again(140, staged=False)
 

@@ -36,7 +36,7 @@ def test_a_region_is_sampled_in_the_middle_of_each_bin():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BLOCKS)
-def test_imported_weights_give_timms_own_features(name, tmp_path):
+def test_imported_weights_give_timms_features(name, tmp_path):
     """ResNet-18 has its ImageNet weights. ResNet-34 has random ones, with random statistics."""
     import safetensors.torch
     import timm
@@ -79,4 +79,4 @@ def test_answers_reach_the_resnet_through_the_pooled_regions_and_not_the_crops()
     params = jax.jit(task.init)(keys[0], batch)
     gradients = jax.jit(jax.grad(lambda params: task.losses(params, batch, keys)["loss"].sum()))(params)
     assert "backbone" not in params and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients))
-    assert all(abs(own["kernel"]).max() > 0 for own in (gradients["frame_backbone"]["conv1"], gradients["union"]))
+    assert all(abs(layer["kernel"]).max() > 0 for layer in (gradients["frame_backbone"]["conv1"], gradients["union"]))

@@ -1,3 +1,5 @@
+"""Linking detections into tracks, and restoring their boxes."""
+
 import numpy as np
 import pytest
 from perception_samples import SIZE, detections_of, path
@@ -45,7 +47,7 @@ def test_assignment_beats_greedy_linking():
     assert [0, 1] in owners_by_track([first, second], 40, TrackingConfig(linking="greedy"))
 
 
-def test_a_hidden_object_is_awaited_but_one_that_left_is_not():
+def test_a_hidden_object_keeps_its_track_but_one_that_left_does_not():
     hidden = path((100, 100), (130, 100), range(20)) | path((180, 100), (200, 100), range(80, 100))
     assert owners_by_track([hidden], 100, refined=True) == [[0]]
     leaves, enters = path((60, 100), (0, 100), range(20)), path((0, 100), (60, 100), range(50, 70))
@@ -84,16 +86,16 @@ def test_table_10_by_hand():
     assert table["0.8"] == pytest.approx({"precision": 100 / 3, "recall": 50})
 
 
-def test_a_brief_visitor_counts_and_a_fast_one_leaves():
-    visit = path((0, 200), (20, 200), range(10, 14)) | path((20, 200), (0, 200), range(14, 18))
-    assert owners_by_track([visit], 60) == [[0]]
+def test_an_object_that_passes_through_counts_and_a_fast_one_leaves():
+    passing = path((0, 200), (20, 200), range(10, 14)) | path((20, 200), (0, 200), range(14, 18))
+    assert owners_by_track([passing], 60) == [[0]]
     detections, _ = detections_of([path((218, 100), (442, 100), range(15))], 45)
     assert observe(detections, link(detections, None, TrackingConfig(), SIZE), SIZE, 4).visible.sum() == 15
 
 
-def test_a_second_box_on_an_entering_object_is_no_visitor():
-    entering, echo = path((0, 200), (150, 200), range(10, 60)), path((2, 186), (14, 186), range(11, 16))
-    assert owners_by_track([entering, echo], 60) == [[0]]
+def test_a_second_box_on_an_entering_object_is_no_object():
+    entering, duplicate = path((0, 200), (150, 200), range(10, 60)), path((2, 186), (14, 186), range(11, 16))
+    assert owners_by_track([entering, duplicate], 60) == [[0]]
     assert owners_by_track([entering, path((2, 150), (14, 150), range(11, 16))], 60) == [[0], [1]]
 
 

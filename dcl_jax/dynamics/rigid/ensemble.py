@@ -12,31 +12,42 @@ SAME_COLLISION = 15  # A pair's contacts within this many frames are one event.
 _SAME_GAP = 5e-4  # A removal that changes a pair's gap by less has not reached the pair.
 
 # Fitted to CLEVRER's scenes with their later frames hidden, and to generated futures and removals.
-_BIAS, _VOTES, _GAP, _AIMED, _AIMLESS = -0.2, 1.2, -0.25, 0.4, 1.6
+_BIAS, _LOG_ODDS, _GAP, _AIMED, _MISSING = -0.2, 1.2, -0.25, 0.4, 1.6
 _REPEAT = -9.0
 
 
-class Votes(NamedTuple):
-    """The runs are those without each object in turn, and then the factual one."""
+class Outcomes(NamedTuple):
+    """Each member's `Outcome` and near misses, without each object in turn and then with all of them."""
 
     kept: Bool[Any, "*members runs P"]
     first_contact: Int[Any, "*members runs P"]
     gaps: Float[Any, "*members runs P"]  # Between the two surfaces at their closest predicted approach, in radii.
 
 
-def count_votes(
-    votes: Votes, latest: Int[np.ndarray, " P"], launched: Bool[np.ndarray, " N"], last: int, staged: bool
+def ensemble_forecast(
+    outcomes: Outcomes, latest: Int[np.ndarray, " P"], launched: Bool[np.ndarray, " N"], last: int, staged: bool
 ) -> Forecast:
-    """`latest` is the frame of each pair's last observed collision, or -NEVER."""
-    frames, belongs, collided = votes.first_contact[:, -1], incidence(len(launched)) != 0, latest > -NEVER
+    """Scores each pair by the share of members in which it collides, and by how narrowly the others miss.
+
+    Args:
+        outcomes: What happened in each member.
+        latest: The frame of each pair's last observed collision, or -NEVER.
+        launched: The objects that entered or moved.
+        last: The last predicted frame, which dates a collision that no member has.
+        staged: Whether to assume, as in CLEVRER, that what moves was aimed at something and no pair collides twice.
+
+    Returns:
+        The logits of the future and counterfactual collisions.
+    """
+    frames, belongs, collided = outcomes.first_contact[:, -1], incidence(len(launched)) != 0, latest > -NEVER
     # In a staged scene, what was launched and has hit nothing yet is on its way to a target.
     aimed = belongs & (staged & launched & ~(belongs & collided).any(1))[:, None]
     # That says nothing of a pair that the removal has reached.
-    unchanged = (abs(votes.gaps - votes.gaps[:, -1:]) < _SAME_GAP).mean(0)
+    unchanged = (abs(outcomes.gaps - outcomes.gaps[:, -1:]) < _SAME_GAP).mean(0)
     happens = (frames < NEVER) & (frames > latest + SAME_COLLISION)
     fields: dict[str, Any] = {
-        "ever": _logits(votes.kept | (votes.first_contact < NEVER), votes.gaps, aimed, belongs, unchanged),
-        "future": _logits(happens, votes.gaps[:, -1], aimed, belongs, unchanged[-1]) + _REPEAT * (staged & collided),
+        "ever": _logits(outcomes.kept | (outcomes.first_contact < NEVER), outcomes.gaps, aimed, belongs, unchanged),
+        "future": _logits(happens, outcomes.gaps[:, -1], aimed, belongs, unchanged[-1]) + _REPEAT * (staged & collided),
         "frames": np.ma.median(np.ma.array(frames, mask=~happens), axis=0).filled(last).astype(int),
     }
     return Forecast(**fields)
@@ -52,6 +63,6 @@ def _logits(
     log_odds = np.log((happens.sum(0) + 0.5) / ((~happens).sum(0) + 0.5))
     gap = np.where(happens, 0, gaps).clip(0).mean(0)
     # The more members have an aimed object hit nothing at all, the likelier it is that its near misses are hits.
-    aimless = ((~(happens @ belongs.T)).mean(0)[..., None] * aimed).max(-2)
-    staging = unchanged * (_AIMED * aimed.any(0) + _AIMLESS * aimless)
-    return _BIAS + _VOTES * log_odds + _GAP * np.log(gap + 0.25) + staging
+    missing = ((~(happens @ belongs.T)).mean(0)[..., None] * aimed).max(-2)
+    staging = unchanged * (_AIMED * aimed.any(0) + _MISSING * missing)
+    return _BIAS + _LOG_ODDS * log_odds + _GAP * np.log(gap + 0.25) + staging
