@@ -8,15 +8,12 @@ import resource
 import time
 from pathlib import Path
 
+import official_layouts
+
+import dcl_jax
+import visa_jax
+from dcl_visa.io import files
 from dcl_visa.runtime import configure_runtime
-
-configure_runtime()
-
-import official_layouts  # noqa: E402
-
-import dcl_jax  # noqa: E402
-import visa_jax  # noqa: E402
-from dcl_visa.io import files  # noqa: E402
 
 
 def dcl_steps(folder: Path, clevrer: Path | None) -> None:
@@ -56,7 +53,11 @@ def main() -> None:
     args, start = parser.parse_args(), time.perf_counter()
     if (args.which == "clevrer_real") != bool(args.clevrer):
         parser.error("--clevrer goes with clevrer_real, and only with it")
-    dcl_steps(args.folder, args.clevrer) if "clevrer" in args.which else visa_steps(args.folder, args.which)
+    configure_runtime()
+    if "clevrer" in args.which:
+        dcl_steps(args.folder, args.clevrer)
+    else:
+        visa_steps(args.folder, args.which)
     for _, row in files.read_json_lines(args.folder / "run" / "metrics.jsonl"):
         print("{stage}, step {step}: loss {loss:.4g}, gradient norm {gradient_norm:.3g}".format(**row))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

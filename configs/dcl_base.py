@@ -14,6 +14,8 @@ TOWERS = "dcl_visa.data_prep.builders.clevrer:generated_towers"
 
 
 def base_config() -> ConfigDict:
+    """Returns every setting at its default, which is `dcl_small`. An experiment's file changes some of them."""
+    # Each schedule begins with its steps, batch size and learning rate.
     stages = {
         "parser": Schedule(1000, 32, 1e-2, weight_decay=0.1),
         "detector": Schedule(3000, 8, 6e-3, weight_decay=0.02, clip_norm=10.0, optimizer="muon"),
@@ -30,7 +32,7 @@ def base_config() -> ConfigDict:
         "cache": "data/cache",
         "beam": "",  # Flags of an Apache Beam pipeline, which then prepares the data.
         "videos": {"train": 160, "validation": 0, "test": 200},
-        "use_proposals": False,  # Track the data set's own proposals, and not the detector's.
+        "use_proposals": False,  # Track the data set's proposals, and not the detector's.
         "programs": {"validation": "", "test": ""},  # NS-DR's files under the root, in place of the parser.
         "folder_fps": 25.0,  # Of the videos that are folders of frames.
         "skip_bad": False,  # Go on without missing or damaged videos. Their held-out questions count as wrong.
@@ -50,7 +52,15 @@ def base_config() -> ConfigDict:
 
 
 def with_variants(config: ConfigDict, variants: str) -> ConfigDict:
-    """Applies variants, such as "paper,smoke"."""
+    """Applies variants to a config, in place.
+
+    Args:
+        config: An experiment's settings.
+        variants: Names from `VARIANTS` with commas between, such as "paper,smoke". They apply in that order.
+
+    Returns:
+        The same config.
+    """
     for name in filter(None, variants.split(",")):
         if name not in VARIANTS:
             raise InputError(f'There is no variant "{name}". Choose from: {", ".join(VARIANTS)}.')
@@ -65,7 +75,7 @@ def _smoke(config: ConfigDict) -> None:
     else:
         config.data.update(builder=_GENERATED, options={"seed": 0}, root="data/world_smoke")
     config.data.videos.update(train=4, validation=0, test=2)
-    if not config.start.fixed:  # The weights that it takes have their own sizes.
+    if not config.start.fixed:  # Weights from another model fix these sizes.
         config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
     config.supervision.update(crops_per_example=6, answers_per_example=8)
     config.rehearsal.steps = 2
@@ -75,7 +85,7 @@ def _smoke(config: ConfigDict) -> None:
 
 
 def _oracle(config: ConfigDict) -> None:
-    """DCL-Oracle."""
+    """DCL-Oracle, which also learns from labels of attributes and collisions."""
     config.supervision.oracle = True
 
 
@@ -88,7 +98,12 @@ def _paper(config: ConfigDict) -> None:
 
 
 def read_from(config: ConfigDict, root: str = "data/clevrer") -> None:
-    """Reads the files under `data.root`, and generates none."""
+    """Makes a config train on files, and generate none.
+
+    Args:
+        config: An experiment's settings, which are changed in place.
+        root: The folder of the videos and questions, in CLEVRER's layout or with a table for each split.
+    """
     config.data.update(builder="dcl_visa.data_prep.builders.clevrer:Clevrer", root=root)
     config.data.videos.update(train=-1, validation=-1, test=0)
     config.data.options = ConfigDict()

@@ -1,4 +1,4 @@
-"""The benchmarks' own parts, and every task's step in bfloat16. Nothing here is timed."""
+"""The benchmarks' parts, and every task's step in bfloat16. Nothing here is timed."""
 
 import dataclasses
 import re
@@ -27,7 +27,7 @@ def test_a_step_lowers_for_a_tpu_in_bfloat16_and_gives_float32(stages, name):
     params = jax.eval_shape(stage.draw, jax.random.key(0))
     arguments = params, np.zeros(2, np.uint32), np.int32(0), np.arange(2), stage.batch(2)
     lowered = jax.export.export(jax.jit(step.gradient), platforms=["tpu"])(*arguments)
-    assert {own.dtype.name for own in lowered.out_avals} == {"float32"}
+    assert {output.dtype.name for output in lowered.out_avals} == {"float32"}
     assert re.search(r"stablehlo\.(dot_general|convolution).*-> tensor<\S*bf16>", lowered.mlir_module())
 
 
@@ -50,8 +50,8 @@ def test_a_footprint_grows_with_the_batch_and_gives_the_estimates(stages):
 
 
 def test_estimates_match_a_hand_computed_case():
-    own = tpu.Footprint("stage", examples=2, passes=3, weights=45e9 / 2, fixed=10, variable=20, operations=40)
-    assert tpu.estimates(own, tpu.Chip("", "", memory=100, peak=100)) == (8, 4, 0.75)
+    step = tpu.Footprint("stage", examples=2, passes=3, weights=45e9 / 2, fixed=10, variable=20, operations=40)
+    assert tpu.estimates(step, tpu.Chip("", "", memory=100, peak=100)) == (8, 4, 0.75)
 
 
 @pytest.mark.slow

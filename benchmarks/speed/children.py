@@ -1,11 +1,19 @@
-"""Runs the commands in new processes."""
+"""Runs a command or a function in a new process, which alone holds the accelerator meanwhile."""
 
+import concurrent.futures
+import multiprocessing
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from unittest import mock
+
+from dcl_visa.runtime import configure_runtime
+
+Result = TypeVar("Result")
 
 # A child's peak starts from its parent's size, so a small process stands between.
 _PEAK = """import resource, subprocess, sys
@@ -29,3 +37,13 @@ def run(command: list[object], folder: Path, **environment: str) -> Cost:
     if child.returncode:
         sys.exit(f"{name} failed:\n{(folder / 'log.txt').read_text()[-2000:]}")
     return Cost(time.perf_counter() - start, int(child.stdout) / 2**20)
+
+
+def call(function: Callable[..., Result], *arguments: Any, environment: Mapping[str, str] | None = None) -> Result:
+    """The process has `environment` from its start, and is set up as a command's is."""
+    context = multiprocessing.get_context("spawn")
+    with (
+        mock.patch.dict(os.environ, environment or {}),
+        concurrent.futures.ProcessPoolExecutor(1, context, initializer=configure_runtime) as pool,
+    ):
+        return pool.submit(function, *arguments).result()

@@ -116,11 +116,11 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
     for name, with_patches in (("box_dynamics", False), ("patch_dynamics", True)):
         yield stage(name, DynamicsTask(PropNet(propnet), plan.rehearsal, with_patches), tracked)
 
-    def imagine(key: Any) -> Any:
+    def predict(key: Any) -> Any:
         last = model.dynamics.last_frame(FRAMES - 1)
         return scene_predictor(draw_weights(propnet, key), trajectories, plan.supervision.imagined_objects, last, None)
 
-    blank = jax.tree.map(lambda own: np.ones(own.shape, own.dtype), jax.eval_shape(imagine, jax.random.key(0)))
-    imagined = imagined_record(blank)
-    foresight = AllQuestionsTask.extending(task, [imagined], propnet.stride)
-    yield stage("all_questions", foresight, record | imagined)._replace(earlier=concepts)
+    blank = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), jax.eval_shape(predict, jax.random.key(0)))
+    rollouts = imagined_record(blank)
+    all_questions = AllQuestionsTask.extending(task, [rollouts], propnet.stride)
+    yield stage("all_questions", all_questions, record | rollouts)._replace(earlier=concepts)

@@ -59,9 +59,9 @@ class Scorer(nn.Module):
 
 
 def loss(params: Params, features: tuple[Array, Array], asked: Batch) -> Float[Array, ""]:
-    def loss_of(own: tuple[Array, Array], lesson: Batch) -> Float[Array, ""]:
-        scene, programs = cast(Scene, Scorer().apply(params, *own)), from_record(Program, lesson)
-        return answer_losses(execute(scene, programs, _VOCABULARY, False), programs, lesson["answers"])[0].sum()
+    def loss_of(video: tuple[Array, Array], answered: Batch) -> Float[Array, ""]:
+        scene, programs = cast(Scene, Scorer().apply(params, *video)), from_record(Program, answered)
+        return answer_losses(execute(scene, programs, _VOCABULARY, False), programs, answered["answers"])[0].sum()
 
     return jax.vmap(loss_of)(features, asked).mean()
 
@@ -69,12 +69,12 @@ def loss(params: Params, features: tuple[Array, Array], asked: Batch) -> Float[A
 def inputs(videos: int = VIDEOS) -> tuple[Params, Any, Batch]:
     """Random features, and generated questions of all four types. Each choice is a program of its own."""
     rng = np.random.default_rng(0)
-    asked = list(itertools.islice(_lessons(rng), videos))
-    size = max(len(own["answers"]) for own in asked)
-    padded = [{name: pad_to(own[name], size, value=NO_CODE * (name == "answers")) for name in own} for own in asked]
+    asked = list(itertools.islice(_answered_programs(rng), videos))
+    size = max(len(rows["answers"]) for rows in asked)
+    padded = [{name: pad_to(rows[name], size, value=NO_CODE * (name == "answers")) for name in rows} for rows in asked]
     shapes = (OBJECTS, FRAMES, OBJECT_WIDTH), (2, len(_PAIRS), FRAMES, PAIR_WIDTH)
     features = tuple(rng.standard_normal((videos, *shape), np.float32) for shape in shapes)
-    params = jax.jit(Scorer().init)(jax.random.key(0), *(own[0] for own in features))
+    params = jax.jit(Scorer().init)(jax.random.key(0), *(array[0] for array in features))
     return jax.device_get(params), features, parallel.stack(padded)
 
 
@@ -90,12 +90,12 @@ def figures() -> Iterator[Figure]:
         yield Figure(name, units / VIDEOS, "U", target, f"{1000 * taken / VIDEOS:.2f} ms, {programs:.0f} programs")
 
 
-def _lessons(rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
-    """A world is slow to stage, so each is asked about anew several times."""
+def _answered_programs(rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
+    """A world is slow to sample, so each is asked about anew several times."""
     while True:
         world = sample_world(rng)
         for _ in range(_ROUNDS * (len(world.bodies) == OBJECTS)):
             if len(questions := ask_about(world, rng, QuestionCounts())) == QUESTIONS:
                 entry = {"scene_index": 0, "video_filename": "video.mp4", "questions": questions}
                 rows = answered_programs(parse_video_questions(entry, "The benchmark"), _VOCABULARY)
-                yield {name: own[1:] for name, own in rows.items() if own.ndim}
+                yield {name: array[1:] for name, array in rows.items() if array.ndim}

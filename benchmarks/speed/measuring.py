@@ -1,4 +1,4 @@
-"""Times work against a yardstick. The two take turns, so that a busy machine slows both alike."""
+"""Times work against a reference. The two take turns, so that a busy machine slows both alike."""
 
 import functools
 import statistics
@@ -22,9 +22,10 @@ class Figure(NamedTuple):
     detail: str = ""
     at_least: bool = False  # Otherwise the target is an upper limit.
 
-    @property
-    def holds(self) -> bool:
-        return self.value >= self.target if self.at_least else self.value <= self.target
+    def row(self) -> tuple[str, str, str, bool, str]:
+        """The work, what was measured, the target, whether it holds, and the detail."""
+        sign, holds = (">=", self.value >= self.target) if self.at_least else ("<=", self.value <= self.target)
+        return self.work, f"{self.value:.3g} {self.unit}", f"{sign} {self.target}", holds, self.detail
 
 
 def seconds(work: Work) -> float:
@@ -38,11 +39,11 @@ def unit() -> float:
     return statistics.median(seconds(_product()) for _ in range(15))
 
 
-def ratio(work: Work, yardstick: Callable[[], float], turns: int) -> tuple[float, float]:
+def ratio(work: Work, reference: Callable[[], float], turns: int) -> tuple[float, float]:
     """The median ratio and the median seconds, after a first turn that compiles."""
-    seconds(work), yardstick()
-    pairs = [(seconds(work), yardstick()) for _ in range(turns)]
-    return statistics.median(own / other for own, other in pairs), statistics.median(own for own, _ in pairs)
+    seconds(work), reference()
+    pairs = [(seconds(work), reference()) for _ in range(turns)]
+    return statistics.median(taken / base for taken, base in pairs), statistics.median(taken for taken, _ in pairs)
 
 
 @functools.cache

@@ -22,7 +22,7 @@ from dcl_visa.runtime import configure_runtime
 from dcl_visa.training import parallel
 from dcl_visa.training.step import TrainStep
 
-from .apart import apart
+from . import children
 from .examples import Stage, stages_of
 from .table import first_video
 from .video import removal_question
@@ -39,10 +39,10 @@ Row = tuple[str, str, float, float]  # What is compared, how, its error, and the
 def gradient_errors(stage: Stage) -> Iterator[Row]:
     rng, shapes = np.random.default_rng(0), jax.eval_shape(stage.draw, jax.random.key(0))
 
-    def draw(own: Any) -> np.ndarray:
-        """A task's own first weights have zeros, which would hide the layers before them."""
-        spread = np.prod(own.shape[:-1]) ** -0.5 if own.ndim > 1 else 0.3
-        return rng.normal(0, spread, own.shape).astype(np.float32)
+    def draw(leaf: Any) -> np.ndarray:
+        """A task's initial weights have zeros, which would hide the layers before them."""
+        spread = np.prod(leaf.shape[:-1]) ** -0.5 if leaf.ndim > 1 else 0.3
+        return rng.normal(0, spread, leaf.shape).astype(np.float32)
 
     arguments = jax.tree.map(draw, shapes), np.zeros(2, np.uint32), np.int32(0), np.arange(2), stage.batch(2)
 
@@ -65,9 +65,9 @@ def _gradients() -> tuple[str, bool, list[Row]]:
 def _answers(video: Path) -> tuple[set[str], dict[str, float]]:
     model = dcl_jax.load()
     description = model.describe(encoded := model.encode(video))
-    facts = {f"{kind} {own | {'frame_id': 0}}" for kind, listed in description.items() for own in listed}
+    facts = {f"{kind} {item | {'frame_id': 0}}" for kind, items in description.items() for item in items}
     events = model.ask(encoded, removal_question(description))["events"]
-    return facts, {own["event"]: own["probability"] for own in events}
+    return facts, {event["event"]: event["probability"] for event in events}
 
 
 def main() -> None:
@@ -75,17 +75,17 @@ def main() -> None:
     parser.add_argument("--world", type=Path, default=Path("data/world"), help="is generated if it is missing")
     world = parser.parse_args().world
     configure_runtime()
-    devices, on_cpu, rows = apart(_gradients)
+    devices, on_cpu, rows = children.call(_gradients)
     print(f"{devices}, against the CPU in float32.")
     if on_cpu:
         print("There is no accelerator, so only bfloat16 and rematerialisation are checked.")
     else:
         video = first_video(world)
-        (facts, chances), (own_facts, own) = (
-            apart(_answers, video, environment=platform) for platform in ({"JAX_PLATFORMS": "cpu"}, {})
+        (cpu_facts, cpu_events), (facts, events) = (
+            children.call(_answers, video, environment=platform) for platform in ({"JAX_PLATFORMS": "cpu"}, {})
         )
-        shift = max((abs(chances.get(name, 0.1) - own.get(name, 0.1)) for name in chances | own), default=0)
-        rows += [("packaged", "objects and events that differ", len(facts ^ own_facts), 0)]
+        shift = max((abs(cpu_events.get(name, 0.1) - events.get(name, 0.1)) for name in cpu_events | events), default=0)
+        rows += [("packaged", "objects and events that differ", len(cpu_facts ^ facts), 0)]
         rows += [("packaged", "a removal's probabilities", shift, PROBABILITY_TOLERANCE)]
     print(tabulate([(*row, row[2] <= row[3]) for row in rows], ["part", "check", "error", "limit", "holds"], "github"))
     if not all(error <= limit for *_, error, limit in rows):

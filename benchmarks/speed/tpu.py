@@ -20,7 +20,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.training import parallel
 from dcl_visa.training.step import TrainStep
 
-from .apart import apart
+from . import children
 from .examples import Stage, stages_of
 
 CONFIGS = ("dcl_clevrer", "visa_charades_cg", "visa_activitynet_cg")
@@ -59,7 +59,7 @@ def footprint(stage: Stage, devices: Sequence[Any]) -> Footprint:
     state = step.start.eval_shape(np.uint32(0), batch, jax.eval_shape(stage.draw, jax.random.key(0)))
 
     def compiled(function: Any, *arguments: Any) -> Any:
-        shapes = jax.tree.map(lambda own: jax.ShapeDtypeStruct((len(devices), *own.shape), own.dtype), arguments)
+        shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((len(devices), *leaf.shape), leaf.dtype), arguments)
         return parallel.across_devices(function, devices).lower(*shapes).compile()
 
     arguments = state.params, state.key_data, state.step, np.arange(examples, dtype=np.int32), batch
@@ -75,13 +75,13 @@ def footprint(stage: Stage, devices: Sequence[Any]) -> Footprint:
     return Footprint(stage.name, examples, schedule.micro_batches, weights, fixed, variable, operations)
 
 
-def estimates(own: Footprint, chip: Chip) -> tuple[int, float, float]:
+def estimates(step: Footprint, chip: Chip) -> tuple[int, float, float]:
     """The examples that fit a chip in one pass, a step's seconds, and the share of them that is not communication.
 
     A ring passes a gradient twice, however long it is. So that share holds for any number of such chips.
     """
-    fitting = int((HEADROOM * chip.memory - own.fixed) / own.variable * own.examples)
-    computing, passing = own.passes * own.operations / (UTILISATION * chip.peak), 2 * own.weights / LINK
+    fitting = int((HEADROOM * chip.memory - step.fixed) / step.variable * step.examples)
+    computing, passing = step.passes * step.operations / (UTILISATION * chip.peak), 2 * step.weights / LINK
     return max(fitting, 0), computing + passing, computing / (computing + passing)
 
 
@@ -128,14 +128,14 @@ def main() -> None:
     rows, refusals = [], []
     for name in args.configs:
         for compiler in [None] if args.stand_in else args.chips:
-            for own in apart(_footprints, compiler, name, overrides, environment=_environment(compiler)):
-                if isinstance(own, str):
-                    refusals.append(own)
+            for step in children.call(_footprints, compiler, name, overrides, environment=_environment(compiler)):
+                if isinstance(step, str):
+                    refusals.append(step)
                     continue
                 for chip in [compiler] if compiler else args.chips:
-                    fitting, seconds, efficiency = estimates(own, CHIPS[chip])
-                    sizes = own.examples, (own.fixed + own.variable) / 2**30, own.passes * own.operations / 1e9
-                    rows.append([name, own.stage, chip, *sizes, fitting, 1000 * seconds, 100 * efficiency])
+                    fitting, seconds, efficiency = estimates(step, CHIPS[chip])
+                    sizes = step.examples, (step.fixed + step.variable) / 2**30, step.passes * step.operations / 1e9
+                    rows.append([name, step.stage, chip, *sizes, fitting, 1000 * seconds, 100 * efficiency])
     print(f"Estimates for a host of {HOST_CHIPS} chips, from the {'CPU' if args.stand_in else 'TPU'}'s compiler.")
     headers = ["config", "stage", "chip", "batch a chip", "GB", "GFLOP", "most a chip", "ms a step", "% scaling"]
     print(tabulate(rows, headers, "github", floatfmt=".2f"))

@@ -20,7 +20,7 @@ def train_figures(world: Path, folder: Path) -> Iterator[Figure]:
     places = f"--workdir={folder}/dcl", f"--config.data.root={world}", f"--config.data.cache={folder}/dcl_cache"
     cost = run(["dcl-jax", "train", "--config=dcl_small", *places], folder, JAX_COMPILATION_CACHE_DIR=f"{folder}/cold")
     scores = files.read_json(folder / "dcl" / "results.json")["test"]["questions"]
-    accuracy = " / ".join(f"{own['per_question']:.1f}" for own in scores.values())
+    accuracy = " / ".join(f"{entry['per_question']:.1f}" for entry in scores.values())
     yield Figure("make train", cost.seconds / 60, "minutes", 15, f"{cost.gigabytes:.1f} GB; accuracy {accuracy}")
     yield from _stage_figures("DCL", folder / "dcl")
 
@@ -55,6 +55,6 @@ def _stage_figures(model: str, workdir: Path) -> Iterator[Figure]:
     stages = files.read_json(workdir / "timings.json")
     slowest = max(stages, key=lambda name: stages[name]["input_wait_share"])
     yield Figure(f"{model}: the longest wait for input", 100 * stages[slowest]["input_wait_share"], "%", 5, slowest)
-    first = f"the first steps take {sum(own['first_steps_seconds'] for own in stages.values()):.0f} s"
-    late = sum(own["later_compilations"] for own in stages.values())
+    first = f"the first steps take {sum(entry['first_steps_seconds'] for entry in stages.values()):.0f} s"
+    late = sum(entry["later_compilations"] for entry in stages.values())
     yield Figure(f"{model}: compilations after a stage's first steps", late, "", 0, first)

@@ -1,4 +1,4 @@
-"""Reasons to refuse a text. Decoding makes nonsense compile, so a program alone proves nothing.
+"""Reasons to refuse a text. The decoder gives even nonsense a valid program, so a program alone proves nothing.
 
 Each check gives the cause and the remedy, or None. No check writes or mends a program.
 """
@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.parser.grammar import EXPRESSION, QUESTION
-from dcl_jax.parser.lexicon import copied_words, phrases, word_classes
+from dcl_jax.parser.lexicon import copied_words, trigrams, word_classes
 from dcl_jax.parser.text import Sentence, chunks, plain_forms
 
 # A program has each of these tokens exactly as often as its text has the words.
@@ -31,6 +31,7 @@ _COLLISION_CUES = ("collide", "colliding", "collision")  # One such word filters
 
 
 def example_remedy(role: str) -> str:
+    """The end of a refusal, which shows wordings that work."""
     if role == QUESTION:
         return "Word it like 'How many cubes are moving?' or 'What color is the object to collide with the sphere?'."
     if role == EXPRESSION:
@@ -39,6 +40,7 @@ def example_remedy(role: str) -> str:
 
 
 def unknown_word(sentence: Sentence, known: Collection[str], vocabulary: Vocabulary) -> str | None:
+    """The first word that the network has no embedding for, with the nearest one that it has."""
     for word, word_class in zip(sentence, word_classes(sentence, vocabulary), strict=True):
         if word_class not in known:
             forms = plain_forms(vocabulary)
@@ -56,6 +58,7 @@ def unknown_word(sentence: Sentence, known: Collection[str], vocabulary: Vocabul
 
 
 def contradiction(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
+    """A description such as "red blue cube"."""
     for chunk in chunks(sentence, vocabulary):
         for attribute, values in vocabulary.attributes:
             if sum(word in values for word in chunk) > 1:
@@ -64,6 +67,7 @@ def contradiction(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
 
 
 def unclear_removal(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
+    """A counterfactual that names no object to remove, or several."""
     if set(_CUES["get_counterfact"]).isdisjoint(sentence):
         return None
     values = {value for _, values in vocabulary.attributes for value in values}
@@ -77,9 +81,9 @@ def unclear_removal(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
 
 
 def unfamiliar_phrase(sentence: Sentence, role: str, known: Collection[str], vocabulary: Vocabulary) -> str | None:
-    """The network's confidence says little about word orders that it never saw."""
+    """A trigram that training never had. The network's confidence says little about such word orders."""
     pieces = [" ".join(chunk) for chunk in chunks(sentence, vocabulary)]
-    for last, phrase in enumerate(phrases(sentence, role, vocabulary)):
+    for last, phrase in enumerate(trigrams(sentence, role, vocabulary)):
         if phrase not in known:
             place = "starts with" if last < min(2, len(pieces)) else "ends with" if last == len(pieces) else "has"
             quoted = " ".join(pieces[max(last - 2, 0) : last + 1])
@@ -90,13 +94,15 @@ def unfamiliar_phrase(sentence: Sentence, role: str, known: Collection[str], voc
 def mismatch(sentence: Sentence, role: str, program: Sequence[str], vocabulary: Vocabulary) -> str | None:
     """Every word that carries meaning must show in the program, and the other way round."""
     concepts = set(vocabulary.concepts)
-    said, done = collections.Counter(sentence), collections.Counter(program)
+    word_counts, token_counts = collections.Counter(sentence), collections.Counter(program)
     cues = _CUES | {token: (word,) for word, (_, token) in copied_words(vocabulary).items() if word not in concepts}
-    counts = [(words, sum(said[word] for word in words), done[token]) for token, words in cues.items()]
-    counts.append((_COLLISION_CUES, sum(said[word] for word in _COLLISION_CUES), min(done["filter_collision"], 1)))
+    counts = [(words, sum(word_counts[word] for word in words), token_counts[token]) for token, words in cues.items()]
+    collisions = sum(word_counts[word] for word in _COLLISION_CUES)
+    counts.append((_COLLISION_CUES, collisions, min(token_counts["filter_collision"], 1)))
     for words, in_text, in_program in counts:
         if in_text > in_program:
-            return f"no reading accounts for '{next(word for word in words if said[word])}'. {example_remedy(role)}"
+            word = next(word for word in words if word in sentence)
+            return f"no reading accounts for '{word}'. {example_remedy(role)}"
     for words, in_text, in_program in counts:
         if in_text < in_program:
             return f"it is outside the language: the nearest reading adds '{words[0]}'. {example_remedy(role)}"
@@ -107,6 +113,7 @@ def mismatch(sentence: Sentence, role: str, program: Sequence[str], vocabulary: 
 
 
 def _same_objects(sentence: Sentence, role: str, program: Sequence[str], vocabulary: Vocabulary) -> bool:
+    """Whether the program filters for exactly the descriptions in the text."""
     concepts, has_partner = set(vocabulary.concepts), "get_col_partner" in program
     described = [sorted(concepts.intersection(chunk)) for chunk in chunks(sentence, vocabulary)]
     selected: list[list[str]] = [[]]

@@ -21,9 +21,19 @@ def decode(
     names: Int[Array, "B S"],
     roles: Int[Array, " B"],
 ) -> tuple[Int[Array, "B L"], Float[Array, " B"]]:
-    """Gives the tokens, padded with END, and their probability.
+    """Writes each sentence's program, one likeliest token at a time, among those that can still end in time.
 
-    The probability is not renormalised over the allowed tokens: a token that only the types forced lowers it.
+    Args:
+        network: The parser's network.
+        params: Its weights.
+        grammar: The tokens that may follow each state.
+        words: The sentences, from `Lexicon.encode_sentence`.
+        names: The token that each word names, from the same.
+        roles: Each sentence's index in `grammar.ROLES`.
+
+    Returns:
+        The tokens, padded with END, and their probability. That is not renormalised over the allowed tokens, so a token
+        that only the types forced lowers it.
     """
     length = network.config.max_tokens
     successors, distances = jnp.asarray(grammar.successors), jnp.asarray(grammar.distances)

@@ -23,9 +23,9 @@ _FINISHED, _DEAD = "finished", "dead"
 
 
 class Grammar(NamedTuple):
-    """State i < len(ROLES) starts role i. X counts states."""
+    """A state is a role and the types on the program's stack. State i < len(ROLES) starts role i. X counts states."""
 
-    successors: Int[np.ndarray, "X V"]
+    successors: Int[np.ndarray, "X V"]  # The state after each token.
     distances: Int[np.ndarray, " X"]  # The fewest tokens that finish a program, END included.
 
 
@@ -37,13 +37,13 @@ def opening_mark(role: str, kind: str) -> str:
 
 
 def output_tokens(vocabulary: Vocabulary) -> tuple[str, ...]:
-    """The V axis."""
+    """All that the decoder can write, in the order of the V axis."""
     return (*MARKS, *Language(vocabulary).tokens)
 
 
 @functools.cache
 def grammar(vocabulary: Vocabulary) -> Grammar:
-    """Searches back from the finished program, so that no state is a dead end."""
+    """Builds the automaton by searching back from the finished program, so that no state is a dead end."""
     producers = collections.defaultdict(list)
     for token, arguments, result in _signatures(Language(vocabulary)):
         producers[result].append((token, arguments))
@@ -78,6 +78,7 @@ def grammar(vocabulary: Vocabulary) -> Grammar:
 
 
 def _signatures(language: Language) -> Iterator[tuple[str, tuple[Type, ...], Type]]:
+    """Each token's argument and result types. A test that takes objects and events alike also takes a choice."""
     for token, signatures in language.signatures.items():
         for arguments, result, *_ in signatures:
             yield token, arguments, result

@@ -13,7 +13,7 @@ from dcl_jax.parser.model import ParserConfig, Seq2Seq
 from dcl_jax.parser.text import Sentence, chunks
 from dcl_jax.programs.language import ORDERS
 
-# {"words": the network's input words, "phrases": every three words in a row that it was taught}. Plain JSON.
+# {"words": the network's input words, "phrases": the trigrams that it was trained on}. Plain JSON.
 Words: TypeAlias = Mapping[str, Sequence[str]]
 
 DESCRIPTION, STOP = "<description>", "<stop>"
@@ -37,30 +37,30 @@ def word_classes(sentence: Sentence, vocabulary: Vocabulary) -> Sentence:
 
 
 def outline(sentence: Sentence, vocabulary: Vocabulary) -> Sentence:
-    """One class for each chunk."""
+    """One class for each chunk: "the red cube is moving" becomes "the <description> is <motion>"."""
     concepts = set(vocabulary.concepts)
     heads = tuple(DESCRIPTION if concepts.intersection(chunk) else chunk[0] for chunk in chunks(sentence, vocabulary))
     return word_classes(heads, vocabulary)
 
 
-def phrases(sentence: Sentence, role: str, vocabulary: Vocabulary) -> list[str]:
+def trigrams(sentence: Sentence, role: str, vocabulary: Vocabulary) -> list[str]:
     """The three classes in a row that end at each chunk, and then at the sentence's end."""
     padded = (f"<{role}>", f"<{role}>", *outline(sentence, vocabulary), STOP)
     return [" ".join(padded[start : start + 3]) for start in range(len(padded) - 2)]
 
 
 def collect_words(sentences: Iterable[tuple[Sentence, str]], vocabulary: Vocabulary) -> dict[str, list[str]]:
-    """The word list of some sentences, each with its role."""
+    """The `Words` of some sentences, each of which comes with its role."""
     words = {word_class for word_class, _ in copied_words(vocabulary).values()}
     seen: set[str] = set()
     for sentence, role in sentences:
         words.update(word_classes(sentence, vocabulary))
-        seen.update(phrases(sentence, role, vocabulary))
+        seen.update(trigrams(sentence, role, vocabulary))
     return {"words": sorted(words), "phrases": sorted(seen)}
 
 
 class Lexicon:
-    """Numbers words and tokens. Neither numbering of weights changes when a concept is added to an attribute."""
+    """Numbers words and tokens, and sizes the network for them. An attribute can gain a value with no new weights."""
 
     def __init__(self, config: ParserConfig, vocabulary: Vocabulary, words: Words) -> None:
         self.config, self.vocabulary = config, vocabulary
@@ -80,7 +80,7 @@ class Lexicon:
         )
 
     def encode_sentence(self, sentence: Sentence) -> tuple[Int[np.ndarray, " S"], Int[np.ndarray, " S"]]:
-        """The network's `words` and `names`."""
+        """The network's inputs: each word's class, and the token that it names or -1. Both are padded."""
         words = [self.word_ids[word] for word in word_classes(sentence, self.vocabulary)]
         names = [self._names.get(word, -1) for word in sentence]
         return _padded(words, self.config.max_words, 0), _padded(names, self.config.max_words, -1)
@@ -91,6 +91,4 @@ class Lexicon:
 
 
 def _padded(values: list[int], length: int, fill: int) -> Int[np.ndarray, " S"]:
-    padded = np.full(length, fill, np.int32)
-    padded[: len(values)] = values
-    return padded
+    return np.array(values + [fill] * (length - len(values)), np.int32)

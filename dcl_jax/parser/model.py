@@ -12,14 +12,14 @@ from pydantic import Field
 Carry: TypeAlias = tuple[Float[Array, "B F"], Float[Array, "B F"]]
 
 _MASKED = -1e9
-_LEAST_ATTENTION = 1e-12
+_EPSILON = 1e-12
 _KERNEL = nn.initializers.lecun_uniform()
 _EMBEDDING = nn.initializers.variance_scaling(1.0, "fan_in", "uniform", in_axis=(), out_axis=(0, 1))  # Variance 1.
 
 
 @dataclasses.dataclass(frozen=True)
 class ParserConfig:
-    """The paper's sizes are `embedding=300, hidden=256`."""
+    """`config.model.parser`. The paper's sizes are `embedding=300, hidden=256`."""
 
     embedding: int = 32
     hidden: int = 64
@@ -52,10 +52,11 @@ class LSTM(nn.Module):
         recurrent = self.param("recurrent", _KERNEL, (self.hidden, 4 * self.hidden))
 
         def step(carry: Carry, row: tuple[Array, Array]) -> tuple[Carry, Array]:
-            (cell, hidden), (driven, is_present) = carry, row
-            write, forget, value, read = jnp.split(driven + hidden @ recurrent, 4, -1)
-            cell = jnp.where(is_present, nn.sigmoid(forget) * cell + nn.sigmoid(write) * jnp.tanh(value), cell)
-            hidden = jnp.where(is_present, nn.sigmoid(read) * jnp.tanh(cell), hidden)
+            (cell, hidden), (projection, is_present) = carry, row
+            input_gate, forget_gate, candidate, output_gate = jnp.split(projection + hidden @ recurrent, 4, -1)
+            updated = nn.sigmoid(forget_gate) * cell + nn.sigmoid(input_gate) * jnp.tanh(candidate)
+            cell = jnp.where(is_present, updated, cell)
+            hidden = jnp.where(is_present, nn.sigmoid(output_gate) * jnp.tanh(cell), hidden)
             return (cell, hidden), hidden
 
         rows = projected.swapaxes(0, 1), present.T[..., None]
@@ -90,6 +91,7 @@ class Seq2Seq(nn.Module):
     def __call__(
         self, words: Int[Array, "B S"], names: Int[Array, "B S"], previous: Int[Array, "B L"]
     ) -> Float[Array, "B L V"]:
+        """Scores the token that follows each of the `previous` ones."""
         carry, encoded = self.encode(words)
         return self.decode(carry, encoded, words, names, previous)[1]
 
@@ -116,5 +118,5 @@ class Seq2Seq(nn.Module):
         log_symbols = jax.nn.log_softmax(self.output(jnp.concatenate([states, context], -1)))
         naming = jax.nn.one_hot(names, len(self.symbols))
         attention = jnp.einsum("bls,bsv->blv", weights, naming, precision=jax.lax.Precision.HIGHEST)
-        log_copy = jnp.where(jnp.array(self.copied), jnp.log(attention + _LEAST_ATTENTION), 0.0)
+        log_copy = jnp.where(jnp.array(self.copied), jnp.log(attention + _EPSILON), 0.0)
         return carry, log_symbols[..., symbols] + log_copy

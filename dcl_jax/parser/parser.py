@@ -11,15 +11,7 @@ import numpy as np
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.parser import checks
 from dcl_jax.parser.decoding import decode
-from dcl_jax.parser.grammar import (
-    DESCRIPTIVE,
-    END,
-    EXPRESSION,
-    MULTIPLE_CHOICE,
-    ONE_THING,
-    ROLES,
-    grammar,
-)
+from dcl_jax.parser.grammar import DESCRIPTIVE, END, EXPRESSION, MULTIPLE_CHOICE, ONE_THING, ROLES, grammar
 from dcl_jax.parser.lexicon import Lexicon, Words
 from dcl_jax.parser.model import ParserConfig
 from dcl_jax.parser.text import Sentence, bare_expression, normalise
@@ -31,10 +23,10 @@ _SMALL_BATCH, _LARGE_BATCH = 8, 256  # Two sizes, so at most two compilations.
 
 @dataclasses.dataclass(frozen=True)
 class Parse:
-    """Where there is a `problem`, the program is an unsafe guess, or empty if the network could not read the text."""
+    """One text's result. With a `problem`, the program is an unsafe guess, or empty if the text was unreadable."""
 
     program: tuple[str, ...]
-    confidence: float
+    confidence: float  # The program's probability.
     problem: str | None = None
     kind: str | None = None  # A question's type, one of `grammar.KINDS`.
 
@@ -51,14 +43,31 @@ def parameter_shapes(config: ParserConfig, vocabulary: Vocabulary, words: Words)
 
 
 class Parser:
+    """A trained parser. It refuses a text rather than guess at it.
+
+    Args:
+        config: The network's sizes and the limits.
+        vocabulary: The concepts. It may have more values and motions than in training, but no more attributes.
+        words: The words and trigrams of training.
+        params: The network's weights.
+    """
+
     def __init__(self, config: ParserConfig, vocabulary: Vocabulary, words: Words, params: Params) -> None:
         self.config, self.vocabulary, self.words, self.params = config, vocabulary, words, params
         self._lexicon = Lexicon(config, vocabulary, words)
-        self._phrases = frozenset(words["phrases"])
+        self._trigrams = frozenset(words["phrases"])
         self._constants = jax.device_put((params, grammar(vocabulary)))
 
     def parse(self, texts: Sequence[str], roles: Sequence[str]) -> list[Parse]:
-        """Parses each text in its role, one of ROLES."""
+        """Parses texts in batches, each distinct one once.
+
+        Args:
+            texts: As people type them.
+            roles: For each text, "question", "choice" or "expression".
+
+        Returns:
+            A `Parse` for each text. A refused one has a `problem`, which gives the cause and the remedy.
+        """
         if not set(roles) <= set(ROLES):
             raise ValueError(f"Each role must be one of {ROLES}.")
         requests = list(zip(texts, roles, strict=True))
@@ -73,7 +82,7 @@ class Parser:
         decoded = self._decode([(sentence, role) for (_, role), sentence in readable.items()])
         for ((text, role), sentence), (tokens, confidence) in zip(readable.items(), decoded, strict=True):
             mark, program = tokens[0], tokens[1:]
-            cause = self._doubt(sentence, role, program, confidence)
+            cause = self._check(sentence, role, program, confidence)
             parses[text, role] = Parse(program, confidence, cause and _refusal(text, role, cause), _kind(mark, program))
         return [parses[request] for request in requests]
 
@@ -93,6 +102,7 @@ class Parser:
         return sentence, cause
 
     def _decode(self, requests: list[tuple[Sentence, str]]) -> list[tuple[tuple[str, ...], float]]:
+        """Each sentence's tokens, with their probability."""
         size = _SMALL_BATCH if len(requests) <= _LARGE_BATCH else _LARGE_BATCH
         decoded = []
         for start in range(0, len(requests), size):
@@ -105,8 +115,9 @@ class Parser:
                 decoded.append((tokens[: tokens.index(END)], confidence))
         return decoded
 
-    def _doubt(self, sentence: Sentence, role: str, program: tuple[str, ...], confidence: float) -> str | None:
-        cause = checks.unfamiliar_phrase(sentence, role, self._phrases, self.vocabulary)
+    def _check(self, sentence: Sentence, role: str, program: tuple[str, ...], confidence: float) -> str | None:
+        """Why a decoded program cannot be trusted, if it cannot."""
+        cause = checks.unfamiliar_phrase(sentence, role, self._trigrams, self.vocabulary)
         cause = cause or checks.mismatch(sentence, role, program, self.vocabulary)
         if cause is None and not confidence >= self.config.min_confidence:
             return f"its best reading has a probability of only {confidence:.2f}. {checks.example_remedy(role)}"

@@ -1,4 +1,4 @@
-"""From text as people type it to plain words, and the paraphrases that the parser is taught."""
+"""From text as people type it to plain words, and the paraphrases that the parser is trained on."""
 
 import functools
 import itertools
@@ -81,6 +81,7 @@ FUNCTION_WORDS = frozenset(
 
 
 def plurals(word: str) -> tuple[str, ...]:
+    """The regular plurals of a noun, which are also a verb's third person."""
     return (f"{word}s", f"{word}es") if word.endswith(("s", "x", "ch", "sh")) else (f"{word}s",)
 
 
@@ -90,9 +91,8 @@ def plain_forms(vocabulary: Vocabulary) -> Mapping[str, str]:
     forms = {word: plain for plain, variants in _VARIANTS.items() for word in (plain, *variants.split())}
     forms |= {word: word for word in (*vocabulary.attribute_names, *vocabulary.concepts, *vocabulary.motion_names)}
     forms |= {word: concept for concept, synonyms in vocabulary.synonyms for word in synonyms}
-    return {
-        own: forms[word] for word in forms if word not in ("a", "an", "is", "will") for own in plurals(word)
-    } | forms
+    inflected = [word for word in forms if word not in ("a", "an", "is", "will")]
+    return {plural: forms[word] for word in inflected for plural in plurals(word)} | forms
 
 
 def normalise(text: str, vocabulary: Vocabulary) -> Sentence:
@@ -117,7 +117,7 @@ def chunks(sentence: Sequence[str], vocabulary: Vocabulary) -> list[Sentence]:
 
 
 def bare_expression(sentence: Sentence) -> Sentence:
-    """Both "the cube" and "a video that contains a cube" ask for whatever cube there is."""
+    """Drops articles and the opening, so that "the cube" and "a video that contains a cube" read the same."""
     return tuple(_OPENING.sub("", " ".join(word for word in sentence if word not in _ARTICLES)).split())
 
 
@@ -125,15 +125,16 @@ def _with_positions_joined(words: list[str], vocabulary: Vocabulary) -> list[str
     """Reads "the object that is at the top" as "the top object"."""
     if not vocabulary.positional:
         return words
-    nouns, places = "|".join((*vocabulary.concepts, NOUN)), "|".join(v for _, own in vocabulary.positions for v in own)
+    nouns = "|".join((*vocabulary.concepts, NOUN))
+    places = "|".join(place for _, values in vocabulary.positions for place in values)
     pattern = rf"\b({nouns}) (?:(?:that|which) is )?(?:at|in|on) (?:the )?({places})\b"
     return re.sub(pattern, r"\1 \2", " ".join(words)).split()
 
 
 def _in_order(words: list[str], vocabulary: Vocabulary) -> Sentence:
-    """The network is taught one order within a description: "red metal cube", never "metal red cube"."""
+    """The network is trained on one order within a description: "red metal cube", never "metal red cube"."""
     order = (*vocabulary.concepts, NOUN)
-    pieces = (sorted(own, key=order.index) if len(own) > 1 else own for own in chunks(words, vocabulary))
+    pieces = (sorted(chunk, key=order.index) if len(chunk) > 1 else chunk for chunk in chunks(words, vocabulary))
     return tuple(itertools.chain(*pieces))
 
 

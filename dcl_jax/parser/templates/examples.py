@@ -21,6 +21,7 @@ class TemplateExample(NamedTuple):
 
 
 def template_examples(vocabulary: Vocabulary, seed: int) -> Iterator[TemplateExample]:
+    """Random questions, choices and expressions in the vocabulary's words, always the same for one seed."""
     fill, known = Filler(np.random.default_rng(seed), vocabulary), list(forms(vocabulary))
     queries = [form for form in known if form.retrieves]
     for _ in range(_ROUNDS):
@@ -32,14 +33,14 @@ def template_examples(vocabulary: Vocabulary, seed: int) -> Iterator[TemplateExa
 
 
 def _descriptive(fill: Filler) -> Iterator[Phrase]:
-    rng, tally = fill.rng, pick(fill.rng, ("count", "exist"))
+    rng, aggregate = fill.rng, pick(fill.rng, ("count", "exist"))
     query = f"query_{pick(rng, fill.vocabulary.attribute_names)}"
-    for subtype in (tally, query):
+    for subtype in (aggregate, query):
         yield wordings.about_motion(rng, subtype, fill.any_noun(), fill.motion(), fill.time())
-    yield wordings.about_looks(rng, *pick(rng, ((tally, fill.any_noun()), (query, fill.thing()))))
+    yield wordings.about_looks(rng, *pick(rng, ((aggregate, fill.any_noun()), (query, fill.thing()))))
     if fill.vocabulary.events:
-        yield wordings.about_crossings(tally, fill.any_noun(), fill.direction(), fill.any_period())
-        yield wordings.about_collisions(tally, fill.any_period())
+        yield wordings.about_crossings(aggregate, fill.any_noun(), fill.direction(), fill.any_period())
+        yield wordings.about_collisions(aggregate, fill.any_period())
         yield wordings.about_crosser(rng, query, fill.order(), fill.direction())
         yield wordings.about_partner(rng, query, fill.order(), fill.thing())
 

@@ -13,7 +13,7 @@ from dcl_jax.parser.templates.wordings import VERBS, Phrase, pick
 from dcl_jax.programs.language import ORDERS
 
 TYPES = ("object", "in", "out", "collision")
-_MOST_VALUES = 3  # In one description.
+_MAX_VALUES = 3  # In one description.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Filler:
     def description(self, sizes: Sequence[int] | None = None) -> dict[str, str]:
         attributes, rng = self.vocabulary.attributes, self.rng
         whole = pick(rng, self.objects) if self.objects else {name: pick(rng, values) for name, values in attributes}
-        kept = rng.permutation(len(attributes))[: min(pick(rng, sizes or self.sizes), _MOST_VALUES)]
+        kept = rng.permutation(len(attributes))[: min(pick(rng, sizes or self.sizes), _MAX_VALUES)]
         return {name: whole[name] for index, (name, _) in enumerate(attributes) if index in kept}
 
     def noun(self) -> Phrase:
@@ -63,10 +63,12 @@ class Filler:
 
 
 class Form(NamedTuple):
+    """One template of an expression."""
+
     word: Callable[[Filler], Phrase]  # Without the opening article.
     grounds: str  # The type of what it names.
     retrieves: str | None  # Its type as a query. Nearly every video has a "first collision", so that is none.
-    is_clause: bool = False
+    is_clause: bool = False  # Such as "cube enters the scene", and not a noun phrase.
 
     def for_grounding(self, fill: Filler) -> Phrase:
         text, program = self.word(fill)
@@ -79,6 +81,7 @@ class Form(NamedTuple):
 
 
 def forms(vocabulary: Vocabulary) -> Iterator[Form]:
+    """Every template that the vocabulary can fill."""
     yield Form(_plain, "object", "object")
     yield Form(_that_moves, "object", "object")
     yield Form(_moving, "object", "object")
@@ -88,10 +91,10 @@ def forms(vocabulary: Vocabulary) -> Iterator[Form]:
     yield Form(_ordered_partner, "object", None)
     yield Form(_described_partner, "object", "collision")
     for direction in VERBS:
-        yield Form(functools.partial(_crosser, direction), "object", direction)
-        yield Form(functools.partial(_ordered_crosser, direction), "object", None)
-        yield Form(functools.partial(_crosses, direction), direction, direction, is_clause=True)
-        yield Form(functools.partial(_crossing, direction), direction, direction)
+        yield Form(functools.partial(_in_out_object, direction), "object", direction)
+        yield Form(functools.partial(_ordered_in_out_object, direction), "object", None)
+        yield Form(functools.partial(_in_out_clause, direction), direction, direction, is_clause=True)
+        yield Form(functools.partial(_in_out_event, direction), direction, direction)
     yield Form(_collision_between, "collision", "collision")
     yield Form(_collide, "collision", "collision", is_clause=True)
     yield Form(_collision_in_period, "collision", "collision")
@@ -129,25 +132,25 @@ def _described_partner(fill: Filler) -> Phrase:
     return Phrase(text, f"events {wordings.pair(one, other)} {other.program} get_col_partner")
 
 
-def _crosser(direction: str, fill: Filler) -> Phrase:
+def _in_out_object(direction: str, fill: Filler) -> Phrase:
     noun, period = fill.any_noun(), fill.any_period()
     text = f"{noun.text} that {VERBS[direction]}s the scene{period.text}"
     return Phrase(text, f"{period.program} {noun.program} filter_{direction} unique get_object")
 
 
-def _ordered_crosser(direction: str, fill: Filler) -> Phrase:
+def _ordered_in_out_object(direction: str, fill: Filler) -> Phrase:
     noun, order = fill.any_noun(), pick(fill.rng, ORDERS)
     text = f"{order} {noun.text} that {VERBS[direction]}s the scene"
     return Phrase(text, f"events {noun.program} filter_{direction} {order} filter_order get_object")
 
 
-def _crosses(direction: str, fill: Filler) -> Phrase:
+def _in_out_clause(direction: str, fill: Filler) -> Phrase:
     noun, period = fill.any_noun(), fill.any_period()
     text = f"{noun.text} {VERBS[direction]}s the scene{period.text}"
     return Phrase(text, f"{period.program} {noun.program} filter_{direction} unique")
 
 
-def _crossing(direction: str, fill: Filler) -> Phrase:
+def _in_out_event(direction: str, fill: Filler) -> Phrase:
     noun, name = fill.noun(), "entrance" if direction == "in" else "exit"
     texts = f"{name} of the {noun.text}", f"{noun.text}'s {name}", f"{noun.text} {VERBS[direction]}ing the scene"
     return Phrase(pick(fill.rng, texts), f"events {noun.program} filter_{direction} unique")

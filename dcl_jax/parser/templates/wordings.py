@@ -1,4 +1,8 @@
-"""CLEVRER's sentences, each built together with its program in the official spelling."""
+"""CLEVRER's sentences, each built together with its program in the official spelling.
+
+A `direction` is "in" or "out", for an object that enters or exits. A `subtype` is "count", "exist" or "query_" and an
+attribute. A `thing` names one object, and a `noun` any number.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -46,18 +50,18 @@ def the(description: Mapping[str, str]) -> Phrase:
     return Phrase(f"the {noun.text}", f"{noun.program} unique")
 
 
-def _crossing(thing: Phrase, direction: str) -> Phrase:
+def _in_out_event(thing: Phrase, direction: str) -> Phrase:
     return Phrase(f"{thing.text} {VERBS[direction]}s the scene", f"events {thing.program} filter_{direction} unique")
 
 
 def when(thing: Phrase, direction: str) -> Phrase:
-    event = _crossing(thing, direction)
+    event = _in_out_event(thing, direction)
     return Phrase(f" when {event.text}", f"{event.program} get_frame")
 
 
 def period(side: str, thing: Phrase, direction: str) -> Phrase:
     """The events "before" or "after" an entry or exit."""
-    event = _crossing(thing, direction)
+    event = _in_out_event(thing, direction)
     return Phrase(f" {side} {event.text}", f"events {event.program} filter_{side}")
 
 
@@ -123,7 +127,7 @@ def presence(thing: Phrase) -> Phrase:
 
 def crossing(rng: np.random.Generator, thing: Phrase, direction: str) -> Phrase:
     noun = pick(rng, ("entrance" if direction == "in" else "exit", f"{VERBS[direction]}ing the scene"))
-    return Phrase(f"{thing.text}'s {noun}", _crossing(thing, direction).program)
+    return Phrase(f"{thing.text}'s {noun}", _in_out_event(thing, direction).program)
 
 
 def collision(rng: np.random.Generator, one: Phrase, other: Phrase) -> Phrase:
@@ -137,6 +141,7 @@ def possible_collision(rng: np.random.Generator, one: Phrase, other: Phrase) -> 
 
 
 def pair(one: Phrase, other: Phrase) -> str:
+    """The tokens that narrow a set of events to two objects' collision."""
     return f"{one.program} filter_collision {other.program} filter_collision unique"
 
 
