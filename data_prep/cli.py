@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dcl_visa.cli import ArgumentParser, add_config, run_command
-from dcl_visa.runtime import configure_runtime, user_cache
+from dcl_visa.runtime import user_cache
 
 _SPLITS = ("train", "test_trivial", "novel_composition", "novel_word")
 
@@ -63,7 +63,6 @@ def _parser() -> argparse.ArgumentParser:
 def _run(argv: Sequence[str] | None) -> None:
     parser = _parser()
     args, overrides = parser.parse_known_args(argv)
-    configure_runtime()
     if args.command in ("check", "build"):
         _check(args, overrides)
     elif overrides:

@@ -16,7 +16,13 @@ MAX_WORKERS = 32
 
 
 def in_processes(function: Callable[..., None], jobs: Sequence[Sequence[Any]], description: str) -> None:
-    """The workers stay off the accelerator, which belongs to the training process."""
+    """Calls a function once for each job, in workers that leave the accelerator to the training process.
+
+    Args:
+        function: Writes its result to files. An error in it is raised here, and ends the other jobs.
+        jobs: The arguments of each call.
+        description: Labels the progress bar.
+    """
     workers = min(loky.cpu_count(), MAX_WORKERS, len(jobs))
     pool = loky.ProcessPoolExecutor(workers, initializer=_start, initargs=(os.getpid(),), env={"JAX_PLATFORMS": "cpu"})
     try:
@@ -28,7 +34,7 @@ def in_processes(function: Callable[..., None], jobs: Sequence[Sequence[Any]], d
 
 
 def _start(parent: int) -> None:
-    """A worker would outlive a parent that is killed."""
+    """Sets a worker up. Left alone, it would outlive a parent that is killed."""
 
     def end_with_parent() -> None:
         while os.getppid() == parent:

@@ -32,11 +32,13 @@ class ArgumentParser(argparse.ArgumentParser):
 
 
 def add_config(command: argparse.ArgumentParser, example: str) -> None:
+    """Adds `--config`. Its overrides are what `parse_known_args` leaves over, and go to `load_config`."""
     command.add_argument("--config", required=True, metavar="NAME_OR_FILE[:VARIANT]", help=f"such as {example}")
     command.epilog = "Override a setting with --config.a.b=VALUE."
 
 
 def add_train_command(commands: Any, example: str) -> ArgumentParser:
+    """Adds `train` to the subcommands, with `example` as the config that its help suggests."""
     train = commands.add_parser("train", help="train or resume")
     add_config(train, example)
     train.add_argument("--workdir", required=True, metavar="DIR", help="where the run is kept")
@@ -44,7 +46,14 @@ def add_train_command(commands: Any, example: str) -> ArgumentParser:
 
 
 def run_command(main: Callable[[], None]) -> int:
-    """Runs a command and returns its exit status. Only a bug ends in a traceback."""
+    """Runs a command, with the process-wide settings and the log. Only a bug ends in a traceback.
+
+    Args:
+        main: Parses the arguments, does the work and prints the result.
+
+    Returns:
+        The exit status: 0, 1 if training diverged, 2 for bad input, or the shell's number for Ctrl-C or a closed pipe.
+    """
     configure_runtime()
     try:
         with _our_log_only():

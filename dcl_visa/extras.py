@@ -10,6 +10,7 @@ from dcl_visa.errors import InputError
 
 
 def require(name: str, extra: str) -> Any:
+    """Imports the module `name`, or says how to install the `extra` that brings it."""
     try:
         return importlib.import_module(name)
     except ImportError as error:
@@ -20,11 +21,11 @@ def require(name: str, extra: str) -> Any:
 
 
 def python_command(*words: str) -> str:
-    """For this very environment, whether or not it is activated."""
+    """A `python -m` command for this very environment, whether or not it is activated."""
     return shlex.join([sys.executable, "-m", *words])
 
 
 def _requirements(extra: str) -> list[str]:
-    """They are named one by one, since no package index has this project."""
+    """The extra's requirements. They are named one by one, since no package index has this project."""
     entries = (entry.partition(";") for entry in importlib.metadata.requires("dcl-visa") or ())
     return [requirement.strip() for requirement, _, marker in entries if f'"{extra}"' in marker]

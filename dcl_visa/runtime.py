@@ -1,4 +1,4 @@
-"""Process-wide settings: a cache of compiled programs, and faster convolutions on a CPU. The user's own win."""
+"""Process-wide settings: a cache of compiled programs, and faster convolutions and allocation on a CPU."""
 
 import contextlib
 import ctypes
@@ -15,17 +15,21 @@ _FUSION_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
 _FUSION_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a flag that it does not know.
 
 # glibc returns each large buffer to the system when it is freed, and the next step faults its pages in again.
-# Each row: the user's own variable, mallopt's parameter from malloc.h, and our value.
+# Each row: the variable with which a user sets it, mallopt's parameter from malloc.h, and our value.
 _MALLOC_OPTIONS = (("MALLOC_MMAP_MAX_", -4, 0), ("MALLOC_TRIM_THRESHOLD_", -1, 2**31 - 1), ("MALLOC_ARENA_MAX", -8, 1))
 _TPU_IDS = r"PCI_ID=1AE0:00(27|56|5E|62|63|6F|76)"  # Google's vendor id, then v3 to v7, as in the Makefile.
 
 
 def user_cache() -> str:
+    """The folder for what can be made again, such as compiled programs and parses."""
     return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "dcl-visa")
 
 
 def configure_runtime() -> None:
-    """Call it before JAX is first imported. Later, or a second time, it does no harm."""
+    """Applies each setting that the user has not made. Only a command, `train` and their workers call it.
+
+    XLA reads its flags as JAX's first computation starts. Later, or a second time, the call does no harm.
+    """
     _cache_compilations()
     flags = os.environ.get("XLA_FLAGS", "")
     # A value that does not start with a dash names a file of flags.
@@ -44,7 +48,7 @@ def expected_accelerator() -> str | None:
         return None
     if importlib.util.find_spec("libtpu"):
         with contextlib.suppress(OSError):
-            if any(re.search(_TPU_IDS, own.read_text()) for own in Path("/sys/bus/pci/devices").glob("*/uevent")):
+            if any(re.search(_TPU_IDS, path.read_text()) for path in Path("/sys/bus/pci/devices").glob("*/uevent")):
                 return "tpu"
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     has_gpu = importlib.util.find_spec("jax_plugins") and any(Path("/dev").glob("nvidia[0-9]*"))

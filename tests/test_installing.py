@@ -7,7 +7,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 import types
+import zipfile
 from importlib import resources
 
 import nbclient
@@ -16,7 +18,7 @@ import pytest
 from processes import ROOT
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-PACKED = ("pyproject.toml", "README.md", "LICENSE", "dcl_visa", "dcl_jax", "visa_jax", "data_prep", "configs")
+FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
 # A stand-in for Colab. Its runtime has TensorFlow, which must not be imported.
 RUNTIME = {
     "google/colab/__init__.py": "",
@@ -47,10 +49,9 @@ def test_help_and_version_import_nothing_slow(module, flag):
 def home(tmp_path_factory):
     """A user's folder, with modules named like two of ours, and an environment that has only JAX and a kernel."""
     base = tmp_path_factory.mktemp("user")
-    for name in PACKED:
-        if (ROOT / name).is_dir():
-            shutil.copytree(ROOT / name, base / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in PACKED[:3]:
+    for name in FOLDERS.values():
+        shutil.copytree(ROOT / name, base / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, base / "source")
     for arguments in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m source"):
         subprocess.run(["git", *arguments.split()], cwd=base / "source", check=True, capture_output=True)
@@ -84,7 +85,7 @@ def run_twice(home, name, monkeypatch, **parameters):
     for key, value in parameters.items():
         sources = [re.sub(rf"(?m)^{key} = .*# @param.*", f"{key} = {value!r}", source) for source in sources]
     # The second time, training finds its run on Drive and no data, as in a new runtime.
-    twice = (own for source in sources for own in (source, "!rm -r data\n" * ("load_config" in source) + source))
+    twice = (text for source in sources for text in (source, "!rm -r data\n" * ("load_config" in source) + source))
     notebook.cells = list(map(nbformat.v4.new_code_cell, twice))
     for path, text in RUNTIME.items():
         (home.site / path).parent.mkdir(parents=True, exist_ok=True)
@@ -116,6 +117,18 @@ class TestANewEnvironment:
         for command, config, split in (("dcl-jax", "dcl_small", "test"), ("visa-jax", "visa_small", "novel_word")):
             output = home.run(command, "train", f"--config={config}:smoke", f"--workdir={installed}/{config}", "--json")
             assert split in json.loads(output)
+
+    def test_the_wheel_holds_every_file_of_every_package(self, home):
+        """The list of packages is kept by hand, and a lazy package cannot be imported without its .pyi stub."""
+        wanted = {
+            f"{package.replace('.', '/')}/{path.relative_to(ROOT / folder).as_posix()}"
+            for package, folder in FOLDERS.items()
+            for path in (ROOT / folder).rglob("*")
+            if path.is_file() and "__pycache__" not in path.parts
+        }
+        with zipfile.ZipFile(home.sources["wheel"]) as wheel:
+            assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
+        assert {"dcl_jax/__init__.pyi", "visa_jax/__init__.pyi"} <= wanted
 
     def test_a_missing_extra_names_its_command(self, home, installed):
         assert not (home.site / "configs").exists() and not (home.site / "data_prep").exists()

@@ -1,4 +1,4 @@
-"""Pictures and films, as bytes."""
+"""Encodes images and videos, for pages and overlays."""
 
 import io
 from collections.abc import Iterable
@@ -9,11 +9,11 @@ from PIL import Image
 
 from dcl_visa.io.playback import Size
 
-MP4_MARK = "Drawn by dcl-visa"
+MP4_MARK = "Drawn by dcl-visa"  # Tells a file that may be overwritten from a user's video.
 
 
 def even_size(size: Size, longer_side: int | None = None) -> Size:
-    """Players want even sides."""
+    """Scales a size to `longer_side`, if given, and rounds to the even sides that H.264 needs."""
     scale = longer_side / max(size) if longer_side else 1
     width, height = (2 * max(round(scale * side / 2), 1) for side in size)
     return width, height

@@ -1,12 +1,11 @@
 """How a command starts and ends."""
 
 import importlib.metadata
+import json
 import logging
 import os
-import pathlib
 import subprocess
 import sys
-import tomllib
 import types
 import warnings
 
@@ -81,8 +80,8 @@ def configured(monkeypatch, environment, jaxlib="0.10.2"):
 def test_runtime_settings_yield_to_the_user_s_own(monkeypatch):
     assert configured(monkeypatch, {}) == (FLAG, [-4, -1, -8])
     assert configured(monkeypatch, {"XLA_FLAGS": "--a=1", "MALLOC_ARENA_MAX": "4"}) == (f"--a=1 {FLAG}", [-4, -1])
-    own = {"XLA_FLAGS": f"{FLAG}dot", "GLIBC_TUNABLES": "glibc.malloc.arena_max=4"}
-    assert configured(monkeypatch, own) == (f"{FLAG}dot", [])
+    chosen = {"XLA_FLAGS": f"{FLAG}dot", "GLIBC_TUNABLES": "glibc.malloc.arena_max=4"}
+    assert configured(monkeypatch, chosen) == (f"{FLAG}dot", [])
 
 
 @pytest.mark.parametrize("jaxlib", ["0.9.0", "0.13.0.dev1"])
@@ -90,28 +89,79 @@ def test_an_untried_jaxlib_gets_no_flag(monkeypatch, jaxlib):
     assert configured(monkeypatch, {}, jaxlib)[0] is None
 
 
-def test_the_installed_jax_accepts_the_runtime_settings():
-    script = "from dcl_visa import runtime; runtime.configure_runtime(); import jax; print(jax.numpy.ones(2).sum())"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2.0\n"
+START = """
+import json, logging, os, signal
+import flax, jax
+
+def state():
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    settings = [f"{name}={value}" for name, value in (os.environ | jax.config.values).items()]
+    return {*settings, repr(handlers), repr((logging.root.level, logging.root.handlers))}
+"""
 
 
-def test_the_wheel_lists_every_package():
-    root = pathlib.Path(__file__).parents[2]
-    settings = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]
-    found = {
-        ".".join([name, *path.parent.relative_to(root / folder).parts])
-        for name, folder in settings["package-dir"].items()
-        for path in (root / folder).rglob("*.py")
-    }
-    assert found == set(settings["packages"])
+def in_a_new_process(script, tmp_path, **variables):
+    """Gives the JSON that a script prints, where the user has made none of the runtime's settings."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "XLA_"))}
+    environment |= {"JAX_PLATFORMS": "cpu", "XDG_CACHE_HOME": str(tmp_path), **variables}
+    return json.loads(subprocess.check_output([sys.executable, "-c", START + script], env=environment, cwd=tmp_path))
+
+
+def test_importing_the_packages_and_loading_a_model_change_nothing_process_wide(tmp_path):
+    script = """
+before = state()
+import dcl_jax, visa_jax, dcl_visa.data_prep.cli
+[getattr(package, name) for package in (dcl_jax, visa_jax) for name in package.__all__ if name != "train"]
+dcl_jax.load()
+changes = before ^ state()
+
+import orbax.checkpoint, tensorboardX  # Training needs them. One adds a log handler, and the other a variable.
+before = state()
+dcl_jax.train, visa_jax.train, dcl_jax.load_config("dcl_small", ["--config.seed=1"])
+print(json.dumps(sorted(changes | (before ^ state()))))
+"""
+    assert in_a_new_process(script, tmp_path) == [] and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("preparation", "call"),
+    [
+        ("from dcl_visa.data_prep.cli import main", "main([])"),
+        ("from dcl_jax import *; config = load_config('dcl_small', ['--config.seed=-1'])", "train(config, 'run')"),
+        ("from visa_jax import *; config = load_config('visa_small', ['--config.seed=-1'])", "train(config, 'run')"),
+    ],
+    ids=["command", "dcl", "visa"],
+)
+def test_a_command_and_train_make_the_runtime_settings_before_xla_starts(tmp_path, preparation, call):
+    """XLA reads its flags once. So it has read ours, if it obeys one that is set at the same moment."""
+    script = f"""
+import contextlib
+from dcl_visa import runtime
+from dcl_visa.errors import InputError
+
+def configure(configure=runtime.configure_runtime):
+    os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
+    configure()
+
+runtime.configure_runtime = configure
+{preparation}
+with contextlib.suppress(InputError):
+    {call}
+print(json.dumps([jax.device_count(), os.environ["XLA_FLAGS"], jax.config.jax_compilation_cache_dir]))
+"""
+    devices, flags, cache = in_a_new_process(script, tmp_path)
+    assert devices == 2 and cache == str(tmp_path / "dcl-visa" / "compiled")
+    assert flags.endswith(FLAG)
 
 
 def test_compiled_programs_are_kept_in_the_user_s_cache_unless_the_user_chose_a_place(tmp_path):
-    script = "import jax, dcl_jax; dcl_jax.load_config; print(jax.config.jax_compilation_cache_dir)"
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
-    chosen = environment.pop("JAX_COMPILATION_CACHE_DIR")
-    for more, expected in (({}, tmp_path / "dcl-visa" / "compiled"), ({"JAX_COMPILATION_CACHE_DIR": chosen}, chosen)):
-        assert (
-            subprocess.check_output([sys.executable, "-c", script], env=environment | more, text=True)
-            == f"{expected}\n"
-        )
+    script = """
+from dcl_visa.runtime import configure_runtime
+configure_runtime()
+print(jax.numpy.ones(2).sum())
+"""
+    quick = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    assert in_a_new_process(script, tmp_path, JAX_COMPILATION_CACHE_DIR="chosen", **quick) == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["chosen"]
+    assert in_a_new_process(script, tmp_path, **quick) == 2
+    assert any((tmp_path / "dcl-visa" / "compiled").iterdir())

@@ -1,9 +1,16 @@
-import sys
+"""Loading a config, and overriding its settings."""
 
+import json
+import re
+import sys
+import tarfile
+
+import public_surface
 import pytest
+from absl import flags
 
 import dcl_visa.configs
-from dcl_visa.config import load_config
+from dcl_visa.config import load_config, packaged_configs
 from dcl_visa.errors import InputError
 
 SOURCE = """
@@ -12,7 +19,8 @@ from ml_collections import ConfigDict, config_dict
 def get_config(variant=""):
     if variant == "broken":
         raise ValueError("no such variant")
-    config = ConfigDict({"flag": True, "off": False, "name": "a", "anything": None})
+    config = ConfigDict({"flag": True, "off": False, "name": "a", "anything": None, "rates": [0.5]})
+    config.label = config_dict.placeholder(str)
     config.limit = config_dict.placeholder(int)
     config.stage = {"steps": 5 if variant == "smoke" else 100, "rate": 0.1, "widths": (8, 16)}
     config.twice = config.stage.get_ref("steps") * 2
@@ -47,6 +55,11 @@ def test_a_config_loads_by_file_or_name_and_is_locked(path, tmp_path, monkeypatc
         (["--config.stage.rate=3e-4"], "stage.rate", 3e-4),
         (["--config.stage.widths=(1,2,3)"], "stage.widths", (1, 2, 3)),
         (["--config.stage.widths=4"], "stage.widths", (4,)),
+        (["--config.stage.widths=4", "--config.stage.widths=5"], "stage.widths", (5,)),
+        (["--config.stage.widths=()"], "stage.widths", ()),
+        (["--config.rates=[1, 0.1]"], "rates", [1, 0.1]),
+        (["--config.label=12"], "label", "12"),
+        (["--config.name", "a b"], "name", "a b"),
         (["--config.flag=false"], "flag", False),
         (["--config.flag", "False"], "flag", False),
         (["--config.off", "--config.name=b"], "off", True),
@@ -67,6 +80,8 @@ def test_an_override_takes_its_setting_s_type(path, arguments, name, value):
     [
         (["config.stage.steps=5"], "with dashes"),
         (["--config.off", "config.stage.steps=5"], "with dashes"),
+        (["--config.flag", "False", "True"], '"True" is not an option'),
+        (["--config.name=b", "c"], '"c" is not an option'),
         (["--steps=5"], '"--steps=5" is not an option'),
         (["--config.stage.stpes=5"], r"Did you mean --config.stage.steps\?"),
         (["--config.steps=5"], r"Did you mean --config.stage.steps\?"),
@@ -83,6 +98,13 @@ def test_an_override_takes_its_setting_s_type(path, arguments, name, value):
 def test_a_bad_override_is_refused(path, arguments, message):
     with pytest.raises(InputError, match=message):
         load_config(path, arguments)
+
+
+def test_overrides_leave_no_trace_in_global_flags_or_the_next_config(path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["kernel", "-f", "kernel.json", "--config.stage.steps=1"])
+    before = set(flags.FLAGS)
+    assert [load_config(path, [f"--config.twice={count}"]).twice for count in (3, 4)] == [3, 4]
+    assert load_config(path).twice == 200 and set(flags.FLAGS) == before
 
 
 @pytest.mark.parametrize("variant", ["smoek", "broken"])
@@ -105,3 +127,61 @@ def test_a_bad_config_file_is_refused(tmp_path, source, message):
         (tmp_path / "bad.py").write_text(source)
     with pytest.raises(InputError, match=message):
         load_config(str(tmp_path / "bad.py"))
+
+
+RELEASED_DCL_SMALL = """\
+""\"DCL on the generated world, sized for two CPU cores.""\"
+
+from ml_collections import ConfigDict
+
+from .dcl_base import base_config, with_variants
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return with_variants(base_config(), variant)
+"""
+
+
+def test_a_user_s_copy_of_the_first_release_s_dcl_small_loads(tmp_path):
+    (copy := tmp_path / "dcl_small.py").write_text(RELEASED_DCL_SMALL)
+    for variant in ("", ":paper,smoke"):
+        assert load_config(f"{copy}{variant}") == load_config(f"dcl_small{variant}")
+
+
+@pytest.mark.parametrize("name", packaged_configs())
+def test_a_stored_config_loads_as_it_was(tmp_path, name):
+    config = load_config(name)
+    (tmp_path / "config.json").write_text(json.dumps(config.to_dict()))
+    assert repr(load_config(tmp_path / "config.json").to_dict()) == repr(config.to_dict())  # With the same types.
+
+
+def test_a_config_that_the_first_release_stored_is_migrated_and_takes_overrides(tmp_path):
+    with tarfile.open(public_surface.PROMISED.with_name("0.1.tar.xz")) as archive:
+        archive.extract("./dcl_run/config.json", tmp_path, filter="data")
+    overrides = ["--config.model.perception.concepts.hidden=(3, 4)", "--config.stages.parser.learning_rate", "1"]
+    config = load_config(tmp_path / "dcl_run" / "config.json", overrides)
+    assert config.data.builder == load_config("dcl_small").data.builder and config.is_locked
+    assert (config.model.perception.concepts.hidden, config.stages.parser.learning_rate) == ((3, 4), 1.0)
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix", "message"),
+    [("[]", "", "not a stored config"), ("{}", "", "not a stored config"), ("{", "", "JSON"), ("{}", ":a", "variants")],
+)
+def test_a_bad_stored_config_is_refused(tmp_path, text, suffix, message):
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_config(f"{tmp_path}/config.json{suffix}")
+
+
+def test_every_setting_that_the_docs_spell_out_exists():
+    """In capitals, a part stands for any name. A path may end at a section, or in a method of ConfigDict."""
+    paths = {path for _, path in public_surface.settings()}
+    sections = "|".join({".".join(path.split(".")[: 1 + path.startswith("model.")]) for path in paths if "." in path})
+    code = "\n".join(public_surface.docs_code())
+    spelled = re.findall(rf"(?:--config\.|(?:`|\bconfig\.)(?=(?:{sections})\.))(\w+(?:\.\w+)*)", code)
+    examples = {"a.b", "flag", "widths", "NAME"}
+    named = {re.sub(r"\.(update|to_dict)$", "", path) for path in spelled if not path.endswith((".json", ".py"))}
+    patterns = {path: re.compile(re.sub(r"[A-Z]+", r"\\w+", re.escape(path)) + r"(\.|$)") for path in named - examples}
+    assert len(patterns) > 10
+    assert not [path for path, pattern in patterns.items() if not any(map(pattern.match, paths))]

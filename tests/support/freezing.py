@@ -1,15 +1,11 @@
-"""Adds to tests/frozen what this release promises to keep: `python tests/freezing.py [RELEASE]`.
+"""Adds to tests/frozen what this release promises to keep: `python tests/support/freezing.py [RELEASE]`.
 
-It records the public names, and with a RELEASE it also stores a tiny sample of every format. Old samples never change.
+It records the names that public_surface.py finds, and with a RELEASE it also stores a tiny sample of every format.
+Old samples never change.
 """
 
-import argparse
 import contextlib
-import dataclasses
-import importlib
-import inspect
 import pathlib
-import pkgutil
 import shutil
 import sys
 import tempfile
@@ -18,6 +14,7 @@ from unittest import mock
 import jax
 import numpy as np
 from PIL import Image
+from public_surface import PROMISED, public_names
 
 import dcl_jax
 import visa_jax
@@ -25,7 +22,6 @@ from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.data.proposals import encode_mask
 from dcl_jax.model import ModelConfig, parameter_shapes
 from dcl_jax.perception.familiarity import Domain
-from dcl_visa import configs
 from dcl_visa.io import files
 from dcl_visa.io.problems import Problems
 from dcl_visa.settings import build_settings
@@ -33,58 +29,13 @@ from dcl_visa.training import input_pipeline
 from dcl_visa.training.checkpoints import Checkpoints
 from dcl_visa.training.workdir import open_workdir
 
-FROZEN = pathlib.Path(__file__).parents[1] / "frozen"
-METHODS = {
-    "dcl_jax.Model": "ask describe encode explain ground index overlay rank_expressions retrieve save",
-    "visa_jax.Model": "encode explain ground save",
-    "dcl_jax.Report": "read save",
-}
-
-
-def public_names():
-    """A line for each name, argument, flag, config and setting. Positions count, where they can be used."""
-    names = (f"{own}.{name}" for own in METHODS for name in METHODS[own].split())
-    functions = {name: pkgutil.resolve_name(name) for name in names}
-    yield from (f"dcl_jax.Report.{field.name}" for field in dataclasses.fields(dcl_jax.Report))
-    for package in (dcl_jax, visa_jax):
-        for name in package.__all__:
-            yield f"{package.__name__}.{name}"
-            if inspect.isfunction(own := getattr(package, name)):
-                functions[f"{package.__name__}.{name}"] = own
-    for name, function in functions.items():
-        for place, own in enumerate(inspect.signature(function).parameters.values()):
-            default = "" if own.default is own.empty else f"={own.default!r}"
-            yield f"{name}({'*' if own.kind == own.KEYWORD_ONLY else place}: {own.name}{default})"
-    for module in ("dcl_jax.cli", "visa_jax.cli", "dcl_visa.data_prep.cli"):
-        yield from _flags(importlib.import_module(module)._parser())
-    for module in pkgutil.iter_modules(configs.__path__):
-        if not module.name.endswith("_base"):
-            yield f"config {module.name}"
-            yield from _settings(dcl_jax.load_config(module.name).to_dict(), f"{module.name.partition('_')[0]} config")
-    yield from (f"dcl variant {name}" for name in configs.dcl_base.VARIANTS)
-    yield from (f"visa variant {name}" for name in configs.visa_base.VARIANTS)
-
-
-def _flags(parser):
-    positional = [action for action in parser._actions if not action.option_strings]
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            yield from (line for own in action.choices.values() for line in _flags(own))
-        elif action in positional:
-            yield f"{parser.prog} {positional.index(action)}: {action.metavar}"
-        else:
-            yield from (f"{parser.prog} {flag}{' (required)' * action.required}" for flag in action.option_strings)
-
-
-def _settings(section, prefix):
-    for name, value in section.items():
-        yield from _settings(value, f"{prefix}.{name}") if isinstance(value, dict) else [f"{prefix}.{name}"]
+FROZEN = PROMISED.parent
 
 
 def visa_config():
     settings = {"data.options.training_videos": 1, "data.options.test_videos": 1, "model.network.width": 4}
     settings |= {"stages.grounding.steps": 4, "stages.grounding.checkpoint_every": 2, "model.network.head_width": 4}
-    return visa_jax.load_config("visa_small:smoke", [f"--config.{name}={own}" for name, own in settings.items()])
+    return visa_jax.load_config("visa_small:smoke", [f"--config.{name}={value}" for name, value in settings.items()])
 
 
 def visa_moments():
@@ -137,7 +88,7 @@ def _freeze_dcl():
     config = build_settings(ModelConfig, sizes | {"dynamics": {"propnet": {"width": 2}}}, "")
     words, rng = {"words": ["cube"], "phrases": []}, np.random.default_rng(0)
     shapes = parameter_shapes(config, clevrer_vocabulary(), words)
-    params = jax.tree.map(lambda own: rng.integers(-2, 4, own.shape).astype(np.float32) / 8, shapes)
+    params = jax.tree.map(lambda leaf: rng.integers(-2, 4, leaf.shape).astype(np.float32) / 8, shapes)
     dcl_jax.Model(config, clevrer_vocabulary(), words, params, [Domain.of(np.zeros((1, 64)))]).save("dcl_model")
 
     mask = np.pad(np.ones((4, 4), bool), ((14, 14), (22, 22)))
@@ -147,17 +98,17 @@ def _freeze_dcl():
         "clevrer/proposal_00000.json", {"frames": [{"frame_index": 0, "objects": [{"mask": encode_mask(mask)}]}]}
     )
     files.write_bytes("clevrer/train.csv", b"video,question,answer\nvideo_00000,How many cubes are there?,1\n")
-    looks = {"color": "red", "material": "metal", "shape": "cube"}
-    run = {"what_if": -1, "trajectory": [{"frame_index": 0, "objects": [looks | {"x": 50, "y": 75}]}], "collisions": []}
-    files.write_json("scenes/sim_00000.json", {"objects": [looks | {"id": 0}], "predictions": [run]})
+    cube = {"color": "red", "material": "metal", "shape": "cube"}
+    run = {"what_if": -1, "trajectory": [{"frame_index": 0, "objects": [cube | {"x": 50, "y": 75}]}], "collisions": []}
+    files.write_json("scenes/sim_00000.json", {"objects": [cube | {"id": 0}], "predictions": [run]})
     (model := dcl_jax.load("dcl_model")).index("scenes", index="unkept/index")
     next(pathlib.Path("unkept/index").iterdir()).rename("index.sqlite")
     return {"attributes": dcl_attributes(model), "record": dcl_record()}
 
 
 if __name__ == "__main__":
-    promised = set((FROZEN / "public.txt").read_text().splitlines())
-    (FROZEN / "public.txt").write_text("".join(f"{line}\n" for line in sorted(promised | set(public_names()))))
+    promised = set(PROMISED.read_text().splitlines())
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted(promised | set(public_names()))))
     for name in sys.argv[1:]:
         if (target := FROZEN.absolute() / f"{name}.tar.xz").exists():
             sys.exit(f"{target} is frozen. Give a new name.")

@@ -1,4 +1,4 @@
-"""Scenario 7: each slip on the command line works as meant, or fails before anything is compiled or written."""
+"""Each slip on the command line works as meant, or fails before anything is compiled or written."""
 
 import jax
 import pytest
@@ -16,7 +16,14 @@ MODELS = [(dcl_cli, "dcl_small", "detector"), (visa_cli, "visa_small", "groundin
 def eight_devices_that_compile_nothing(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(jax, "devices", lambda devices=jax.devices(): devices * 8)  # noqa: B008
-    monkeypatch.setattr(jax._src.compiler, "compile_or_get_cached", pytest.fail)
+
+    def fail_on_compiling(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            pytest.fail(f"{details} was compiled")
+
+    jax.monitoring.register_event_duration_secs_listener(fail_on_compiling)
+    yield
+    jax.monitoring.unregister_event_duration_listener(fail_on_compiling)
 
 
 @pytest.mark.parametrize(("cli", "config", "stage"), MODELS)
