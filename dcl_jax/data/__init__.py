@@ -1,1 +1,11 @@
-"""Readers and writers of CLEVRER's files."""
+"""CLEVRER's file formats and DCL's own. Paths enter; checked questions, scenes, boxes and vocabularies leave.
+
+Each JSON format is a pydantic model beside its reader, and bad input raises an InputError that names the place.
+
+- `questions` holds the types of questions and reads CLEVRER's JSON; `question_table` brings a CSV to that layout.
+  `parsed_programs` replaces their programs, and `submissions` writes their answers for the test server.
+- `scenes` reads an annotation into a `Scene`, `proposals` reads masks into boxes, and `expressions` reads the labels
+  for grounding and retrieval.
+- `concepts` reads a vocabulary, and `resnet_weights` a pretrained backbone.
+- `layout` knows CLEVRER's file names. With it, `inspection` finds each video's files and checks them.
+"""

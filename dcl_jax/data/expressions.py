@@ -1,16 +1,20 @@
 """A file of labelled expressions, for grounding and retrieval. Boxes are in fractions of the image."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from pydantic import BaseModel
 
 from dcl_jax.parser.templates.expressions import TYPES
-from dcl_visa.io.fields import integer, integer_field, list_field, malformed, number, require_distinct, text_field
 from dcl_visa.io.files import PathLike, read_json
+from dcl_visa.io.problems import malformed, require_distinct
+from dcl_visa.io.schema import Integer, Lowercase, Number, Text, one_of, validate
 
 
 class Target(NamedTuple):
+    """An expression to ground, with what it refers to."""
+
     text: str
     kind: str  # One of TYPES.
     objects: list[int]  # Indices of the video's tracks.
@@ -24,6 +28,8 @@ class LabelledVideo(NamedTuple):
 
 
 class Query(NamedTuple):
+    """An expression to retrieve by, with the videos of which it is true."""
+
     text: str
     kind: str
     positives: frozenset[str]
@@ -35,59 +41,73 @@ class Expressions(NamedTuple):
     queries: list[Query]
 
 
+class _Expression(BaseModel):
+    expression: Text
+    type: Annotated[Lowercase, one_of(TYPES)]
+
+
+class _Target(_Expression):
+    object_ids: list[Integer]
+    frame_id: Integer | None = None
+
+
+class _Query(_Expression):
+    videos: list[Text]
+
+
+class _Video(BaseModel):
+    video: Text
+    tracks: list[list[tuple[Number, Number, Number, Number]]]
+    expressions: list[_Target]
+
+
+class _ExpressionFile(BaseModel):
+    grounding: list[Any] | None = None  # Checked one by one: as arrays, their tracks take far less memory.
+    gallery: list[Text] | None = None
+    retrieval: list[_Query] | None = None
+
+
 def read_expressions(path: PathLike) -> Expressions:
-    document, where = read_json(path), str(path)
-    if not isinstance(document, dict) or not (document.get("grounding") or document.get("retrieval")):
+    """Reads a file such as `dcl-visa-data expressions` writes.
+
+    Args:
+        path: A JSON file with `grounding`, or with `gallery` and `retrieval`, or with all three.
+
+    Returns:
+        The videos to ground in, the names of the videos to retrieve from, and the queries.
+    """
+    where = str(path)
+    file = validate(_ExpressionFile, read_json(path), where)
+    if not (file.grounding or file.retrieval):
         raise malformed(where, "expected 'grounding' or 'retrieval', as `dcl-visa-data expressions` writes them")
-    grounding, gallery, retrieval = (
-        list_field(document, key, where) if document.get(key) else [] for key in ("grounding", "gallery", "retrieval")
-    )
-    videos, names = [_video(record, where) for record in grounding], _names(gallery, where)
+    videos = [_video(record, f"{where}, entry {index}") for index, record in enumerate(file.grounding or ())]
     require_distinct((video.name for video in videos), "the video", where)
-    require_distinct(names, "the gallery's video", where)
-    return Expressions(videos, names, [_query(record, frozenset(names), where) for record in retrieval])
-
-
-def _names(values: list[Any], where: str) -> list[str]:
-    return [text_field({"video": value}, "video", where) for value in values]
-
-
-def _wording(record: Any, where: str) -> tuple[str, str, str]:
-    text = text_field(record, "expression", where)
-    where = f"{where}, {text!r:.80}"
-    if (kind := text_field(record, "type", where).lower()) not in TYPES:
-        raise malformed(where, f"'type' must be one of {', '.join(TYPES)}, not {kind!r:.40}")
-    return text, kind, where
-
-
-def _query(record: Any, gallery: frozenset[str], where: str) -> Query:
-    text, kind, where = _wording(record, where)
-    positives = frozenset(_names(list_field(record, "videos", where), where))
-    if not positives or not positives <= gallery:
-        raise malformed(where, "'videos' must name at least one video, and only those of the 'gallery'")
-    return Query(text, kind, positives)
+    require_distinct(gallery := file.gallery or [], "the gallery's video", where)
+    queries = [Query(query.expression, query.type, frozenset(query.videos)) for query in file.retrieval or ()]
+    for query in queries:
+        if not query.positives or query.positives.difference(gallery):
+            cause = "'videos' must name at least one video, and only those of the 'gallery'"
+            raise malformed(f"{where}, {query.text!r:.80}", cause)
+    return Expressions(videos, gallery, queries)
 
 
 def _video(record: Any, where: str) -> LabelledVideo:
-    name = text_field(record, "video", where)
-    where = f"{where}, {name}"
-    cells = np.array(list_field(record, "tracks", where), object)
-    if cells.ndim != 3 or cells.shape[2] != 4:
+    video = validate(_Video, record, where)
+    where = f"{where}, {video.video}"
+    if len(set(map(len, video.tracks))) != 1 or not video.tracks[0]:
         raise malformed(where, "'tracks' must give each object's box in each frame")
-    tracks = np.reshape([number(cell, "tracks", where) for cell in cells.flat], cells.shape)
+    tracks = np.array(video.tracks)
     if tracks.min() < 0 or tracks.max() > 1:
         raise malformed(where, "'tracks' must be in fractions of the image, from 0 to 1")
-    return LabelledVideo(
-        name, tracks, [_target(own, tracks, where) for own in list_field(record, "expressions", where)]
-    )
+    return LabelledVideo(video.video, tracks, [_target(target, tracks, where) for target in video.expressions])
 
 
-def _target(record: Any, tracks: Float[np.ndarray, "N T 4"], where: str) -> Target:
-    text, kind, where = _wording(record, where)
-    objects = [integer(own, "object_ids", where) for own in list_field(record, "object_ids", where)]
-    frame = 0 if kind == "object" else integer_field(record, "frame_id", where)
-    if len(objects) != 1 + (kind == "collision") or not all(0 <= own < len(tracks) for own in objects):
+def _target(target: _Target, tracks: Float[np.ndarray, "N T 4"], where: str) -> Target:
+    where, objects = f"{where}, {target.expression!r:.80}", target.object_ids
+    if len(objects) != 1 + (target.type == "collision") or not all(0 <= index < len(tracks) for index in objects):
         raise malformed(where, "'object_ids' must number one of the tracks from 0, or for a collision two")
+    if (frame := 0 if target.type == "object" else target.frame_id) is None:
+        raise malformed(where, "'frame_id' is missing")
     if not 0 <= frame < tracks.shape[1]:
         raise malformed(where, f"frame {frame} lies outside the tracks")
-    return Target(text, kind, objects, frame)
+    return Target(target.expression, target.type, objects, frame)

@@ -27,7 +27,16 @@ class VideoFiles(NamedTuple):
 
 
 def find_files(asked: Sequence[VideoQuestions], videos: Catalog[Path], others: Sequence[Path]) -> list[VideoFiles]:
-    """A video is found by its name, and its other files by its number."""
+    """Finds each video by its name, and its other files by its number.
+
+    Args:
+        asked: The videos, with their questions.
+        videos: The video files.
+        others: Files among which to look for `proposal_N.json`, `annotation_N.json` and `truth_N.json`.
+
+    Returns:
+        The files of each of `asked`. A missing video is noted in its `problems`, and not raised.
+    """
     videos.require_any([video.video_filename for video in asked])
     beside = [numbered(others, prefix) for prefix in ("proposal", "annotation", "truth")]
     found = []
@@ -41,22 +50,32 @@ def find_files(asked: Sequence[VideoQuestions], videos: Catalog[Path], others: S
 
 
 def inspect(
-    own: VideoFiles, vocabulary: Vocabulary, max_seconds: float, folder_fps: float
+    paths: VideoFiles, vocabulary: Vocabulary, max_seconds: float, folder_fps: float
 ) -> tuple[list[str], Float[np.ndarray, "T D 5"] | None]:
-    """Gives the files' problems, and the proposals."""
+    """Reads all of one video's files, and decodes every frame.
+
+    Args:
+        paths: As `find_files` gives them.
+        vocabulary: The concepts that an annotation may use.
+        max_seconds: The longest video allowed.
+        folder_fps: The frame rate of a folder of frames.
+
+    Returns:
+        The files' problems, and the proposals' boxes and scores if there are any.
+    """
     problems, frames, proposals = Problems(), 0, None
-    problems.add(own.problems)
-    if own.video:
+    problems.add(paths.problems)
+    if paths.video:
         with problems.noting():
-            frames = measure_video(own.video, max_seconds, folder_fps)[1]
-    if own.proposals:
+            frames = measure_video(paths.video, max_seconds, folder_fps)[1]
+    if paths.proposals:
         with problems.noting():
-            proposals = read_proposals(own.proposals, str(own.video))
+            proposals = read_proposals(paths.proposals, str(paths.video))
             if len(proposals) < frames:
                 raise InputError(
-                    f"{own.proposals} covers {len(proposals)} of its video's {frames} frames. Complete it."
+                    f"{paths.proposals} covers {len(proposals)} of its video's {frames} frames. Complete it."
                 )
-    if own.annotation:
+    if paths.annotation:
         with problems.noting():
-            read_scene(own.annotation, vocabulary)
+            read_scene(paths.annotation, vocabulary)
     return problems.found, proposals

@@ -19,11 +19,12 @@ def numbered(paths: Iterable[Path], prefix: str, suffixes: Collection[str] = JSO
         match = re.fullmatch(rf"(?:{prefix})_(\d+)(\..+)", path.name.lower())
         if match and match[2] in suffixes:
             found.setdefault(int(match[1]), []).append(path)
-    chosen = {number: preferred(own) for number, own in sorted(found.items())}
-    for own in chosen.values():
-        if len(own) > 1:
-            raise InputError(f"{own[0]} and {own[1]} are for the same video. Keep one of them.")
-    return {number: own[0] for number, own in chosen.items()}
+    chosen = {}
+    for number, copies in sorted(found.items()):
+        chosen[number], *others = preferred(copies)
+        if others:
+            raise InputError(f"{chosen[number]} and {others[0]} are for the same video. Keep one of them.")
+    return chosen
 
 
 def video_number(name: str) -> int | None:

@@ -1,21 +1,49 @@
 """CLEVRER's proposals: a run-length mask for each detection. Their attribute guesses are labels, so none is read."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 from pycocotools import mask as coco
+from pydantic import BaseModel, Field, model_validator
 
 from dcl_jax.data.layout import video_number
 from dcl_visa.errors import InputError
-from dcl_visa.io.fields import field, integer, integer_field, list_field, malformed, number, text_field
 from dcl_visa.io.files import PathLike, read_json
 from dcl_visa.io.playback import MAX_SIDE
+from dcl_visa.io.problems import malformed
+from dcl_visa.io.schema import Integer, Number, Text, validate
 
 MAX_PER_FRAME = 100
 
 
+class _Mask(BaseModel):
+    size: Annotated[list[Annotated[Integer, Field(gt=0, le=MAX_SIDE)]], Field(min_length=2, max_length=2)]
+    counts: Text
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> "_Mask":
+        if _count_pixels(self.counts) != self.size[0] * self.size[1]:
+            raise ValueError("a mask's 'counts' do not add up to its 'size'")
+        return self
+
+
+class _Proposal(BaseModel):
+    mask: _Mask
+    score: Annotated[Number, Field(ge=0, le=1)] = 1.0
+
+
+class _Frame(BaseModel):
+    frame_index: Integer
+    objects: list[_Proposal]
+
+
+class _ProposalFile(BaseModel):
+    frames: list[_Frame]
+
+
 def encode_mask(mask: Bool[np.ndarray, "H W"]) -> dict[str, Any]:
+    """The mask in COCO's run-length form."""
     encoded = coco.encode(np.asfortranarray(mask).view(np.uint8))
     return {"size": list(mask.shape), "counts": encoded["counts"].decode()}
 
@@ -28,46 +56,40 @@ def mask_box(mask: dict[str, Any]) -> list[float]:
 
 
 def read_proposals(path: PathLike, video: str) -> Float[np.ndarray, "T D 5"]:
+    """Reads one of CLEVRER's `proposal_*.json`.
+
+    Args:
+        path: The file.
+        video: The name of the video that it should describe.
+
+    Returns:
+        Each mask's left, top, right and bottom, as fractions of the image, and its score. Padding has the score 0.
+    """
     document = read_json(path)
     proposals, named = parse_proposals(document, str(path)), str(document.get("video_filename"))
     if len({video_number(video), video_number(named)} - {None}) > 1:
-        raise InputError(f"{path} holds the proposals of {named}, not of {video}. Give that video's own.")
+        raise InputError(f"{path} holds the proposals of {named}, not of {video}. Give that video's.")
     return proposals
 
 
 def parse_proposals(document: Any, where: str) -> Float[np.ndarray, "T D 5"]:
-    """Gives each mask's box and score. Padding has the score 0."""
-    frames = list_field(document, "frames", where)
-    indices = [integer_field(frame, "frame_index", where) for frame in frames]
-    first = min(indices, default=None)
-    if first not in (0, 1) or sorted(indices) != list(range(first, first + len(frames))):
+    """As `read_proposals`, from the file's JSON value. `where` names the file in messages."""
+    frames = sorted(validate(_ProposalFile, document, where).frames, key=lambda frame: frame.frame_index)
+    if not frames or not any(
+        [frame.frame_index for frame in frames] == list(range(first, first + len(frames))) for first in (0, 1)
+    ):
         raise malformed(where, "expected one entry in 'frames' for each frame, numbered from 0 or 1")
-    objects = [list_field(frame, "objects", where) for frame in frames]
-    if (most := max(map(len, objects))) > MAX_PER_FRAME:
+    if (most := max(len(frame.objects) for frame in frames)) > MAX_PER_FRAME:
         raise InputError(f"{where} has {most} masks in a frame, over the limit of {MAX_PER_FRAME}. Keep the best.")
-    table = np.zeros((len(frames), max(1, *map(len, objects)), 5), np.float32)
-    for index, detections in zip(indices, objects, strict=True):
-        for slot, detection in enumerate(detections):
-            table[index - first, slot] = _proposal(detection, f"{where}, frame {index}")
+    table = np.zeros((len(frames), max(most, 1), 5), np.float32)
+    for rows, frame in zip(table, frames, strict=True):
+        for slot, proposal in enumerate(frame.objects):
+            left, top, right, bottom = mask_box(vars(proposal.mask))
+            rows[slot] = left, top, right, bottom, proposal.score * (right > left)
     return table
 
 
-def _proposal(detection: Any, where: str) -> list[float]:
-    mask = field(detection, "mask", where)
-    size, counts = (
-        [integer(side, "size", where) for side in list_field(mask, "size", where)],
-        text_field(mask, "counts", where),
-    )
-    score = number(detection.get("score", 1), "score", where)
-    if len(size) != 2 or not all(0 < side <= MAX_SIDE for side in size) or not 0 <= score <= 1:
-        raise malformed(where, "expected a mask's 'size' as [height, width], and a 'score' from 0 to 1")
-    if _pixels(counts) != size[0] * size[1]:
-        raise malformed(where, "a mask's 'counts' do not add up to its 'size'")
-    left, top, right, bottom = mask_box({"size": size, "counts": counts})
-    return [left, top, right, bottom, score * (right > left)]
-
-
-def _pixels(counts: str) -> int | None:
+def _count_pixels(counts: str) -> int | None:
     """The sum of the runs, if the string is well formed. pycocotools checks nothing."""
     runs: list[int] = []
     value = shift = 0

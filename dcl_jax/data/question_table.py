@@ -6,9 +6,8 @@ from collections import Counter
 from typing import Any
 
 from dcl_jax.data.layout import video_number
-from dcl_visa.io.fields import malformed
 from dcl_visa.io.files import PathLike
-from dcl_visa.io.problems import Problems
+from dcl_visa.io.problems import Problems, malformed
 from dcl_visa.io.tables import Row, read_table
 
 _COLUMNS = {
@@ -21,11 +20,11 @@ _COLUMNS = {
     "choice_program": (),
 }
 _CUES = {"explanatory": "responsible", "counterfactual": "without|remov", "predictive": "next"}
-_FIRST_OWN_NUMBER = 100_000  # Past those of CLEVRER's names, which find their annotations and proposals by number.
+_FIRST_SPARE_NUMBER = 100_000  # Past those of CLEVRER's names, which find their annotations and proposals by number.
 
 
 def table_entries(text: str, path: PathLike, problems: Problems) -> list[dict[str, Any]]:
-    """The table in CLEVRER's schema."""
+    """The table as the entries of CLEVRER's JSON. Bad rows go to `problems`."""
     rows = read_table(text, path, _COLUMNS, ("video", "question"))
     if rows is None:
         raise malformed(str(path), "expected CLEVRER's JSON, or a CSV whose header names 'video' and 'question'")
@@ -34,7 +33,7 @@ def table_entries(text: str, path: PathLike, problems: Problems) -> list[dict[st
         with problems.noting():
             video, record = row.text("video"), _record(row)
             _add(record, videos.setdefault(video, []))
-    spare = itertools.count(_FIRST_OWN_NUMBER)
+    spare = itertools.count(_FIRST_SPARE_NUMBER)
     named = [video_number(video) for video in videos]
     counts = Counter(named)
     numbers = [next(spare) if number is None or counts[number] > 1 else number for number in named]
@@ -54,16 +53,14 @@ def _record(row: Row) -> dict[str, Any]:
         return record | {"question_type": kind, "answer": answer}
     if not (kind := row.text("type", cued)):
         raise malformed(row.where, f"the question has choices, and needs a 'type': {', '.join(_CUES)}")
-    offered = {"choice": choice, "answer": answer, "program": row.text("choice_program", "").split()}
+    offered = {"choice_id": 0, "choice": choice, "answer": answer, "program": row.text("choice_program", "").split()}
     return record | {"question_type": kind, "choices": [offered]}
 
 
 def _add(record: dict[str, Any], questions: list[dict[str, Any]]) -> None:
     """Choices with the same question join one another."""
-    same = (own for own in questions if own["question"] == record["question"] and "choices" in own)
+    same = (other for other in questions if other["question"] == record["question"] and "choices" in other)
     if "choices" in record and (earlier := next(same, None)):
         earlier["choices"].append(record["choices"][0] | {"choice_id": len(earlier["choices"])})
-        return
-    for choice in record.get("choices", ()):
-        choice["choice_id"] = 0
-    questions.append(record | {"question_id": len(questions)})
+    else:
+        questions.append(record | {"question_id": len(questions)})

@@ -1,23 +1,25 @@
 """Question files: CLEVRER's, or a table. Programs and answers are optional, as the test split has neither."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationInfo, field_validator
 
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.question_table import table_entries
 from dcl_jax.parser.grammar import CHOICE, DESCRIPTIVE, KINDS, QUESTION
 from dcl_jax.parser.parser import Parse, Parser
 from dcl_jax.programs.language import normalize
-from dcl_visa.io.fields import integer, integer_field, list_field, malformed, require_distinct, text_field
 from dcl_visa.io.files import PathLike, parse_json, read_text
-from dcl_visa.io.problems import Problems, gathering
+from dcl_visa.io.problems import Problems, gathering, malformed, require_distinct
+from dcl_visa.io.schema import Id, Integer, Lowercase, Text, one_of, validate
 
 CORRECT, WRONG = "correct", "wrong"
-_TRUTHS = dict.fromkeys(("yes", "true", CORRECT, "right"), True) | dict.fromkeys(
-    ("no", "false", WRONG, "incorrect"), False
-)
+_TRUTHS = {"yes": True, "true": True, CORRECT: True, "right": True}
+_TRUTHS |= {"no": False, "false": False, WRONG: False, "incorrect": False}
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
@@ -46,12 +48,64 @@ class VideoQuestions:
     questions: tuple[Question, ...]
 
 
+def _official_spelling(tokens: tuple[str, ...]) -> tuple[str, ...]:
+    return normalize(token if token.startswith("<") else token.lower() for token in map(str.strip, tokens))
+
+
+def _verdict(answer: str | None) -> str | None:
+    if not (word := (answer or "").rstrip(".")):
+        return None
+    if word not in _TRUTHS:
+        raise ValueError(f"must be '{CORRECT}' or '{WRONG}'")
+    return CORRECT if _TRUTHS[word] else WRONG
+
+
+Program = Annotated[tuple[str, ...], AfterValidator(_official_spelling)]
+_Answer = Annotated[
+    Annotated[Id, AfterValidator(str.lower)] | None, BeforeValidator(lambda value: None if value == "" else value)
+]
+
+
+class _ChoiceRecord(BaseModel):
+    choice_id: Integer
+    choice: Text
+    program: Program | None = None
+    answer: Annotated[_Answer, AfterValidator(_verdict)] = None
+
+
+class _QuestionRecord(BaseModel):
+    question_id: Integer
+    question: Text
+    question_type: Annotated[Lowercase, one_of(KINDS)]
+    program: Program | None = None
+    answer: _Answer = None
+    choices: list[_ChoiceRecord] | None = None
+
+    @field_validator("answer", mode="before")
+    @classmethod
+    def _only_if_descriptive(cls, answer: Any, info: ValidationInfo) -> Any:
+        return answer if info.data.get("question_type") == DESCRIPTIVE else None
+
+
+class _VideoRecord(BaseModel):
+    scene_index: Integer
+    video_filename: Text
+    questions: list[Any]  # Checked one by one, so that the report names each bad one.
+
+
 def read_questions(
     path: PathLike, vocabulary: Vocabulary | None = None, problems: Problems | None = None, limit: int | None = None
 ) -> list[VideoQuestions]:
-    """Reads the first `limit` videos. With a `vocabulary`, answers are brought to its words, and others are refused.
+    """Reads a question file.
 
-    All problems are reported together, or added to `problems`.
+    Args:
+        path: CLEVRER's JSON, or a CSV with the columns `video` and `question`.
+        vocabulary: If given, answers are brought to its words ("Ball" to "sphere"), and others are refused.
+        problems: Gets the file's problems. Without it, they are raised together.
+        limit: How many videos to read from the start.
+
+    Returns:
+        The videos in the file's order, each with its questions.
     """
     videos = []
     with gathering(problems) as found:
@@ -69,90 +123,61 @@ def read_questions(
 def parse_video_questions(
     entry: Any, path: str, vocabulary: Vocabulary | None = None, problems: Problems | None = None, index: int = 0
 ) -> VideoQuestions:
-    scene_index = integer_field(entry, "scene_index", f"{path}, entry {index}")
-    name = text_field(entry, "video_filename", f"{path}, video {scene_index}")
-    where, questions = f"{path}, {name}", []
+    """As `read_questions`, for the entry at `index` of the file `path`."""
+    video = validate(_VideoRecord, entry, f"{path}, entry {index}")
+    where, questions = f"{path}, {video.video_filename}", []
     with gathering(problems) as found:
-        for record in list_field(entry, "questions", where):
+        for record in video.questions:
             with found.noting():
-                questions.append(_question(record, where, vocabulary))
+                questions.append(_question(validate(_QuestionRecord, record, where), where, vocabulary))
         require_distinct((question.question_id for question in questions), "question_id", where)
-    return VideoQuestions(scene_index, name, tuple(questions))
+    return VideoQuestions(video.scene_index, video.video_filename, tuple(questions))
 
 
 def entry_of(video: VideoQuestions) -> dict[str, Any]:
-    """The video's entry in CLEVRER's schema."""
+    """The inverse of `parse_video_questions`. Prepared data is keyed by it, so its keys keep their order."""
 
-    def record(own: Question | Choice) -> dict[str, Any]:
-        shared = {"program": own.program, "answer": own.answer}
-        if isinstance(own, Choice):
-            return {"choice_id": own.choice_id, "choice": own.text, **shared}
-        choices = list(map(record, own.choices))
-        return {
-            "question_id": own.question_id,
-            "question": own.text,
-            "question_type": own.kind,
-            "choices": choices,
-        } | shared
+    def record(item: Question | Choice) -> dict[str, Any]:
+        labels = {"program": item.program, "answer": item.answer}
+        if isinstance(item, Choice):
+            return {"choice_id": item.choice_id, "choice": item.text, **labels}
+        wording = {"question_id": item.question_id, "question": item.text, "question_type": item.kind}
+        return {**wording, "choices": list(map(record, item.choices)), **labels}
 
     return vars(video) | {"questions": list(map(record, video.questions))}
 
 
-def parse_program(tokens: list[Any], where: str) -> tuple[str, ...] | None:
-    if not all(isinstance(token, str) for token in tokens):
-        raise malformed(where, "'program' must be a list of strings")
-    return normalize(own if own.startswith("<") else own.lower() for own in map(str.strip, tokens)) or None
-
-
-def _question(record: Any, where: str, vocabulary: Vocabulary | None) -> Question:
-    question_id = integer_field(record, "question_id", where)
-    where = f"{where}, question {question_id}"
-    text, kind = text_field(record, "question", where), text_field(record, "question_type", where).lower()
-    if kind not in KINDS:
-        raise malformed(where, f"'question_type' must be one of {', '.join(KINDS)}, not {kind!r:.40}")
-    if kind == DESCRIPTIVE:
-        if record.get("choices"):
+def _question(record: _QuestionRecord, where: str, vocabulary: Vocabulary | None) -> Question:
+    where, answer = f"{where}, question {record.question_id}", None
+    if record.question_type == DESCRIPTIVE:
+        if record.choices:
             raise malformed(where, "a descriptive question takes no choices")
-        answer = _answer(record, where)
-        answer = _in_words_of(vocabulary, answer, f"{where} ({text:.80})") if vocabulary and answer else answer
-        return Question(question_id, text, kind, _program(record, where), answer)
-    choices = tuple(_choice(choice, where) for choice in list_field(record, "choices", where))
+        if (answer := record.answer) and vocabulary:
+            answer = _in_words_of(vocabulary, answer, f"{where} ({record.question:.80})")
+    elif record.choices is None:
+        raise malformed(where, "'choices' is missing")
+    choices = tuple(Choice(c.choice_id, c.choice, c.program or None, c.answer) for c in record.choices or ())
     require_distinct((choice.choice_id for choice in choices), "choice_id", where)
-    return Question(question_id, text, kind, _program(record, where), None, choices)
-
-
-def _choice(record: Any, where: str) -> Choice:
-    choice_id = integer_field(record, "choice_id", where)
-    where = f"{where}, choice {choice_id}"
-    if (answer := (_answer(record, where) or "").rstrip(".") or None) and answer not in _TRUTHS:
-        raise malformed(where, f"'answer' must be '{CORRECT}' or '{WRONG}', not {answer!r:.40}")
-    verdict = answer and (CORRECT if _TRUTHS[answer] else WRONG)
-    return Choice(choice_id, text_field(record, "choice", where), _program(record, where), verdict)
-
-
-def _program(record: Any, where: str) -> tuple[str, ...] | None:
-    return None if record.get("program") is None else parse_program(list_field(record, "program", where), where)
-
-
-def _answer(record: Any, where: str) -> str | None:
-    if record.get("answer") in (None, ""):
-        return None
-    if isinstance(record["answer"], int | float):
-        return str(integer(record["answer"], "answer", where))
-    return text_field(record, "answer", where).lower()
+    return Question(record.question_id, record.question, record.question_type, record.program or None, answer, choices)
 
 
 def _in_words_of(vocabulary: Vocabulary, answer: str, where: str) -> str:
     if count := re.fullmatch(r"(\d{1,4})([.,]0*)?", answer, re.ASCII):
         return str(int(count[1]))
-    spellings = {word: "yes" if holds else "no" for word, holds in _TRUTHS.items()}
-    spellings |= {word: str(n) for n, word in enumerate(_NUMBERS)} | {word: word for word in vocabulary.concepts}
-    spellings |= {word: own for own, words in vocabulary.synonyms for word in words if own in vocabulary.concepts}
-    if (word := answer.rstrip(".")) not in spellings:
-        raise malformed(
-            where, f"the answer {answer!r:.40} is not a count, yes, no, or one of {', '.join(vocabulary.concepts)}"
-        )
-    return spellings[word]
+    if word := _answer_spellings(vocabulary).get(answer.rstrip(".")):
+        return word
+    concepts = ", ".join(vocabulary.concepts)
+    raise malformed(where, f"the answer {answer!r:.40} is not a count, yes, no, or one of {concepts}")
+
+
+@functools.cache
+def _answer_spellings(vocabulary: Vocabulary) -> dict[str, str]:
+    return {
+        **{word: "yes" if holds else "no" for word, holds in _TRUTHS.items()},
+        **{word: str(count) for count, word in enumerate(_NUMBERS)},
+        **{concept: concept for concept in vocabulary.concepts},
+        **{word: name for name, words in vocabulary.synonyms for word in words if name in vocabulary.concepts},
+    }
 
 
 class Key(NamedTuple):
@@ -177,7 +202,15 @@ def complete_programs(video: VideoQuestions) -> dict[Key, tuple[str, ...]]:
 
 
 def parse_questions(parser: Parser, videos: Iterable[VideoQuestions]) -> list[VideoQuestions]:
-    """Replaces every program by the parsed one, or by None where the text is refused or is of another type."""
+    """Replaces every program by the one that the parser gives.
+
+    Args:
+        parser: The question parser.
+        videos: The questions.
+
+    Returns:
+        The same questions. A program is None where the text is refused, or is of another type of question.
+    """
     videos = list(videos)
     questions = [question for video in videos for question in video.questions]
     texts = [question.text for question in questions]

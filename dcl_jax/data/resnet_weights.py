@@ -16,7 +16,15 @@ _EPSILON = 1e-5  # PyTorch's, in batch normalisation.
 
 
 def import_resnet(source: str, expected: Params) -> Params:
-    """`source` is a file, a folder or a name on the hub. `expected` has the shapes of `perception.resnet.ResNet`."""
+    """Reads pretrained weights for `perception.resnet.ResNet`.
+
+    Args:
+        source: A safetensors file, a folder with `model.safetensors`, or a name on the Hugging Face hub.
+        expected: The module's parameters, of which only the names and shapes are read.
+
+    Returns:
+        The parameters, with each batch normalisation folded into a scale and a bias.
+    """
     is_file = os.path.isfile(source) or source.endswith(".safetensors")
     with files.reading(source if is_file else model_file(source, "model.safetensors")) as file:
         try:
@@ -24,16 +32,17 @@ def import_resnet(source: str, expected: Params) -> Params:
         except (safetensors.SafetensorError, KeyError, TypeError) as error:
             raise InputError(f"{source} is no safetensors file of floats ({error}). Convert the weights.") from None
     stored = {
-        re.sub(r"^((module|model|backbone)\.)+", "", name): own.astype(np.float32) for name, own in stored.items()
+        re.sub(r"^((module|model|backbone)\.)+", "", name): array.astype(np.float32) for name, array in stored.items()
     }
     params = {}
     for (layer, part), wanted in traverse_util.flatten_dict(expected).items():
+        name = layer.replace("_", ".")
         try:
-            params[layer, part] = _converted(stored, layer.replace("_", "."), part)
+            params[layer, part] = _converted(stored, name, part)
         except (KeyError, ValueError):
-            raise _misfit(source, f"it has no usable {layer.replace('_', '.')}") from None
+            raise _misfit(source, f"it has no usable {name}") from None
         if params[layer, part].shape != wanted.shape or not np.isfinite(params[layer, part]).all():
-            raise _misfit(source, f"its {layer.replace('_', '.')} has another shape, or is not finite")
+            raise _misfit(source, f"its {name} has another shape, or is not finite")
     stages = tuple({layer.partition("_")[0] + "." for layer in expected if layer.startswith("layer")})
     for name in stored:
         if name.startswith(stages) and name.rpartition(".")[0].replace(".", "_") not in expected:

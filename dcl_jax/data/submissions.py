@@ -24,21 +24,21 @@ def submission(videos: Iterable[VideoQuestions], predictions: Predictions) -> li
         choices = [{"choice_id": choice.choice_id, "answer": answer(choice.choice_id)} for choice in question.choices]
         return {"question_id": question.question_id, "choices": choices}
 
-    def name(video: VideoQuestions) -> dict[str, str]:
-        """CLEVRER's own names follow from the numbers."""
-        return (
-            {} if video_number(video.video_filename) == video.scene_index else {"video_filename": video.video_filename}
-        )
+    def record(video: VideoQuestions) -> dict[str, Any]:
+        is_clevrers = video_number(video.video_filename) == video.scene_index  # Then the number gives the name.
+        name = {} if is_clevrers else {"video_filename": video.video_filename}
+        questions = [entry(video.scene_index, question) for question in video.questions]
+        return {"scene_index": video.scene_index, **name, "questions": questions}
 
-    return [
-        {
-            "scene_index": video.scene_index,
-            **name(video),
-            "questions": [entry(video.scene_index, q) for q in video.questions],
-        }
-        for video in videos
-    ]
+    return list(map(record, videos))
 
 
 def write_submission(path: PathLike, videos: Iterable[VideoQuestions], predictions: Predictions) -> None:
+    """Writes the answers as CLEVRER's test server takes them.
+
+    Args:
+        path: The JSON file to write.
+        videos: The questions.
+        predictions: The answer to each descriptive question, and to each choice of the others.
+    """
     write_json(path, submission(videos, predictions), indent=None)

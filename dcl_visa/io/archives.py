@@ -11,7 +11,7 @@ from pathlib import Path
 from dcl_visa.errors import InputError
 
 MAX_MEMBER_BYTES = 2**30  # A member is unpacked in memory.
-_FAULTS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, KeyError
+_Members = dict[Path, zipfile.ZipInfo]
 
 
 def is_archive(path: Path) -> bool:
@@ -24,46 +24,40 @@ def archive_of(path: str | os.PathLike[str]) -> Path | None:
 
 
 def members(archive: Path) -> list[Path]:
-    with _opened(archive, archive) as opened:
-        names = [entry.filename for entry in opened.infolist() if not entry.is_dir()]
-    # Such a name would lead out of the archive.
-    return [archive / name for name in names if not name.startswith("/") and ".." not in name.split("/")]
+    """The files in an archive, but for those whose names would lead out of it."""
+    with _opened(archive, archive) as (_, entries):
+        return [archive / name for name in entries if not name.is_absolute() and ".." not in name.parts]
 
 
 def read_member(archive: Path, path: Path) -> bytes:
-    with _opened(archive, path) as opened:
-        if (entry := _entry(opened, archive, path)).file_size > MAX_MEMBER_BYTES:
+    with _opened(archive, path) as (opened, entries):
+        if (entry := entries[path.relative_to(archive)]).file_size > MAX_MEMBER_BYTES:
             raise InputError(f"{path} holds more than the limit of {MAX_MEMBER_BYTES:,} bytes. Unpack the archive.")
         return opened.read(entry)
 
 
 def member_checksum(archive: Path, path: Path) -> tuple[int, int]:
     """Its size and CRC-32, which the archive lists."""
-    with _opened(archive, path) as opened:
-        entry = _entry(opened, archive, path)
-    return entry.file_size, entry.CRC
-
-
-def _entry(opened: zipfile.ZipFile, archive: Path, path: Path) -> zipfile.ZipInfo:
-    name = path.relative_to(archive).as_posix()
-    for spelling in (name, f"./{name}"):
-        with contextlib.suppress(KeyError):
-            return opened.getinfo(spelling)
-    raise InputError(f"{path}: no such file. Check the path.")
+    with _opened(archive, path) as (_, entries):
+        entry = entries[path.relative_to(archive)]
+        return entry.file_size, entry.CRC
 
 
 @contextlib.contextmanager
-def _opened(archive: Path, wanted: Path) -> Iterator[zipfile.ZipFile]:
+def _opened(archive: Path, wanted: Path) -> Iterator[tuple[zipfile.ZipFile, _Members]]:
     try:
         status = archive.stat()
-        yield _directory(archive.absolute(), status.st_size, status.st_mtime_ns)
+        yield _open(archive.absolute(), status.st_size, status.st_mtime_ns)
     except InputError:
         raise
-    except _FAULTS as error:
+    except KeyError:
+        raise InputError(f"{wanted}: no such file. Check the path.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise InputError(f"{wanted} cannot be unpacked ({error}). Copy or download the archive again.") from None
 
 
 @functools.lru_cache(maxsize=16)
-def _directory(archive: Path, *version: int) -> zipfile.ZipFile:
+def _open(archive: Path, *version: int) -> tuple[zipfile.ZipFile, _Members]:
     """Kept open, since reading 20,000 names again for each member would take longer than the member."""
-    return zipfile.ZipFile(archive)
+    opened = zipfile.ZipFile(archive)
+    return opened, {Path(entry.filename): entry for entry in opened.infolist() if not entry.filename.endswith("/")}

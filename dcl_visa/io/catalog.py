@@ -1,6 +1,7 @@
 """Finds a video's files by name, however people have arranged and spelt them."""
 
 import copy
+import difflib
 import os
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
@@ -21,9 +22,14 @@ Entry = TypeVar("Entry")
 
 
 def walk(folder: PathLike, problems: Problems | None = None) -> list[Path]:
-    """The files below a folder or in a zip, through links and zips. A folder of frames stands for its images.
+    """Lists the files below a folder, through links and zips.
 
-    With `problems`, a broken zip in the folder is noted there, and the walk goes on.
+    Args:
+        folder: A folder or a zip.
+        problems: Gets each broken zip in the folder, and the walk goes on. Without it, the first is raised.
+
+    Returns:
+        The paths, without hidden ones. A folder of frames stands for its images.
     """
     if archives.is_archive(Path(folder)):
         return [path for path in archives.members(Path(folder)) if not path.name.startswith(".")]
@@ -53,7 +59,15 @@ def preferred(paths: Iterable[Path]) -> list[Path]:
 
 
 class Catalog(Generic[Entry]):
-    """Entries by video id. An id may add or lack "v_" and a video's suffix, and as a last resort differ in case."""
+    """Entries by video id. An id may add or lack "v_" and a video's suffix, and as a last resort differ in case.
+
+    No other near miss is taken, since video_00012 is as near as can be to video_00013.
+
+    Args:
+        entries: Each entry after its name.
+        where: The file or folder that holds them, for messages.
+        choose: Narrows down the entries that share a name.
+    """
 
     def __init__(
         self,
@@ -72,8 +86,9 @@ class Catalog(Generic[Entry]):
                 self._loose.setdefault(_folded(key), []).append(entry)
 
     def matches(self, video: str) -> list[Entry]:
+        """The entries for the closest spelling of the id that has any."""
         *paths, name = tails(video)
-        spellings = [own for path in paths for own in (path, _stem(path))]
+        spellings = [spelling for path in paths for spelling in (path, _stem(path))]
         # If there is a folder test, then test/1.mp4 is in it or is missing. It is never train/1.mp4.
         if not paths or _folded(paths[-1]).partition("/")[0] not in self._folders:
             spellings += name, (stem := _stem(name)), f"v_{stem}", stem.removeprefix("v_")
@@ -81,6 +96,7 @@ class Catalog(Generic[Entry]):
         return self._choose(next(filter(None, found), []))
 
     def find(self, video: str) -> Entry:
+        """The video's one entry. None, or several, is an InputError."""
         if not (found := self.matches(video)):
             raise InputError(f"{self.where} has nothing for the video {video}. Add it, or correct the name.")
         if len(found) > 1:
@@ -88,7 +104,7 @@ class Catalog(Generic[Entry]):
             raise InputError(f"The video {video} appears {len(found)} times, as {places}. Keep one of them.")
         return found[0]
 
-    def of(self, wrap: Callable[[Entry], Any]) -> "Catalog[Any]":
+    def map(self, wrap: Callable[[Entry], Any]) -> "Catalog[Any]":
         """The same catalog, whose results pass through `wrap`."""
         wrapped = copy.copy(self)
         wrapped._choose = lambda entries: list(map(wrap, self._choose(entries)))
@@ -97,10 +113,11 @@ class Catalog(Generic[Entry]):
     def require_any(self, videos: Collection[str]) -> None:
         """A wrong folder gets one message, and not one for each video."""
         if len(videos) > 1 and not any(map(self.matches, videos)):
-            own = f"has such as {next(iter(self._exact))}" if self._exact else "has none"
+            video = next(iter(videos))
+            nearest = difflib.get_close_matches(video, self._exact, n=1, cutoff=0)
             raise InputError(
-                f"{self.where} has nothing for any of the {len(videos)} videos, such as {next(iter(videos))}: "
-                f"it {own}. Check the path and the names."
+                f"{self.where} has nothing for any of the {len(videos)} videos, such as {video}: "
+                f"it has {f'such as {nearest[0]}' if nearest else 'none'}. Check the path and the names."
             )
 
 
@@ -111,6 +128,7 @@ def file_catalog(paths: Iterable[Path], folder: PathLike, name_of: Callable[[Pat
 
 
 def video_catalog(folder: PathLike, problems: Problems | None = None) -> Catalog[Path]:
+    """The videos and the folders of frames that `walk` finds, by id."""
     return file_catalog(walk(folder, problems), folder)
 
 

@@ -10,7 +10,7 @@ import os
 import pathlib
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from etils import epath
 
 from dcl_visa.errors import InputError
 from dcl_visa.io import archives
+from dcl_visa.io.problems import require_distinct
 
 PathLike: TypeAlias = str | os.PathLike[str]
 AnyPath = TypeVar("AnyPath", pathlib.Path, epath.Path)
@@ -47,7 +48,15 @@ def reading(path: PathLike) -> Iterator[Any]:
 
 
 def read_text(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """Reads UTF-8 text, gzipped or not, with or without a byte-order mark."""
+    """Reads a text file.
+
+    Args:
+        path: A file in UTF-8, or in UTF-16 with a byte-order mark. It may be gzipped, whatever its name.
+        max_bytes: The most that it may hold, once unpacked.
+
+    Returns:
+        Its text, which is never blank.
+    """
     with _unpacked(path) as file:
         data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
@@ -64,12 +73,23 @@ def read_text(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_json(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> Any:
+    """As `read_text`, and gives the JSON value."""
     return parse_json(read_text(path, max_bytes=max_bytes), path)
 
 
-def parse_json(text: str, path: PathLike) -> Any:
+def parse_json(text: str, path: PathLike, distinct_by: Callable[[str], str] | None = None) -> Any:
+    """With `distinct_by`, keys pass through it, and one that comes twice is refused: `json` would keep the last."""
+
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        assert distinct_by
+        if len(record := {distinct_by(key): value for key, value in pairs}) < len(pairs):
+            require_distinct((distinct_by(key) for key, _ in pairs), "the key", str(path))
+        return record
+
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=distinct if distinct_by else None)
+    except InputError:
+        raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON ({error}). Mend it, or copy it again.") from None
 
@@ -123,8 +143,10 @@ def unwritable(path: PathLike, error: OSError) -> InputError:
 def check_target(path: PathLike, others: Iterable[PathLike | None], mark: bytes = b"") -> None:
     """Refuses an output that cannot or must not be written: before the long work, so that none of it is lost.
 
-    `others` are the inputs and the other outputs. A file that is there already is replaced only if it has the `mark`
-    near its start or its end.
+    Args:
+        path: The output.
+        others: The inputs and the other outputs.
+        mark: If given, a file that is there already is replaced only if it has these bytes near its start or its end.
     """
     target = pathlib.Path(path)
 
@@ -177,9 +199,9 @@ def write_json(path: PathLike, value: Any, *, indent: int | None = 2) -> None:
 
 
 def write_json_lines(path: PathLike, values: Iterable[Any]) -> None:
-    write_bytes(
-        path, "".join(f"{json.dumps(value, ensure_ascii=False, default=_plain)}\n" for value in values).encode()
-    )
+    """As `write_json`, with a line for each value."""
+    lines = (f"{json.dumps(value, ensure_ascii=False, default=_plain)}\n" for value in values)
+    write_bytes(path, "".join(lines).encode())
 
 
 def checksum(path: PathLike) -> Any:
@@ -187,7 +209,7 @@ def checksum(path: PathLike) -> Any:
     if archive := archives.archive_of(path):
         return archives.member_checksum(archive, pathlib.Path(path))
     if (place := epath.Path(path)).is_dir():
-        return fingerprint({own.name: checksum(own) for own in place.iterdir() if not own.is_dir()})
+        return fingerprint({file.name: checksum(file) for file in place.iterdir() if not file.is_dir()})
     size = code = 0
     with reading(path) as file:
         while block := file.read(2**22):

@@ -13,7 +13,7 @@ def model_file(model: str, name: str) -> str:
 
     try:
         return hf_hub_download(model, name)
-    except Exception as error:  # The client raises its own types, and those of its HTTP library.
+    except Exception as error:  # The client raises many types, and those of its HTTP library.
         raise InputError(
             f"{name} of {model} cannot be downloaded ({type(error).__name__}). "
             "Check the name and the network, or give a folder that holds the model."

@@ -22,13 +22,14 @@ from dcl_visa.io.catalog import IMAGE_SUFFIXES
 
 MAX_SIDE = 8192  # Pixels.
 _HEADER_SLACK = 1.5  # In frames. A header rounds its duration, and may or may not count the last frame's.
-_MATROSKA = bytes.fromhex("1a45dfa3")
+# The start of a Matroska file, up to the count of the bytes that follow. A live stream has all ones there.
+_MATROSKA_SIZE = re.compile(rb"\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01(?!\xff{7})(.{7})", re.DOTALL)
 
 Size = tuple[int, int]  # Width and height.
 
 
-class Shown(NamedTuple):
-    """One frame. Times are in seconds after the first frame's start."""
+class Frame(NamedTuple):
+    """One frame, whose pixels are converted only on demand. Times are in seconds after the first frame's start."""
 
     start: float
     end: float
@@ -36,21 +37,25 @@ class Shown(NamedTuple):
     pixels: Callable[[Size], UInt8[np.ndarray, "H W 3"]]  # Upright, and stretched to a size.
 
 
-def play(source: files.PathLike, max_seconds: float, folder_fps: float) -> Iterator[Shown]:
-    name = str(source)
-    frames = (
-        _folder(epath.Path(source), max_seconds, folder_fps)
-        if epath.Path(source).is_dir()
-        else _file(name, max_seconds)
-    )
-    shown = None
-    for shown in frames:
-        if (shown.start + shown.end) / 2 > max_seconds:
+def decode_frames(source: files.PathLike, max_seconds: float, folder_fps: float) -> Iterator[Frame]:
+    """Decodes a video, and raises an InputError where it finds damage.
+
+    Args:
+        source: A video file, or a folder of numbered images.
+        max_seconds: The longest video allowed.
+        folder_fps: The frame rate of a folder.
+
+    Yields:
+        At least one frame, in the order of display.
+    """
+    name, path, frame = str(source), epath.Path(source), None
+    for frame in _folder(path, max_seconds, folder_fps) if path.is_dir() else _file(name, max_seconds):
+        if (frame.start + frame.end) / 2 > max_seconds:
             raise _too_long(name, max_seconds)
-        if max(shown.size) > MAX_SIDE:
+        if max(frame.size) > MAX_SIDE:
             raise InputError(f"{name} has frames over the limit of {MAX_SIDE} pixels a side. Scale it down.")
-        yield shown
-    if shown is None:
+        yield frame
+    if frame is None:
         raise _damaged(name, "no frame decodes")
 
 
@@ -62,7 +67,7 @@ def _damaged(name: object, cause: object) -> InputError:
     return InputError(f"{name} is cut short or damaged ({cause}). Copy or download it again.")
 
 
-def _folder(folder: epath.Path, max_seconds: float, fps: float) -> Iterator[Shown]:
+def _folder(folder: epath.Path, max_seconds: float, fps: float) -> Iterator[Frame]:
     if not 0 < fps < np.inf:
         raise InputError(f"The frames in {folder} cannot play at {fps:g} a second. Give a rate above 0.")
     paths = _in_order(folder)
@@ -80,7 +85,7 @@ def _folder(folder: epath.Path, max_seconds: float, fps: float) -> Iterator[Show
                 raise _damaged(path, "it does not decode as an image") from None
         if image.size != (size := size or image.size):
             raise InputError(f"{path} differs in size from {paths[0].name}. Keep one video's frames in a folder.")
-        yield Shown(number / fps, (number + 1) / fps, size, functools.partial(_resized, image))
+        yield Frame(number / fps, (number + 1) / fps, size, functools.partial(_resized, image))
 
 
 def _resized(image: Image.Image, size: Size) -> UInt8[np.ndarray, "H W 3"]:
@@ -88,7 +93,7 @@ def _resized(image: Image.Image, size: Size) -> UInt8[np.ndarray, "H W 3"]:
 
 
 def _in_order(folder: epath.Path) -> list[epath.Path]:
-    """By the numbers in their names. A stray, doubled or missing frame would look like a jolt."""
+    """By the numbers in their names. A stray, doubled or missing frame would look like a sudden acceleration."""
     paths = [path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != "."]
     if not paths:
         raise InputError(f"{folder} holds no frames ({', '.join(IMAGE_SUFFIXES)}). Give a video or its frames' folder.")
@@ -106,7 +111,7 @@ def _in_order(folder: epath.Path) -> list[epath.Path]:
     return paths
 
 
-def _file(name: str, max_seconds: float) -> Iterator[Shown]:
+def _file(name: str, max_seconds: float) -> Iterator[Frame]:
     with files.reading(name) as file:
         _check_length(file, name)
         try:
@@ -125,20 +130,11 @@ def _file(name: str, max_seconds: float) -> Iterator[Shown]:
 
 
 def _check_length(file: IO[bytes], name: str) -> None:
-    """FFmpeg plays what there is of a Matroska file, though its second element says how long the rest should be."""
-
-    def element_size() -> int | None:
-        first = file.read(1)
-        width = 9 - int.from_bytes(first).bit_length()
-        unknown = (1 << 7 * width) - 1
-        return None if (size := int.from_bytes(first + file.read(width - 1)) & unknown) == unknown else size
-
-    if not (start := file.read(4)):
+    """Of a cut Matroska file, FFmpeg drops the last frames with no sign that PyAV shows."""
+    if not (start := file.read(128)):
         raise InputError(f"{name} is empty. Copy or download it again.")
-    if start == _MATROSKA:
-        file.seek(min(element_size() or 0, 2**20) + 4, 1)
-        if (size := element_size()) and size + file.tell() > file.seek(0, 2):
-            raise _damaged(name, "its header promises more bytes")
+    if (header := _MATROSKA_SIZE.match(start)) and header.end() + int.from_bytes(header[1]) > file.seek(0, 2):
+        raise _damaged(name, "its header promises more bytes")
     file.seek(0)
 
 
@@ -169,7 +165,7 @@ def _stream_seconds(container: InputContainer, stream: av.VideoStream) -> float 
     return None
 
 
-def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Iterator[Shown]:
+def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Iterator[Frame]:
     if container.size and any(entry.pos + entry.size > container.size for entry in stream.index_entries):
         raise _damaged(name, "its header lists frames past its end")
     is_avi = container.format.name == "avi"  # It stores decoding times alone: FFmpeg's others are guesses.
@@ -189,7 +185,7 @@ def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Ite
             end = start + (frame.duration * tick if frame.duration and not is_avi else period)
             turns = round(frame.rotation / 90) % 4
             size = (frame.height, frame.width) if turns % 2 else (frame.width, frame.height)
-            yield Shown(start, end, size, functools.partial(_upright, frame, turns, reformatter))
+            yield Frame(start, end, size, functools.partial(_upright, frame, turns, reformatter))
     # Neither sign is enough alone: an edit list drops packets, and a variable rate blurs the duration.
     all_packets_read = 0 < stream.frames <= packets
     promised = _stream_seconds(container, stream)

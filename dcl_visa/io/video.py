@@ -1,4 +1,4 @@
-"""Reads a video, upright, at a model's own frame rate and size. Only the frames in use are held in memory."""
+"""Reads a video, upright, at a model's frame rate and size. Only the frames in use are held in memory."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Int, UInt8
 
 from dcl_visa.io import files
-from dcl_visa.io.playback import Shown, Size, play
+from dcl_visa.io.playback import Frame, Size, decode_frames
 
 FOLDER_FPS = 25.0
 
 
 class Video(NamedTuple):
-    """A video, or a stretch of one."""
+    """A video, or a run of its frames."""
 
     frames: UInt8[np.ndarray, "T H W 3"]
     source_frames: Int[np.ndarray, " T"]  # Each frame's number in the file or folder, counted from 0.
@@ -30,16 +30,24 @@ def stream_video(
     max_seconds: float,
     folder_fps: float = FOLDER_FPS,
 ) -> Iterator[Video]:
-    """Yields `count` frames at a time, and then the rest, from a video file or a folder of frames.
+    """Reads a video in chunks. Frame t is the source's frame nearest to t / fps seconds after its first.
 
-    Frame t is the source's frame nearest to t / fps seconds after its first, stretched to `size`, which may be a
-    function of the source's size.
+    Args:
+        source: A video file, or a folder of numbered images.
+        count: The frames in a chunk.
+        fps: The frame rate to resample to.
+        size: The width and height to stretch to, or a function that gives them from the source's.
+        max_seconds: The longest video allowed.
+        folder_fps: The frame rate of a folder.
+
+    Yields:
+        `count` frames at a time, and then the rest.
     """
 
     def frames(size: Size | Callable[[Size], Size]) -> Iterator[tuple[np.ndarray, int, Size]]:
-        for number, shown, ticks in _resample(play(source, max_seconds, folder_fps), fps):
-            size = size(shown.size) if callable(size) else size
-            yield from itertools.repeat((shown.pixels(size), number, shown.size), ticks)
+        for number, frame, ticks in _resample(decode_frames(source, max_seconds, folder_fps), fps):
+            size = size(frame.size) if callable(size) else size
+            yield from itertools.repeat((frame.pixels(size), number, frame.size), ticks)
 
     stream = frames(size)
     while group := list(itertools.islice(stream, count)):
@@ -47,8 +55,9 @@ def stream_video(
         yield Video(np.stack(images), np.array(numbers), sizes[0])
 
 
-def joined(stretches: Iterable[Video]) -> Video:
-    frames, numbers, sizes = zip(*stretches, strict=True)
+def joined(chunks: Iterable[Video]) -> Video:
+    """The chunks of `stream_video` as one video."""
+    frames, numbers, sizes = zip(*chunks, strict=True)
     return Video(np.concatenate(frames), np.concatenate(numbers), sizes[0])
 
 
@@ -57,28 +66,28 @@ def frames_at(
 ) -> list[UInt8[np.ndarray, "H W 3"]]:
     """The frame that shows at each of the rising `times`, in seconds. Past the end, it is the last."""
     frames: list[np.ndarray] = []
-    for shown in play(source, max_seconds, folder_fps):
-        while len(frames) < len(times) and times[len(frames)] < shown.end:
-            frames.append(shown.pixels(size(shown.size)))
-    return frames + [shown.pixels(size(shown.size))] * (len(times) - len(frames))
+    for frame in decode_frames(source, max_seconds, folder_fps):
+        while len(frames) < len(times) and times[len(frames)] < frame.end:
+            frames.append(frame.pixels(size(frame.size)))
+    return frames + [frame.pixels(size(frame.size))] * (len(times) - len(frames))
 
 
 def measure_video(source: files.PathLike, max_seconds: float, folder_fps: float = FOLDER_FPS) -> tuple[float, int]:
     """Its seconds and its frames. All are decoded, so that any damage shows."""
-    ends = [shown.end for shown in play(source, max_seconds, folder_fps)]
+    ends = [frame.end for frame in decode_frames(source, max_seconds, folder_fps)]
     return max(ends), len(ends)
 
 
-def _resample(frames: Iterator[Shown], fps: float) -> Iterator[tuple[int, Shown, int]]:
+def _resample(frames: Iterator[Frame], fps: float) -> Iterator[tuple[int, Frame, int]]:
     """Yields the frames that are nearest to some tick of the new rate, with their numbers and counts of ticks."""
-    held = next(frames)
+    previous = next(frames)
     number = ticks = 0
     for frame in frames:
         # A tick that lies midway, up to rounding, goes to the earlier frame.
-        count = int((held.start + frame.start) / 2 * fps + 1e-6) + 1 - ticks
+        count = int((previous.start + frame.start) / 2 * fps + 1e-6) + 1 - ticks
         if count > 0:
-            yield number, held, count
+            yield number, previous, count
             ticks += count
-        held, number = frame, number + 1
-    if (count := max(round(held.end * fps), 1) - ticks) > 0:
-        yield number, held, count
+        previous, number = frame, number + 1
+    if (count := max(round(previous.end * fps), 1) - ticks) > 0:
+        yield number, previous, count

@@ -1,4 +1,4 @@
-"""One report names every problem of a data set, before any training (scenarios 8 and 12)."""
+"""One report names every problem of a data set, before any training."""
 
 import json
 import re
@@ -110,6 +110,6 @@ def test_dcl_names_every_bad_clip_and_each_question_that_it_cannot_read(root, ca
 @pytest.mark.parametrize(
     "name", ["dcl_clevrer", "dcl_videos", "visa_charades_cg", "visa_activitynet_cg", "visa_videos"]
 )
-def test_each_config_for_ones_own_files_has_a_smoke_variant_that_needs_none(name):
+def test_each_config_for_a_users_files_has_a_smoke_variant_that_needs_none(name):
     assert "generated" in dcl_jax.load_config(f"{name}:smoke").data.builder
     assert "generated" not in dcl_jax.load_config(name).data.builder

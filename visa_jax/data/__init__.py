@@ -1,1 +1,9 @@
-"""The files that VISA reads and writes."""
+"""The files that VISA reads and writes. Paths enter; `Query`s and `Clip`s leave, and predictions go back to files.
+
+Each JSON format is a pydantic model beside its reader, and bad input raises an InputError that names the place.
+
+- `annotations` reads a file of queries (`query`), through `annotation_json` or `annotation_text`.
+- `features` reads a video's feature vectors, and `labels` its detections or captions.
+- `clips` joins each video's queries to those, `inspection` checks the result, and `records` stores it.
+- `roles` reads semantic roles that were parsed elsewhere, and `predictions` reads and writes ranked moments.
+"""

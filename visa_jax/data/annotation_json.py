@@ -1,38 +1,83 @@
 """Annotations as JSON: keyed by video, as the CG splits and ActivityNet Captions are, or in QVHighlights' lines."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
-from dcl_visa.errors import InputError
+from pydantic import BaseModel, BeforeValidator, Field
+
 from dcl_visa.io import files
-from dcl_visa.io.fields import list_field, malformed, name_field, number, require_distinct, text_field
-from dcl_visa.io.problems import Problems
-from visa_jax.data.query import COMPOSITION_TYPES, UNKNOWN, Composition, Query, Window, Word
+from dcl_visa.io.problems import Problems, malformed
+from dcl_visa.io.schema import Id, Number, Text, validate
+from visa_jax.data.query import COMPOSITION_TYPES, UNKNOWN, Query, Window
+
+
+def _two_times(value: Any) -> Any:
+    if not isinstance(value, list) or len(value) != 2:
+        raise ValueError(f"a moment must be [start, end], not {value!r:.40}")
+    return value
+
+
+def _known_types(novels: Any) -> Any:
+    return {kind: novels[kind] for kind in novels if kind in COMPOSITION_TYPES} if isinstance(novels, dict) else novels
+
+
+Moment = Annotated[tuple[Number, Number], BeforeValidator(_two_times)]
+_Duration = Annotated[Number, Field(gt=0)]
+
+
+class _Novelty(BaseModel):
+    """The compositions and the words of a query that training lacks."""
+
+    novels: Annotated[dict[str, list[tuple[Any, Any]]] | None, BeforeValidator(_known_types)] = None
+    news: dict[str, list[Any]] | None = None
+
+    def to_query(self, qid: str | int, video: str, text: str, duration: float | None, windows: list[Window]) -> Query:
+        novels = [(kind, str(one), str(other)) for kind, pairs in (self.novels or {}).items() for one, other in pairs]
+        news = [(part, str(word)) for part, words in (self.news or {}).items() for word in words]
+        return Query(qid, video, text, duration or UNKNOWN, tuple(windows), tuple(novels), tuple(news))
+
+
+class _Line(_Novelty):
+    qid: Id
+    vid: Id
+    query: Text
+    duration: _Duration | None = None
+    relevant_windows: list[Moment] | None = None
+
+
+class _Sentence(_Novelty):
+    sentence: Text
+    timestamps: Moment | None = None
+
+
+class _Video(BaseModel):
+    """Parallel lists, which hold a `_Sentence` at each index."""
+
+    duration: _Duration | None = None
+    sentences: list[Any]
+    timestamps: list[Any] | None = None
+    novels: list[Any] | None = None
+    news: list[Any] | None = None
 
 
 def json_queries(text: str, path: files.PathLike, problems: Problems) -> list[Query]:
+    """The queries in the text of the file `path`. Bad records go to `problems`."""
     queries = []
     if _is_keyed_by_video(text):
-        for video, record in _keyed_document(text, str(path)).items():
+        videos = validate(dict[str, Any], files.parse_json(text, path, distinct_by=str), str(path))
+        for video, record in videos.items():
             with problems.noting():
                 queries += list(_of_video(video, record, str(path)))
-        return queries
-    if text.lstrip().startswith("["):
+    elif text.lstrip().startswith("["):
         for index, record in enumerate(files.parse_json(text, path)):
             with problems.noting():
                 queries.append(_of_line(record, f"{path}, entry {index}"))
-        return queries
-    for where, line in files.numbered_lines(text, path):
-        with problems.noting():
-            queries.append(_of_line(files.parse_json_line(line, where), where))
+    else:
+        for where, line in files.numbered_lines(text, path):
+            with problems.noting():
+                queries.append(_of_line(files.parse_json_line(line, where), where))
     return queries
-
-
-def window(value: Any, where: str) -> Window:
-    if not isinstance(value, list) or len(value) != 2:
-        raise malformed(where, f"a moment must be [start, end], not {value!r:.40}")
-    return number(value[0], "start", where), number(value[1], "end", where)
 
 
 def write_by_video(path: files.PathLike, queries: Sequence[Query]) -> None:
@@ -46,9 +91,11 @@ def write_by_video(path: files.PathLike, queries: Sequence[Query]) -> None:
 
 
 def write_lines(path: files.PathLike, queries: Sequence[Query]) -> None:
-    def record(own: Query) -> dict[str, Any]:
-        names = {"qid": own.qid, "vid": own.video, "query": own.text, "duration": own.duration or None}
-        return names | {"relevant_windows": own.windows} | _novelty(own)
+    """In QVHighlights' layout."""
+
+    def record(query: Query) -> dict[str, Any]:
+        names = {"qid": query.qid, "vid": query.video, "query": query.text, "duration": query.duration or None}
+        return names | {"relevant_windows": query.windows} | _novelty(query)
 
     files.write_json_lines(path, map(record, queries))
 
@@ -71,81 +118,21 @@ def _is_keyed_by_video(text: str) -> bool:
     return isinstance(first, dict) and all(isinstance(value, dict) for value in first.values())
 
 
-def _keyed_document(text: str, path: str) -> Mapping[str, Any]:
-    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        require_distinct((key for key, _ in pairs), "the key", path)
-        return dict(pairs)
-
-    try:
-        document = json.loads(text, object_pairs_hook=distinct)
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise malformed(path, f"it is not valid JSON ({error})") from None
-    if not isinstance(document, Mapping):
-        raise malformed(path, "expected one JSON object, with a key for each video")
-    return document
-
-
 def _of_line(record: Any, where: str) -> Query:
-    qid, given = name_field(record, "qid", where), record["qid"]
-    labels = list_field(record, "relevant_windows", where) if record.get("relevant_windows") is not None else []
-    return Query(
-        given if isinstance(given, int) else qid,
-        name_field(record, "vid", where),
-        text_field(record, "query", f"{where} (qid {qid})"),
-        _duration(record, where),
-        tuple(window(label, where) for label in labels),
-        _novels(record.get("novels"), where),
-        _news(record.get("news"), where),
-    )
+    qid = record.get("qid") if isinstance(record, dict) else None
+    line = validate(_Line, record, where if qid is None else f"{where} (qid {qid!r:.40})")
+    windows = line.relevant_windows or []
+    return line.to_query(qid if isinstance(qid, int) else line.qid, line.vid, line.query, line.duration, windows)
 
 
-def _of_video(video: str, record: Any, path: str) -> Iterator[Query]:
-    where = f"{path}, video {video!r:.80}" if not video.isprintable() else f"{path}, video {video}"
-    video, sentences = text_field({"video": video}, "video", where), list_field(record, "sentences", where)
-    columns = (_beside(sentences, record, key, where) for key in ("timestamps", "novels", "news"))
-    for index, (sentence, label, novels, news) in enumerate(zip(sentences, *columns, strict=True)):
-        here = f"{path}, query {video}#{index}"
-        yield Query(
-            f"{video}#{index}",
-            video,
-            text_field({"sentence": sentence}, "sentence", here),
-            _duration(record, where),
-            () if label is None else (window(label, here),),
-            _novels(novels, here),
-            _news(news, here),
-        )
-
-
-def _beside(sentences: list[Any], record: Any, key: str, where: str) -> list[Any]:
-    """An optional list with an entry for each sentence."""
-    values = [None] * len(sentences) if record.get(key) is None else list_field(record, key, where)
-    if len(values) != len(sentences):
-        raise malformed(where, f"there are {len(sentences)} sentences and {len(values)} {key}")
-    return values
-
-
-def _duration(record: Any, where: str) -> float:
-    if record.get("duration") is None:
-        return UNKNOWN
-    if (duration := number(record["duration"], "duration", where)) <= 0:
-        raise malformed(where, f"'duration' must be above 0, not {duration}")
-    return duration
-
-
-def _listed(entry: Any, key: str, where: str) -> list[tuple[str, Any]]:
-    if not isinstance(entry, Mapping | None):
-        raise malformed(where, f"its entry in '{key}' must be an object, not {entry!r:.40}")
-    return [(name, item) for name in entry or {} for item in list_field(entry, name, where)]
-
-
-def _novels(entry: Any, where: str) -> tuple[Composition, ...]:
-    pairs = [(kind, pair) for kind, pair in _listed(entry, "novels", where) if kind in COMPOSITION_TYPES]
-    if not all(isinstance(pair, list) and len(pair) == 2 for _, pair in pairs):
-        raise malformed(where, "each of its 'novels' must be a pair of words")
-    return tuple((kind, str(one), str(other)) for kind, (one, other) in pairs)
-
-
-def _news(entry: Any, where: str) -> tuple[Word, ...]:
-    return tuple((part, str(word)) for part, word in _listed(entry, "news", where))
+def _of_video(name: str, record: Any, path: str) -> Iterator[Query]:
+    where = f"{path}, video {name!r:.80}"
+    name, video = validate(Text, name, where), validate(_Video, record, where)
+    columns = {key: values for key in ("timestamps", "novels", "news") if (values := getattr(video, key)) is not None}
+    for key, values in columns.items():
+        if len(values) != len(video.sentences):
+            raise malformed(where, f"there are {len(video.sentences)} sentences and {len(values)} {key}")
+    for index, text in enumerate(video.sentences):
+        qid, cells = f"{name}#{index}", {key: values[index] for key, values in columns.items()}
+        row = validate(_Sentence, {"sentence": text, **cells}, f"{path}, query {qid}")
+        yield row.to_query(qid, name, row.sentence, video.duration, [row.timestamps] if row.timestamps else [])

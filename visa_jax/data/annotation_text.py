@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from dcl_visa.io import files
-from dcl_visa.io.fields import malformed
-from dcl_visa.io.problems import Problems
+from dcl_visa.io.problems import Problems, malformed
 from dcl_visa.io.tables import Row, parse_seconds, read_headless, read_table
 from visa_jax.data.query import UNKNOWN, Query
 
@@ -23,6 +22,7 @@ _TIME_HEADING = re.compile("start|end|begin|stop|time|frame", re.IGNORECASE)
 
 
 def table_queries(text: str, path: files.PathLike, problems: Problems) -> list[Query]:
+    """The queries in the text of a CSV. Bad rows go to `problems`."""
     rows = read_table(text, path, _COLUMNS, ("video", "sentence"))
     if rows is None:
         rows = read_headless(text, path, ["video", "start", "end", "sentence"], ("start", "end"))
@@ -32,7 +32,8 @@ def table_queries(text: str, path: files.PathLike, problems: Problems) -> list[Q
         raise malformed(str(path), "the times need two columns, named start and end, in seconds or as mm:ss")
     # A column named "duration" may give the moment's length, and not the video's.
     if {_gives_moment_length(row) for row in rows} - {None} == {True}:
-        rows = [row._replace(cells={key: own for key, own in row.cells.items() if key != "duration"}) for row in rows]
+        for row in rows:
+            row.cells.pop("duration", None)
 
     def fields(row: Row) -> tuple[Any, ...]:
         video, sentence = row.text("video"), row.text("sentence")
@@ -44,6 +45,8 @@ def table_queries(text: str, path: files.PathLike, problems: Problems) -> list[Q
 
 
 def charades_queries(text: str, path: files.PathLike, problems: Problems) -> list[Query]:
+    """The queries in lines of the form VIDEO START END##sentence. Bad lines go to `problems`."""
+
     def fields(numbered: tuple[str, str]) -> tuple[Any, ...]:
         where, line = numbered
         head, _, sentence = line.partition("##")
@@ -75,6 +78,7 @@ def _gives_moment_length(row: Row) -> bool | None:
 
 
 def _numbered(records: Iterable[Any], fields: Callable[[Any], tuple[Any, ...]], problems: Problems) -> list[Query]:
+    """`fields` gives a `Query`'s arguments. A query without a qid is numbered among those of its video."""
     queries, counts = [], Counter[str]()
     for record in records:
         with problems.noting():

@@ -1,6 +1,5 @@
 """Queries and their moments, from a file in any of the layouts, which is told by its content."""
 
-import dataclasses
 import math
 import re
 from collections.abc import Sequence
@@ -8,12 +7,11 @@ from pathlib import Path
 
 from dcl_visa.io import files
 from dcl_visa.io.catalog import Catalog
-from dcl_visa.io.fields import malformed, require_distinct
-from dcl_visa.io.problems import Problems, gathering
+from dcl_visa.io.problems import Problems, gathering, malformed, require_distinct
 from dcl_visa.io.tables import read_table
 from visa_jax.data.annotation_json import json_queries
 from visa_jax.data.annotation_text import charades_queries, seconds_above_zero, table_queries
-from visa_jax.data.query import Query
+from visa_jax.data.query import UNKNOWN, Query
 
 _DURATION_COLUMNS = {"video": ("id", "vid", "video_id"), "duration": ("length", "seconds")}
 
@@ -21,9 +19,15 @@ _DURATION_COLUMNS = {"video": ("id", "vid", "video_id"), "duration": ("length", 
 def read_annotations(
     path: files.PathLike, durations: files.PathLike | None = None, problems: Problems | None = None
 ) -> list[Query]:
-    """All problems are reported together, or added to `problems`.
+    """Reads a file of queries.
 
-    Durations that the file lacks come from the table `durations`, or else from any Charades_v1_*.csv beside it.
+    Args:
+        path: JSON keyed by video, QVHighlights' lines, Charades-STA's lines, or a CSV.
+        durations: A CSV of the durations that the file lacks. The default is any Charades_v1_*.csv beside it.
+        problems: Gets the file's problems. Without it, they are raised together.
+
+    Returns:
+        The queries, in the file's order.
     """
     queries: list[Query] = []
     with gathering(problems) as found:
@@ -52,7 +56,7 @@ def _with_durations(queries: list[Query], tables: Sequence[Path], where: str, pr
     if lacking := {query.video for query in queries} - known.keys():
         listed = Catalog((row for table in tables for row in _read_durations(table)), "")
         known |= {video: found[0] for video in lacking if (found := listed.matches(video))}
-    return [own if own.duration else dataclasses.replace(own, duration=known.get(own.video, 0.0)) for own in queries]
+    return [query.with_default_duration(known.get(query.video, UNKNOWN)) for query in queries]
 
 
 def _read_durations(path: Path) -> list[tuple[str, float]]:

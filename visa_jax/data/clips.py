@@ -16,7 +16,7 @@ from dcl_visa.io.catalog import Catalog, video_catalog
 from dcl_visa.io.problems import Problems, gathering
 from dcl_visa.io.video import FOLDER_FPS, measure_video
 from dcl_visa.training.task import Source
-from visa_jax.data.features import Place, feature_catalog, read_features
+from visa_jax.data.features import Location, feature_catalog, read_features
 from visa_jax.data.labels import Detection, Line, line_catalog, parse_captions, parse_detections
 from visa_jax.data.query import Query
 
@@ -57,7 +57,7 @@ class ClipFiles(NamedTuple):
     """Where one video's data lies."""
 
     queries: tuple[Query, ...]
-    features: Place | None = None
+    features: Location | None = None
     videos: Path | None = None
     detections: Line | None = None
     captions: Line | None = None
@@ -74,15 +74,11 @@ class ClipFiles(NamedTuple):
         with problems.noting():
             if self.videos or not self.problems:  # A video that is missing has no duration to speak of.
                 duration = self._duration(folder_fps)
-                clip = clip._replace(
-                    queries=tuple(dataclasses.replace(own, duration=own.duration or duration) for own in self.queries)
-                )
+                clip = clip._replace(queries=tuple(query.with_default_duration(duration) for query in self.queries))
                 if self.captions:
-                    clip = clip._replace(captions=parse_captions(self.captions.record, duration, self.captions.where))
+                    clip = clip._replace(captions=parse_captions(self.captions, duration))
                 if self.detections:
-                    clip = clip._replace(
-                        detections=parse_detections(self.detections.record, duration, self.detections.where)
-                    )
+                    clip = clip._replace(detections=parse_detections(self.detections, duration))
         return clip._replace(problems=tuple(problems.found)), features
 
     def _duration(self, folder_fps: float) -> float:
@@ -102,6 +98,8 @@ class ClipFiles(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sources:
+    """The paths that hold the video side of a data set."""
+
     features: files.PathLike | None = None
     videos: files.PathLike | None = None
     detections: files.PathLike | None = None
@@ -113,6 +111,14 @@ class Sources:
             raise InputError("Captions take the place of features and detections. Give only one or the other.")
 
     def find(self, queries: Sequence[Query]) -> list[ClipFiles]:
+        """Groups the queries by video, and looks each video up.
+
+        Args:
+            queries: As `read_annotations` gives them.
+
+        Returns:
+            Where each video's data lies. What is missing is noted in its `problems`, and not raised.
+        """
         by_video: dict[str, list[Query]] = {}
         for query in queries:
             by_video.setdefault(query.video, []).append(query)
@@ -121,12 +127,12 @@ class Sources:
                 with wrong.noting():
                     catalog.require_any(by_video)
         found = []
-        for video, own in by_video.items():
+        for video, group in by_video.items():
             problems, entries = Problems(), {}
             for kind, catalog in self._catalogs.items():
                 with problems.noting():
                     entries[kind] = catalog.find(video)
-            found.append(ClipFiles(tuple(own), **entries, problems=tuple(problems.found)))
+            found.append(ClipFiles(tuple(group), **entries, problems=tuple(problems.found)))
         return found
 
     @functools.cached_property
@@ -148,7 +154,15 @@ class Sources:
 
 
 def read_clips(found: Sequence[ClipFiles], folder_fps: float = FOLDER_FPS) -> Clips:
-    """Clips in the user's own files, with no prepared copy."""
-    places: list[Any] = [own.features for own in found]
-    clips = list(on_threads(lambda own: own.read(folder_fps)[0], found, "checking"))
-    return Clips(clips, lambda index: read_features(places[index]))
+    """Reads and checks clips in place, with no prepared copy.
+
+    Args:
+        found: As `Sources.find` gives them.
+        folder_fps: The frame rate of a folder of frames.
+
+    Returns:
+        The clips, each with its problems. Features are read again whenever they are asked for.
+    """
+    locations: list[Any] = [clip.features for clip in found]
+    clips = list(on_threads(lambda clip: clip.read(folder_fps)[0], found, "checking"))
+    return Clips(clips, lambda index: read_features(locations[index]))

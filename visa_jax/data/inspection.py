@@ -13,16 +13,28 @@ MAX_CHARACTERS = 4096
 
 
 def usual_width(clips: Clips) -> int:
+    """The commonest width of the features, or 0 if there are none."""
     widths = Counter(shape[1] for index in range(len(clips)) if (shape := clips[index].shape))
     return max(widths, key=widths.__getitem__, default=0)
 
 
 def usable_clips(clips: Clips, name: str, width: int, english: bool, findings: Findings) -> list[int]:
-    """Notes the problems of the others. `english` is whether an English parser will read the queries."""
+    """Checks the clips of a split.
+
+    Args:
+        clips: The split.
+        name: Its name, for the report.
+        width: The width that the features must have.
+        english: Whether an English parser will read the queries.
+        findings: Gets the counts, the notes, and the problems of the clips that cannot be used.
+
+    Returns:
+        The indices of the clips that can be used.
+    """
     usable, count, unlabelled, faults = [], 0, 0, Counter[str]()
     for index in range(len(clips)):
         clip = clips[index]
-        problems = [*clip.problems, *(problem for own in clip.queries for problem in query_problems(own, english))]
+        problems = [*clip.problems, *(problem for query in clip.queries for problem in query_problems(query, english))]
         if clip.shape and clip.shape[1] != width:
             video = clip.queries[0].video
             problems.append(f"The features of {video} have width {clip.shape[1]}, not {width}. Check their source.")
@@ -41,6 +53,7 @@ def usable_clips(clips: Clips, name: str, width: int, english: bool, findings: F
 
 
 def query_problems(query: Query, english: bool) -> Iterator[str]:
+    """Why the model cannot take this query, if it cannot."""
     subject, words = f"The query {query.qid}", len(query.text.split())
     if words > MAX_WORDS:
         yield f"{subject} has {words} words, over the limit of {MAX_WORDS}. Shorten it."

@@ -1,15 +1,17 @@
 """What a video shows, as JSON lines: its detections, or its captions."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, Field, StringConstraints
 
 from dcl_visa.io import files
 from dcl_visa.io.catalog import Catalog
-from dcl_visa.io.fields import field, list_field, malformed, name_field, number, text_field
-from dcl_visa.io.problems import Problems
+from dcl_visa.io.problems import Problems, malformed
+from dcl_visa.io.schema import Id, Number, Text, validate
 
 CAPTION_SECONDS = 2.0
-_SLIVER = 0.25  # A rest of the video that is shorter, as a share of a caption, gets no caption.
+_MIN_REMAINDER = 0.25  # Of a caption's length. A shorter end of the video gets no caption.
 LEVELS = ("objects", "actions")
 
 
@@ -35,11 +37,37 @@ class Line(NamedTuple):
         return files.parse_json_line(self.text, self.where)
 
 
+class _VideoId(BaseModel):
+    vid: Id
+
+
+class _Captions(BaseModel):
+    captions: list[Annotated[str, StringConstraints(strip_whitespace=True)]]
+    seconds: Annotated[Number, Field(gt=0)] = CAPTION_SECONDS
+
+
+class _Label(BaseModel):
+    label: Text
+    score: Annotated[Number, Field(ge=0)] = 1.0
+
+
+class _Segment(BaseModel, extra="forbid"):  # A misspelt "objects" would otherwise go unseen.
+    start: Number
+    end: Number
+    objects: list[_Label] | None = None
+    actions: list[_Label] | None = None
+
+
+class _Detections(BaseModel):
+    segments: list[_Segment]
+
+
 def line_catalog(path: files.PathLike, problems: Problems) -> Catalog[Line]:
+    """The file's lines by video. One that names no video goes to `problems`."""
     entries = []
     for where, text in files.numbered_lines(files.read_text(path), path):
         with problems.noting():
-            video = name_field(Line(where, text).record, "vid", where)
+            video = validate(_VideoId, Line(where, text).record, where).vid
             entries.append((video, Line(f"{where} ({video})", text)))
     return Catalog(entries, path)
 
@@ -48,34 +76,27 @@ def plain_label(label: str) -> str:
     return " ".join(label.lower().replace("_", " ").split())
 
 
-def parse_captions(record: Any, duration: float, where: str) -> tuple[str, ...]:
-    """A list that is one too long or too short is cut, or its last caption repeated."""
-    captions = list_field(record, "captions", where)
-    if not all(isinstance(caption, str) for caption in captions):
-        raise malformed(where, "'captions' must be a list of texts")
-    seconds = number(record.get("seconds", CAPTION_SECONDS), "seconds", where)
-    count = max(math.ceil(duration / seconds - _SLIVER), 1) if seconds > 0 else 0
-    if not count or not captions or abs(len(captions) - count) > 1:
-        cause = f"{len(captions)} captions of {seconds:g} 'seconds' each do not fill its {duration:g} seconds"
-        raise malformed(where, cause)
-    captions = [own.strip() and text_field({"caption": own}, "caption", where) for own in captions]
+def parse_captions(line: Line, duration: float) -> tuple[str, ...]:
+    """A list that is one too long or too short for the `duration` is cut, or its last caption repeated."""
+    record = validate(_Captions, line.record, line.where)
+    captions, slots = record.captions, duration / record.seconds - _MIN_REMAINDER
+    count = max(math.ceil(min(slots, len(captions) + 2)), 1)  # The quotient may be infinite.
+    if not captions or abs(len(captions) - count) > 1:
+        cause = f"{len(captions)} captions of {record.seconds:g} 'seconds' each do not fill its {duration:g} seconds"
+        raise malformed(line.where, cause)
     return tuple(" ".join(caption.split()) for caption in (captions + captions[-1:])[:count])
 
 
-def parse_detections(record: Any, duration: float, where: str) -> tuple[Detection, ...]:
+def parse_detections(line: Line, duration: float) -> tuple[Detection, ...]:
+    """Each label of each segment, in a video of this `duration`."""
     found = []
-    for segment in list_field(record, "segments", where):
-        start, end = (number(field(segment, key, where), key, where) for key in ("start", "end"))
+    for segment in validate(_Detections, line.record, line.where).segments:
+        start, end = segment.start, segment.end
         if end < start:
-            raise malformed(where, f"a segment ends at {end:g}, before its start at {start:g}")
+            raise malformed(line.where, f"a segment ends at {end:g}, before its start at {start:g}")
         if start > 1.1 * duration + 2:  # Durations in annotations are rough.
-            raise malformed(where, f"a segment starts at {start:g}, and the video lasts {duration:g} seconds")
-        if unknown := [key for key in segment if key not in ("start", "end", *LEVELS)]:
-            raise malformed(where, f"a segment has {unknown[0]!r}, and may have only start, end, objects and actions")
+            raise malformed(line.where, f"a segment starts at {start:g}, and the video lasts {duration:g} seconds")
         for level in LEVELS:
-            for entry in list_field(segment, level, where) if segment.get(level) is not None else []:
-                label = plain_label(text_field(entry, "label", where))
-                if (score := number(entry.get("score", 1), "score", where)) < 0:
-                    raise malformed(where, f"'score' must be at least 0, as a probability is, not {score:g}")
-                found.append(Detection(level, label, start, end, score))
+            entries = getattr(segment, level) or ()
+            found += [Detection(level, plain_label(entry.label), start, end, entry.score) for entry in entries]
     return tuple(found)

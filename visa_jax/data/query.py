@@ -16,6 +16,8 @@ Word = tuple[str, str]  # A part of speech and a lemma.
 
 @dataclasses.dataclass(frozen=True)
 class Query:
+    """Prepared data is keyed by this class's name and fields, so they stay as they are."""
+
     qid: str | int  # As the file gives it, or else "VIDEO#INDEX".
     video: str
     text: str
@@ -24,10 +26,13 @@ class Query:
     novels: tuple[Composition, ...] = ()  # What its file says that training lacks.
     news: tuple[Word, ...] = ()
 
+    def with_default_duration(self, duration: float) -> "Query":
+        return self if self.duration else dataclasses.replace(self, duration=duration)
+
     @property
     def compositions(self) -> tuple[str, ...]:
         """The types of its novel compositions."""
-        return tuple(kind for kind in COMPOSITION_TYPES if any(own[0] == kind for own in self.novels))
+        return tuple(kind for kind in COMPOSITION_TYPES if any(novel[0] == kind for novel in self.novels))
 
     @property
     def source(self) -> str:
@@ -43,6 +48,7 @@ def shared_sources(one: Iterable[Query], other: Iterable[Query]) -> list[str]:
 
 
 def faults_of(query: Query) -> list[str]:
+    """Each way in which each of its labelled moments is dirty."""
     faults = []
     for start, end in query.windows:
         outside = min(start, end) < 0 or max(start, end) > query.duration > 0

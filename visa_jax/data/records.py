@@ -14,9 +14,9 @@ from visa_jax.data.labels import Detection
 from visa_jax.data.query import Query
 
 
-def record_of(own: ClipFiles, folder_fps: float) -> dict[str, Any]:
+def record_of(paths: ClipFiles, folder_fps: float) -> dict[str, Any]:
     """A clip without features gets one zero in their place."""
-    clip, features = own.read(folder_fps)
+    clip, features = paths.read(folder_fps)
     texts = [list(map(dataclasses.astuple, clip.queries)), clip.shape, clip.captions, clip.detections, clip.problems]
     return {"texts": json.dumps(texts), "features": np.zeros((1, 1), np.float32) if features is None else features}
 
@@ -25,12 +25,12 @@ def stored_clips(records: Source, found: Sequence[ClipFiles]) -> Clips:
     """Videos are not copied into the records, so `found` says where they lie now."""
 
     def clip(index: int) -> Clip:
-        queries, shape, captions, rows, problems = _frozen(json.loads(records[index]["texts"]))
+        queries, shape, captions, rows, problems = _as_tuples(json.loads(records[index]["texts"]))
         detections = rows and tuple(Detection(*row) for row in rows)
         return Clip(tuple(Query(*row) for row in queries), shape, captions, detections, found[index].videos, problems)
 
     return Clips(Computed(clip, len(records)), lambda index: records[index]["features"])
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""Annotations and questions in spreadsheets and plain text, as people save and type them (scenario 14)."""
+"""Annotations and questions in spreadsheets and plain text, as people save and type them."""
 
 import gzip
 import json
@@ -60,7 +60,7 @@ def test_each_form_gives_the_clean_files_queries(tmp_path, form):
         ("video,in,out,sentence\na,1,2,A dog.", "the times need two columns"),
         (HEADER + 'a,1,2,"A dog.\nb,1,2,A screen of 55"', "line 2: a quotation mark opens here"),
         (b"PK\x03\x04\xff", "Export it as CSV"),
-        ('{"a": {"sentences": [], "duration": ' + "1" * 5000 + "}}", "it is not valid JSON"),
+        ('{"a": {"sentences": [], "duration": ' + "1" * 5000 + "}}", "file is not valid JSON"),
         ("video,start_frame,end_frame,sentence\na,10,20,A dog.", "the times need two columns"),
         ("video,start,end,text,caption\na,1,2,A dog.,A cat.", "two columns give 'sentence'"),
         (HEADER, "there is no query"),
@@ -149,3 +149,11 @@ def test_a_videos_folder_tells_it_from_its_namesakes(tmp_path):
     assert catalog.find("test/2") == catalog.find("C:\\data\\test\\2.mp4") == tmp_path / "all/test/2.mp4"
     one, other = ([Query(0, name, "", 0) for name in names] for names in (("clips/a.mp4", "x/b"), ("a", "y/b")))
     assert shared_sources(one, other) == shared_sources(other, one) == ["a"]
+
+
+def test_a_near_miss_is_shown_and_never_taken(tmp_path):
+    for name in ("cover.mp4", "room-2.mp4"):
+        (tmp_path / name).touch()
+    assert video_catalog(tmp_path).matches("room_2.mp4") == []
+    with pytest.raises(InputError, match=r"such as room_2\.mp4: it has such as room-2\.mp4"):
+        video_catalog(tmp_path).require_any(["room_2.mp4", "room_3.mp4"])

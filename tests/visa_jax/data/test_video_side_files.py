@@ -10,7 +10,7 @@ import pytest
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
 from visa_jax.data.clips import Sources, read_clips
-from visa_jax.data.features import Place, feature_catalog, read_features
+from visa_jax.data.features import Location, feature_catalog, read_features
 from visa_jax.data.labels import Detection
 from visa_jax.data.query import Query
 
@@ -37,10 +37,10 @@ def test_detections_keep_their_times_and_scores(tmp_path):
     ("record", "message"),
     [
         ({"captions": ["a"]}, "1 captions of 2 'seconds' each do not fill its 6 seconds"),
-        ({"captions": ["a", "b", 3]}, "a list of texts"),
+        ({"captions": ["a", "b", 3]}, r"'captions\[2\]' must be some text, not 3"),
         ({"segments": [{"start": 2, "end": 1}]}, "before its start"),
         ({"segments": [{"start": 2000, "end": 4000}]}, "starts at 2000, and the video lasts 6 seconds"),
-        ({"segments": [{"start": 0, "end": 1, "object": []}]}, "has 'object'"),
+        ({"segments": [{"start": 0, "end": 1, "object": []}]}, r"'segments\[0\]\.object' is not a key"),
         ({"segments": [{"start": 0, "end": 1, "objects": [{"label": "a", "score": -9}]}]}, "at least 0"),
     ],
 )
@@ -55,7 +55,7 @@ def test_a_damaged_archive_of_features_is_refused_or_reads_the_same(tmp_path):
     for place in range(len(whole)):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :])
         try:
-            np.testing.assert_array_equal(read_features(Place(path)), features)
+            np.testing.assert_array_equal(read_features(Location(path)), features)
         except InputError:
             refused += 1
     assert refused > len(whole) / 2
@@ -108,7 +108,7 @@ def test_every_store_gives_the_same_rows_for_every_spelling_of_an_id(tmp_path, s
 def test_an_array_that_is_no_features_is_refused(tmp_path, values, message):
     np.save(tmp_path / "a.npy", values)
     with pytest.raises(InputError, match=message):
-        read_features(Place(tmp_path / "a.npy"))
+        read_features(Location(tmp_path / "a.npy"))
 
 
 def test_an_hdf5_file_reads_no_other_file_and_nothing_past_the_limit(tmp_path):
@@ -117,4 +117,4 @@ def test_an_hdf5_file_reads_no_other_file_and_nothing_past_the_limit(tmp_path):
         file.create_dataset("huge", (2**20, 2**10), np.float32)
     for key, message in (("a", "links to another file"), ("huge", "the limit of")):
         with pytest.raises(InputError, match=message):
-            read_features(Place(path, key))
+            read_features(Location(path, key))
