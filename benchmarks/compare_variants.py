@@ -19,8 +19,8 @@ Runs = dict[str, list[dict[str, Any]]]  # Each variant's results, by seed.
 
 def spread(values: Iterable[float]) -> str:
     """The mean and the sample's standard deviation."""
-    own = list(values)
-    return f"{statistics.mean(own):.1f}" + (f" ± {statistics.stdev(own):.1f}" if len(own) > 1 else "")
+    sample = list(values)
+    return f"{statistics.mean(sample):.1f}" + (f" ± {statistics.stdev(sample):.1f}" if len(sample) > 1 else "")
 
 
 def table(title: str, rows: dict[str, list[Any]], columns: Iterable[str], read: Callable[[Any, str], float]) -> str:
@@ -30,11 +30,11 @@ def table(title: str, rows: dict[str, list[Any]], columns: Iterable[str], read: 
 
 def tables(runs: Runs) -> Iterable[str]:
     first = next(iter(runs.values()))[0]
-    rows = runs | {"constant": [{split: own["constant"] for split, own in first.items()}]}
+    rows = runs | {"constant": [{split: scores["constant"] for split, scores in first.items()}]}
     for metric in ("r1@0.5", "r1@0.7", "miou"):
         yield table(metric, rows, first, lambda run, split, metric=metric: run[split][metric])  # type: ignore[misc]
-    for split, own in first.items():
-        if kinds := own.get("by_composition"):
+    for split, scores in first.items():
+        if kinds := scores.get("by_composition"):
             by_kind = {name: [run[split]["by_composition"] for run in seeds] for name, seeds in runs.items()}
             yield table(f"r1@0.5 on {split}, by type", by_kind, kinds, lambda run, kind: run[kind]["r1@0.5"])
     pairs = {

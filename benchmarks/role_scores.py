@@ -44,12 +44,12 @@ def role_scores(roles: ParsedRoles, path: files.PathLike) -> dict[str, dict[str,
     }
     scores = {}
     for name, are_predicates in (("predicates", True), ("arguments", False)):
-        own, true = ({item for item in items if (item[2] is None) == are_predicates} for items in (found, wanted))
+        predicted, true = ({item for item in items if (item[2] is None) == are_predicates} for items in (found, wanted))
         verbal = {item for item in true if item[1] in gold[item[0]].verbs}
         scores[name] = {
-            "precision": 100 * len(own & true) / len(own),
-            "recall": 100 * len(own & true) / len(true),
-            "recall_for_verbs": 100 * len(own & verbal) / len(verbal),
+            "precision": 100 * len(predicted & true) / len(predicted),
+            "recall": 100 * len(predicted & true) / len(true),
+            "recall_for_verbs": 100 * len(predicted & verbal) / len(verbal),
         }
     return scores
 

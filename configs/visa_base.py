@@ -88,8 +88,8 @@ def benchmark_config(root: str, features: str, variant: str) -> ConfigDict:
     return with_variants(config, variant, paper=paper, smoke=smoke)
 
 
-def with_variants(config: ConfigDict, variants: str, **own: Mapping[str, Any]) -> ConfigDict:
-    """Applies variants, such as "paper,smoke", and smoke last. `own` has the config's further changes for each."""
+def with_variants(config: ConfigDict, variants: str, **further: Mapping[str, Any]) -> ConfigDict:
+    """Applies variants, such as "paper,smoke", and smoke last. `further` adds to the changes of each."""
     for name in sorted(filter(None, variants.split(",")), key=lambda name: name == "smoke"):
         if name not in VARIANTS:
             raise InputError(f'There is no variant "{name}". Choose from: {", ".join(VARIANTS)}.')
@@ -97,5 +97,5 @@ def with_variants(config: ConfigDict, variants: str, **own: Mapping[str, Any]) -
             config.data.options = ConfigDict({"training_videos": 12, "test_videos": 3, "seed": 0})
             config.data.splits = ConfigDict(CG_SPLITS)
         config.update(VARIANTS[name])
-        config.update(own.get(name, {}))
+        config.update(further.get(name, {}))
     return config

@@ -1,9 +1,15 @@
 from .cli import load_config as load_config
 from .evaluation import evaluate as evaluate
+from .evaluation import score as score
 from .model import EncodedVideo as EncodedVideo
 from .model import InputError as InputError
 from .model import Model as Model
 from .model import Report as Report
 from .model import load as load
-from .scoring import score as score
+from .network.correspondence import Correspondence as Correspondence
+from .network.correspondence import CrossGraphConvolution as CrossGraphConvolution
+from .network.correspondence import correspondence_kl as correspondence_kl
+from .network.graphs import Nodes as Nodes
+from .network.graphs import SentenceGraph as SentenceGraph
+from .network.graphs import VideoGraph as VideoGraph
 from .training import train as train

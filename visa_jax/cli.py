@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--roles", metavar="FILE", help="JSON lines of semantic roles, in place of the parser")
         command.add_argument("--vectors", metavar="PATH", help="the model's GloVe file or encoder, if it has moved")
         command.add_argument(
-            "--cache", metavar="DIR", help="for the pretrained models' work (default: ~/.cache/dcl-visa)"
+            "--cache", metavar="DIR", help="for the pretrained models' outputs (default: ~/.cache/dcl-visa)"
         )
 
     score = commands.add_parser("score", help="score a file of predictions")
@@ -64,7 +64,7 @@ def _run(argv: Sequence[str] | None) -> None:
     options = {name: value for name, value in vars(args).items() if name not in ("command", "json")}
     if args.command == "train":
         result = visa_jax.train(load_config(args.config, overrides), args.workdir)
-        text = as_text(printing.score_section(own, f"The {split} split") for split, own in result.items())
+        text = as_text(printing.score_section(scores, f"The {split} split") for split, scores in result.items())
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     elif args.command == "score":

@@ -1,4 +1,8 @@
-"""R@n at IoU m and mIoU, and the constant interval that any model should beat."""
+"""The scores of temporal grounding, and the constant interval that any model should beat.
+
+R@n at IoU m is the share of queries for which one of the first n moments overlaps a label with an intersection over
+union of m. mIoU is the first moment's mean IoU.
+"""
 
 import dataclasses
 from collections import Counter
@@ -17,6 +21,8 @@ _GRID = 100  # The constant interval's ends are multiples of the duration divide
 
 @dataclasses.dataclass(frozen=True)
 class Rules:
+    """What counts as a hit. Published results differ on both points."""
+
     strict: bool = False  # A hit needs an IoU above the threshold, as in the paper's text, and not merely equal to it.
     clip: bool = False  # Labels are cut to the video.
 
@@ -46,8 +52,8 @@ def score_moments(queries: Sequence[Query], predictions: Predictions, rules: Rul
     labelled = [query for query in queries if query.windows]
     best = np.zeros((len(labelled), len(RANKS)))
     for query, row in zip(labelled, best, strict=True):
-        guesses = np.reshape(predictions.get(str(query.qid), [])[: max(RANKS)], (-1, 1, 2))
-        overlaps = temporal_iou(guesses, labels_of(query, rules.clip)).max(1)
+        predicted = np.reshape(predictions.get(str(query.qid), [])[: max(RANKS)], (-1, 1, 2))
+        overlaps = temporal_iou(predicted, labels_of(query, rules.clip)).max(1)
         row[:] = [overlaps[:rank].max(initial=0) for rank in RANKS]
     results = _summary(best, rules) | {
         "rule": str(rules),
@@ -73,8 +79,9 @@ def constant_interval(training: Sequence[Query], threshold: float = 0.5) -> Wind
 
 
 def constant_scores(queries: Sequence[Query], interval: Window, rules: Rules) -> dict[str, Any]:
-    guesses = {str(query.qid): [(interval[0] * query.duration, interval[1] * query.duration)] for query in queries}
-    return {"interval": list(interval), **score_moments(queries, guesses, rules)}
+    """The scores of answering every query with one interval, in fractions of the duration."""
+    predicted = {str(query.qid): [(interval[0] * query.duration, interval[1] * query.duration)] for query in queries}
+    return {"interval": list(interval), **score_moments(queries, predicted, rules)}
 
 
 def _summary(best: Float[np.ndarray, "Q ranks"], rules: Rules) -> dict[str, Any]:

@@ -41,7 +41,7 @@ from visa_jax.reports.moments import moments_report
 MODEL_KIND = "visa"
 MOMENTS = 10  # For each query, at most.
 MAX_SEGMENTS = 1280  # Time and memory grow with the square.
-_TOLERATED = 1.25  # Segments may be this much longer than any in training.
+_MAX_STRETCH = 1.25  # Segments may be this much longer than any in training.
 _BATCH = 32
 _log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class EncodedVideo:
     name: str
     folder_fps: float
 
-    def asking(self, sentence: str) -> Clips:
+    def with_sentence(self, sentence: str) -> Clips:
         query = dataclasses.replace(self.clip.queries[0], text=sentence)
         return Clips([self.clip._replace(queries=(query,))], lambda _: cast(np.ndarray, self.features))
 
@@ -69,8 +69,8 @@ class EncodedVideo:
 class Model:
     """A trained VISA, made by `load`. `encode`, `ground`, `explain` and `save` are public; all else is internal."""
 
-    def __init__(self, config: ModelConfig, trained_on: TrainedOn, params: Params, frontend: Frontend) -> None:
-        self.config, self.trained_on, self._params, self.frontend = config, trained_on, params, frontend
+    def __init__(self, config: ModelConfig, metadata: TrainedOn, params: Params, frontend: Frontend) -> None:
+        self.config, self.metadata, self._params, self.frontend = config, metadata, params, frontend
         network = Visa(config.network)
 
         def rank(params: Params, batch: Batch) -> Float[Array, "B count 3"]:
@@ -82,9 +82,9 @@ class Model:
         self._runner = functools.cache(lambda batch_size: BatchRunner(rank, params, batch_size))
 
     def save(self, folder: PathLike) -> None:
-        """Writes a portable model folder."""
-        config, facts = dataclasses.asdict(self.config), dataclasses.asdict(self.trained_on)
-        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=facts, params=self._params)
+        """Writes the weights and settings to `folder`, from which `load` reads them on any machine."""
+        config, metadata = dataclasses.asdict(self.config), dataclasses.asdict(self.metadata)
+        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=self._params)
 
     def encode(
         self,
@@ -96,39 +96,64 @@ class Model:
         duration: float | None = None,
         fps: float = FOLDER_FPS,
     ) -> EncodedVideo:
-        """`video` is a video, a folder of frames at `fps`, a file of features, or an id in `features` or `captions`.
+        """Reads a video and runs the pretrained vision models on it: the slow step, which no sentence affects.
 
-        Only the first two tell their own `duration`, which is in seconds.
+        Args:
+            video: A video, a folder of frames, a .npy or .npz file of features, or an id in `features` or `captions`.
+            features: A folder of VIDEO.npy or VIDEO.npz, or an HDF5 file.
+            detections: JSON lines of object and action labels.
+            captions: JSON lines of captions, in place of features and detections.
+            duration: In seconds. It is needed unless `video` is a video or a folder of frames.
+            fps: The frame rate of a folder of frames.
+
+        Returns:
+            The video, ready for any number of calls to `ground` and `explain`.
         """
         path, findings = Path(video), Findings()
         if is_array := path.suffix.lower() in ARRAY_SUFFIXES:
             features = path
         has_pixels = not is_array and (os.path.exists(path) or not (features or captions))
-        self.trained_on.check_sources(bool(features), has_pixels, bool(detections), bool(captions))
+        self.metadata.check_sources(bool(features), has_pixels, bool(detections), bool(captions))
         if not (has_pixels if duration is None else 0 < duration < math.inf):
             raise InputError(f"Give the duration of {video}, in seconds above 0, with --duration.")
         query = Query("", path.stem if is_array else path.name, "video", duration or UNKNOWN)
-        own = Sources(features, None, detections, captions, findings.fatal).find([query])[0]
-        own = own._replace(videos=path if has_pixels else None)
-        clips = read_clips([own], fps)
-        usable_clips(clips, "", self.trained_on.feature_width, False, findings)
+        clip_files = Sources(features, None, detections, captions, findings.fatal).find([query])[0]
+        clips = read_clips([clip_files._replace(videos=path if has_pixels else None)], fps)
+        usable_clips(clips, "", self.metadata.feature_width, False, findings)
         if problems := findings.fatal.found + findings.skippable.found:
             raise ProblemsError(problems)
-        clips = self.frontend.watcher(clips, fps, self.trained_on.detections)
+        clips = self.frontend.extractor(clips, fps, self.metadata.detections)
         return EncodedVideo(clips[0], clips.features(0) if clips[0].shape else None, os.fspath(video), fps)
 
     def ground(self, video: EncodedVideo | PathLike, sentence: str) -> dict[str, Any]:
-        """Gives the `moments`, best first, each with its `start` and `end` in seconds and its `score`."""
-        clips = self._encoded(video, sentence).asking(sentence)
+        """Finds the moment that a sentence describes.
+
+        Args:
+            video: From `encode`, or the path of a video.
+            sentence: What to find.
+
+        Returns:
+            The video's `duration`, and up to ten `moments`, best first, each with `start`, `end` and `score`.
+            Times are in seconds.
+        """
+        clips = self._encoded(video, sentence).with_sentence(sentence)
         (rows,) = self.predict(clips).values()
         moments = [dict(zip(("start", "end", "score"), row, strict=True)) for row in rows]
         return {"moments": moments, "duration": clips[0].queries[0].duration}
 
     def explain(self, video: EncodedVideo | PathLike, sentence: str) -> Report:
-        """A page that shows how `ground` comes to its moments, which are the page's `result`."""
+        """Shows how `ground` comes to its moments: their frames, both graphs and the correspondence.
+
+        Args:
+            video: From `encode`, or the path of a video.
+            sentence: What to find.
+
+        Returns:
+            An HTML page, which a notebook displays and `save` writes. Its `result` is what `ground` gives.
+        """
         video = self._encoded(video, sentence)
-        result, clips = self.ground(video, sentence), video.asking(sentence)
-        corpus = Corpus(clips, self.frontend, self._stretch(clips[0].queries[0]), roomy=True)
+        result, clips = self.ground(video, sentence), video.with_sentence(sentence)
+        corpus = Corpus(clips, self.frontend, self._segment_factor(clips[0].queries[0]), bucketed=True)
         network = Visa(self.config.network)
         return moments_report(result, video.name, clips[0], video.folder_fps, corpus, network, self._params)
 
@@ -144,53 +169,60 @@ class Model:
             raise ProblemsError(problems)
 
     def predict(self, clips: Clips) -> dict[str | int, Moments]:
-        """A video that is longer than any in training gets more segments, so that they keep about their length."""
-        self.trained_on.check_vectors(self.frontend)
+        """Each query's ranked moments, in seconds, by its qid."""
+        self.metadata.check_vectors(self.frontend)
         groups: dict[int, list[int]] = {}
         for index in range(len(clips)):
-            groups.setdefault(self._stretch(clips[index].queries[0]), []).append(index)
-        found = {}
-        for stretch, indices in groups.items():
-            corpus = Corpus(clips.subset(indices), self.frontend, stretch, roomy=True)
+            groups.setdefault(self._segment_factor(clips[index].queries[0]), []).append(index)
+        moments = {}
+        for factor, indices in groups.items():
+            corpus = Corpus(clips.subset(indices), self.frontend, factor, bucketed=True)
             alone = len(corpus) == 1
-            runner = self._runner(1 if alone else max(_BATCH // stretch**2, 1))
+            runner = self._runner(1 if alone else max(_BATCH // factor**2, 1))
             for query, rows in zip(corpus.queries, runner(corpus, None if alone else "grounding"), strict=True):
                 seconds = rows[rows[:, 2] >= 0].astype(float) * [query.duration, query.duration, 1]
-                found[query.qid] = seconds.round(4).tolist()
-        return found
+                moments[query.qid] = seconds.round(4).tolist()
+        return moments
 
-    def _stretch(self, query: Query) -> int:
-        """A power of two, which bounds the number of compilations."""
-        wanted = 2 ** math.ceil(math.log2(max(query.duration / self.trained_on.longest_video / _TOLERATED, 1)))
+    def _segment_factor(self, query: Query) -> int:
+        """A video longer than any in training gets more segments: by a power of two, to bound the compilations."""
+        wanted = 2 ** math.ceil(math.log2(max(query.duration / self.metadata.longest_video / _MAX_STRETCH, 1)))
         most = 2 ** int(math.log2(max(MAX_SEGMENTS / self.config.frontend.segments, 1)))
         if wanted > most:
             _log.warning("The video %s is too long for fine moments. Cut it into parts.", query.video)
         return min(wanted, most)
 
-    def scores(self, queries: Sequence[Query], found: Mapping[str | int, Moments], rules: Rules) -> dict[str, Any]:
-        start, end = self.trained_on.constant_interval
+    def scores(self, queries: Sequence[Query], moments: Mapping[str | int, Moments], rules: Rules) -> dict[str, Any]:
+        """The scores of what `predict` gave, beside those of the training set's best constant interval."""
+        start, end = self.metadata.constant_interval
         constant = constant_scores(queries, (start, end), rules)
-        return score_moments(queries, windows_of(found), rules) | {"constant": constant}
+        return score_moments(queries, windows_of(moments), rules) | {"constant": constant}
 
 
 def load(
     folder: PathLike, *, roles: PathLike | None = None, vectors: PathLike | None = None, cache: PathLike | None = None
 ) -> Model:
-    """Loads a workdir's or an exported model.
+    """Loads a trained model.
 
-    `roles` takes the parser's place, and `vectors` is where the model's GloVe file or encoder now lies. Parses, vectors
-    and what was seen in videos are kept in `cache`, by default the user's cache folder.
+    Args:
+        folder: A workdir, or a folder from `Model.save`.
+        roles: JSON lines of semantic roles, in place of the parser.
+        vectors: The model's GloVe file or sentence encoder, if it has moved.
+        cache: Keeps parses, vectors, video features and detections. By default, it is the user's cache folder.
+
+    Returns:
+        The model, with which to `encode` videos and `ground` sentences.
     """
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
-    trained_on = build_settings(TrainedOn, stored.metadata, f"{folder}: metadata")
+    metadata = build_settings(TrainedOn, stored.metadata, f"{folder}: metadata")
 
-    def draw(key: Array) -> Params:
-        frames, labels = (jnp.ones((1, 1, width)) for width in (trained_on.feature_width, trained_on.word_width))
+    def init(key: Array) -> Params:
+        frames, labels = (jnp.ones((1, 1, width)) for width in (metadata.feature_width, metadata.word_width))
         video = VideoInput(frames, jnp.ones(1, bool), labels, labels)
         sentence = SentenceInput(labels[0], labels[0, 0], *[jnp.zeros(1, int)] * 4)
         return Visa(config.network).init(key, video, sentence, np.zeros((1, 2)), method="losses")["params"]
 
-    export.check_shapes(stored.params, jax.eval_shape(draw, jax.random.key(0)), folder)
+    export.check_shapes(stored.params, jax.eval_shape(init, jax.random.key(0)), folder)
     settings = dataclasses.replace(config.frontend, vector_source=os.fspath(vectors or config.frontend.vector_source))
-    return Model(config, trained_on, stored.params, Frontend(settings, cache or user_cache(), roles))
+    return Model(config, metadata, stored.params, Frontend(settings, cache or user_cache(), roles))

@@ -1,12 +1,13 @@
-"""Trains VISA on the negative ELBO (eq. 5)."""
+"""VISA's training examples and its loss, the negative evidence lower bound (eq. 5), as a `Task` for the trainer."""
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, cast
+from typing import Annotated, Any, ClassVar, cast
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Key
+from pydantic import Field
 
 from dcl_visa.training import parallel
 from dcl_visa.training.task import Batch, Example, Params
@@ -19,11 +20,12 @@ from visa_jax.network.model import Visa
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    divergence_weight: float = 1.0
+    divergence_weight: float = 1.0  # Of the KL term.
     # The share of the moment's loss that is taken with the prior, as prediction is. The paper's is 0.
-    prior_share: float = 0.5
+    prior_share: Annotated[float, Field(le=1)] = 0.5
     queries_per_video: int = 1  # They share the work on its graph. A batch's size counts videos.
-    reversed_share: float = 0.0  # Of the videos, played backwards. Only for queries that speak of no order.
+    # The share of the videos that are played backwards. Only for queries that speak of no order.
+    reversed_share: Annotated[float, Field(le=1)] = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +39,7 @@ class GroundingTask:
     wide_layers: ClassVar[str] = "^(frame|word|(video|sentence)_graph|to_video|to_sentence|gather|joint|local|mixer)/"
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
-        others = [index for index in self.corpus.neighbours(record) if index != record]
+        others = [index for index in self.corpus.same_video(record) if index != record]
         labelled = [index for index in rng.permutation(others) if self.corpus.queries[index].windows]
         chosen = np.resize([record, *labelled], self.objective.queries_per_video)
         windows = []
@@ -55,8 +57,8 @@ class GroundingTask:
 
     def init(self, key: Key[Array, ""], batch: Batch) -> Params:
         video = jax.tree.map(lambda array: array[0], batch["video"])
-        asked = jax.tree.map(lambda array: array[0, 0], (batch["sentence"], batch["windows"]))
-        return Visa(self.config).init(key, video, *asked, method="losses")["params"]
+        query = jax.tree.map(lambda array: array[0, 0], (batch["sentence"], batch["windows"]))
+        return Visa(self.config).init(key, video, *query, method="losses")["params"]
 
     def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
         def terms_of(key: Key[Array, ""], *example: Any) -> dict[str, Array]:
@@ -71,5 +73,5 @@ class GroundingTask:
 
 
 def _backwards(video: VideoInput) -> VideoInput:
-    order = np.r_[np.flatnonzero(video.real)[::-1], np.flatnonzero(~video.real)]
-    return VideoInput(video.frames[order, ::-1], video.real, video.objects[order], video.actions[order])
+    order = np.r_[np.flatnonzero(video.mask)[::-1], np.flatnonzero(~video.mask)]
+    return VideoInput(video.frames[order, ::-1], video.mask, video.objects[order], video.actions[order])

@@ -1,9 +1,8 @@
 """From a config to a trained model, and its scores on each held-out split."""
 
 import dataclasses
-import functools
 import logging
-from typing import Any
+from typing import Any, Self
 
 from etils import epath
 from ml_collections import ConfigDict
@@ -19,6 +18,7 @@ from dcl_visa.training.input_pipeline import with_local_folders
 from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.trainer import fit
 from dcl_visa.training.workdir import check_same_data, run_once
+from dcl_visa.training.writers import MetricsCallback
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.metadata import TrainedOn
 from visa_jax.frontend.pipeline import Frontend
@@ -31,8 +31,69 @@ STAGE = "grounding"
 _log = logging.getLogger(__name__)
 
 
+def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallback | None = None) -> dict[str, Any]:
+    """Prepares missing data, trains or resumes, and scores the model. A finished workdir is only read.
+
+    Args:
+        config: From `load_config`.
+        workdir: Gets the checkpoints, the logs, the model and its results.
+        on_metrics: Called with each row that is added to metrics.jsonl: its `stage`, its `step` and the losses.
+            With several hosts, only the first calls it.
+
+    Returns:
+        The scores of each held-out split, as `evaluate` gives them.
+    """
+    configure_runtime()
+    parallel.join_hosts()
+    experiment = _Experiment.from_config(config)
+    data, frontend = experiment.data, experiment.frontend
+
+    def run(folder: epath.Path) -> dict[str, Any]:
+        splits, identity, findings = hosts.lead_first(lambda: load_splits(data, frontend))
+        hosts.together(lambda: findings.settle(data["skip_bad"]))
+        check_same_data(folder, identity, data["root"])
+        corpus, held_out = hosts.lead_first(lambda: _run_frontend(frontend, splits, data["folder_fps"]))
+
+        _log.info("Training with %s.", parallel.describe_devices())
+        if experiment.model.network.similarity == "captions" and not corpus.has_captions:
+            raise InputError('config.model.network.similarity is "captions", and there are none. Use "labels".')
+        labelled = [index for index, query in enumerate(corpus.queries) if query.windows]
+        windows = max(len(query.windows) for query in corpus.queries)
+        task = GroundingTask(experiment.model.network, experiment.objective, corpus, windows)
+        params = fit(
+            task,
+            labelled,
+            experiment.schedule,
+            workdir=folder,
+            stage=STAGE,
+            seed=experiment.seed,
+            on_metrics=on_metrics,
+        )
+
+        metadata = TrainedOn.from_training(splits["train"].clips[0], corpus, frontend)
+        model = Model(experiment.model, metadata, params, frontend)
+        hosts.on_lead(lambda: model.save(folder / MODEL))
+        return {name: _score_split(model, split) for name, split in held_out.items()}
+
+    return run_once(workdir, config, run)
+
+
+def check(config: ConfigDict) -> Findings:
+    """Reads all of a config's data, and gives its counts and problems. This is `dcl-visa-data check`."""
+    experiment = _Experiment.from_config(config)
+    return load_splits(experiment.data, experiment.frontend)[2]
+
+
+def build(config: ConfigDict) -> None:
+    """Fills the caches of video features, detections, parses and vectors. This is `dcl-visa-data build`."""
+    experiment = _Experiment.from_config(config)
+    splits, _, findings = load_splits(experiment.data, experiment.frontend)
+    findings.settle(experiment.data["skip_bad"])
+    _run_frontend(experiment.frontend, splits, experiment.data["folder_fps"])
+
+
 @dataclasses.dataclass(frozen=True)
-class _Plan:
+class _Experiment:
     """A config, checked before any work starts."""
 
     model: ModelConfig
@@ -43,7 +104,7 @@ class _Plan:
     frontend: Frontend
 
     @classmethod
-    def of(cls, config: ConfigDict) -> "_Plan":
+    def from_config(cls, config: ConfigDict) -> Self:
         if not isinstance(config, ConfigDict) or "objective" not in config:
             raise InputError("This is no config for VISA. Get one, such as visa_small, from visa_jax.load_config.")
         values = config.to_dict()
@@ -51,78 +112,33 @@ class _Plan:
         schedule.check(STAGE)
         model = build_settings(ModelConfig, values["model"], "config.model")
         objective = build_settings(Objective, values["objective"], "config.objective")
-        network = model.network
         rules = {
             "seed must be at least 0": values["seed"] >= 0,
             "data.holdout must be at least 0 and below 1": 0 <= data["holdout"] < 1,
             "data.splits.train must name a file": data["splits"].get("train"),
-            "model.network.width must be even, and a multiple of attention_heads": (
-                network.width % 2 == 0 == network.width % network.attention_heads
-            ),
             "data.roles must be empty for shuffled words, which only the parser can read": not (
                 data["roles"] and model.frontend.word_order == "shuffled"
             ),
-            "model.network.dropout must be below 1": network.dropout < 1,
-            "objective.prior_share must be at most 1": objective.prior_share <= 1,
-            "objective.reversed_share must be at most 1": objective.reversed_share <= 1,
         }
         require_rules(rules)
         frontend = Frontend(model.frontend, data["cache"], data["roles"] and f"{data['root']}/{data['roles']}")
         return cls(model, objective, schedule, values["seed"], data, frontend)
 
 
-def check(config: ConfigDict) -> Findings:
-    plan = _Plan.of(config)
-    return load_splits(plan.data, plan.frontend)[2]
-
-
-def build(config: ConfigDict) -> None:
-    """Fills the caches: of what the pretrained models see in the videos, and of parses and vectors."""
-    plan = _Plan.of(config)
-    splits, _, findings = load_splits(plan.data, plan.frontend)
-    findings.settle(plan.data["skip_bad"])
-    _encoded(plan, splits)
-
-
-def train(config: ConfigDict, workdir: files.PathLike) -> dict[str, Any]:
-    """Prepares missing data, trains or resumes, and returns the results on each held-out split."""
-    configure_runtime()
-    parallel.join_hosts()
-    return run_once(workdir, config, functools.partial(_run, _Plan.of(config)))
-
-
-def _run(plan: _Plan, folder: epath.Path) -> dict[str, Any]:
-    splits, identity, findings = hosts.lead_first(lambda: load_splits(plan.data, plan.frontend))
-    hosts.together(lambda: findings.settle(plan.data["skip_bad"]))
-    check_same_data(folder, identity, plan.data["root"])
-    training, held_out = hosts.lead_first(lambda: _encoded(plan, splits))
-    _log.info("Training with %s.", parallel.describe_devices())
-    if plan.model.network.similarity == "captions" and not training.has_captions:
-        raise InputError('config.model.network.similarity is "captions", and there are none. Use "labels".')
-    labelled = [index for index, query in enumerate(training.queries) if query.windows]
-    windows = max(len(query.windows) for query in training.queries)
-    task = GroundingTask(plan.model.network, plan.objective, training, windows)
-    params = fit(task, labelled, plan.schedule, workdir=folder, stage=STAGE, seed=plan.seed)
-    trained_on = TrainedOn.of(splits["train"].clips[0], training, plan.frontend)
-    model = Model(plan.model, trained_on, params, plan.frontend)
-    hosts.on_lead(lambda: model.save(folder / MODEL))
-    return {name: _scores(model, split) for name, split in held_out.items()}
-
-
-def _scores(model: Model, split: Split) -> dict[str, Any]:
-    """Each host grounds the queries on its share of the videos."""
-    own = split.clips.subset(list(hosts.share(range(len(split.clips)))))
-    found = hosts.together(lambda: list(model.predict(own).items()))
-    return model.scores(split.queries, {qid: moments for part in found for qid, moments in part}, Rules())
-
-
-def _encoded(plan: _Plan, splits: dict[str, Split]) -> tuple[Corpus, dict[str, Split]]:
-    frontend, fps = plan.frontend, plan.data["folder_fps"]
-    buckets.fetch_missing(frontend.watcher.folder)
-    held_out = {name: own._replace(clips=frontend.watcher(own.clips, fps)) for name, own in splits.items()}
-    buckets.send_missing(frontend.watcher.folder)
-    training = Corpus(held_out.pop("train").clips, frontend)
+def _run_frontend(frontend: Frontend, splits: dict[str, Split], fps: float) -> tuple[Corpus, dict[str, Split]]:
+    """Gives the training split as the network's inputs, and the others with their features and detections."""
+    buckets.fetch_missing(frontend.extractor.folder)
+    held_out = {name: split._replace(clips=frontend.extractor(split.clips, fps)) for name, split in splits.items()}
+    buckets.send_missing(frontend.extractor.folder)
+    corpus = Corpus(held_out.pop("train").clips, frontend)
     for clips, _ in held_out.values():  # So that a fault in their roles shows before the training, and not after it.
         if len(clips):
             Corpus(clips, frontend)
-    return training, held_out
+    return corpus, held_out
+
+
+def _score_split(model: Model, split: Split) -> dict[str, Any]:
+    """Each host grounds the queries on its share of the videos."""
+    share = split.clips.subset(list(hosts.share(range(len(split.clips)))))
+    by_host = hosts.together(lambda: list(model.predict(share).items()))
+    return model.scores(split.queries, {qid: moments for part in by_host for qid, moments in part}, Rules())

@@ -31,7 +31,7 @@ def lines(records):
 @pytest.fixture
 def paths(tmp_path):
     (tmp_path / "labels.json").write_text(json.dumps(VIDEOS))
-    guesses = ({"qid": f"a#{i}", "vid": "a", "pred_relevant_windows": own} for i, own in enumerate(GUESSES))
+    guesses = ({"qid": f"a#{i}", "vid": "a", "pred_relevant_windows": moments} for i, moments in enumerate(GUESSES))
     (tmp_path / "guesses.jsonl").write_text(lines(guesses))
     return tmp_path / "labels.json", tmp_path / "guesses.jsonl"
 

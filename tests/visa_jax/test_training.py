@@ -15,19 +15,24 @@ import visa_jax
 from visa_jax import cli
 
 pytestmark = pytest.mark.slow
+CONFIG = "visa_small:smoke", "--config.data.options.training_videos=140", "--config.stages.grounding.steps=150"
 
 
-def train(folder, name, *more):
+def train(folder, name, *more, on_metrics=None):
     places = [f"--config.data.root={folder}/world", f"--config.data.cache={folder}/cache"]
-    return visa_jax.train(visa_jax.load_config(name, [*places, *more]), folder / "run")
+    return visa_jax.train(visa_jax.load_config(name, [*places, *more]), folder / "run", on_metrics)
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def logged():
+    """The rows that `on_metrics` got."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, logged):
     folder = tmp_path_factory.mktemp("visa")
-    train(
-        folder, "visa_small:smoke", "--config.data.options.training_videos=140", "--config.stages.grounding.steps=150"
-    )
+    train(folder, *CONFIG, on_metrics=logged.append)
     return folder
 
 
@@ -41,9 +46,9 @@ def records(trained):
     """703 queries, as lines."""
     videos = json.loads((trained / "world" / "train.json").read_text())
     queries = [
-        {"vid": video, "duration": own["duration"], "query": text, "relevant_windows": [window]}
-        for video, own in videos.items()
-        for text, window in zip(own["sentences"], own["timestamps"], strict=True)
+        {"vid": video, "duration": entry["duration"], "query": text, "relevant_windows": [window]}
+        for video, entry in videos.items()
+        for text, window in zip(entry["sentences"], entry["timestamps"], strict=True)
     ]
     return [query | {"qid": index} for index, query in enumerate(queries[:703])]
 
@@ -69,7 +74,7 @@ def evaluate(model, trained, folder, records, **changes):
 
 def firsts(predictions):
     """Start, end and score."""
-    return np.array([own["pred_relevant_windows"][0] for own in predictions])
+    return np.array([row["pred_relevant_windows"][0] for row in predictions])
 
 
 def test_a_run_learns_scores_every_split_and_is_then_left_alone(trained):
@@ -78,10 +83,30 @@ def test_a_run_learns_scores_every_split_and_is_then_left_alone(trained):
     assert set(results) == {"test_trivial", "novel_composition", "novel_word"}
     assert "by_composition" in results["novel_composition"] and "constant" in results["novel_word"]
     before = snapshot(trained)
-    train(
-        trained, "visa_small:smoke", "--config.data.options.training_videos=140", "--config.stages.grounding.steps=150"
-    )
+    train(trained, *CONFIG, on_metrics=pytest.fail)
     assert snapshot(trained) == before
+
+
+def test_the_callback_gets_every_logged_row(trained, logged):
+    assert logged == read(trained / "run" / "metrics.jsonl") and logged[-1]["step"] == 150
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "model.network.width=18",
+        "model.network.dropout=1.0",
+        "model.frontend.pixels.features=",
+        "model.frontend.pixels.window_seconds=0.05",
+        "model.frontend.pixels.features_per_window=17",
+        "objective.prior_share=1.5",
+        "objective.reversed_share=1.5",
+    ],
+)
+def test_a_setting_out_of_range_is_refused_by_name_before_any_work(tmp_path, setting):
+    with pytest.raises(visa_jax.InputError, match=f"config.{setting.partition('=')[0]} "):
+        train(tmp_path, "visa_small:smoke", f"--config.{setting}")
+    assert not any(tmp_path.iterdir())
 
 
 def test_labels_change_no_prediction_and_swapped_videos_lower_the_score(model, trained, records, tmp_path):
@@ -90,41 +115,41 @@ def test_labels_change_no_prediction_and_swapped_videos_lower_the_score(model, t
     assert visa_jax.score(tmp_path / "queries.jsonl", tmp_path / "out.jsonl")["miou"] == results["miou"]
     for windows in (None, [[0, 1]]):
         assert (
-            evaluate(model, trained, tmp_path, [own | {"relevant_windows": windows} for own in records])[1]
+            evaluate(model, trained, tmp_path, [row | {"relevant_windows": windows} for row in records])[1]
             == predictions
         )
     swapped = []
-    for own, other in zip(records, records[10:] + records[:10], strict=True):
-        windows = np.array(own["relevant_windows"]) * other["duration"] / own["duration"]
-        swapped.append(other | {"query": own["query"], "relevant_windows": windows.tolist()})
+    for row, other in zip(records, records[10:] + records[:10], strict=True):
+        windows = np.array(row["relevant_windows"]) * other["duration"] / row["duration"]
+        swapped.append(other | {"query": row["query"], "relevant_windows": windows.tolist()})
     assert evaluate(model, trained, tmp_path, swapped)[0]["r1@0.5"] < results["r1@0.5"] / 2
 
 
 def test_moving_the_event_moves_the_answer(model, trained, records, tmp_path):
     """Every video is turned round by half its length."""
-    half = {own["vid"]: own["duration"] / 2 for own in records}
+    half = {row["vid"]: row["duration"] / 2 for row in records}
     features = shutil.copytree(trained / "world" / "features", tmp_path / "features")
     for video in half:
         np.save(features / f"{video}.npy", np.roll(np.load(features / f"{video}.npy"), 32, 0))
     detections = read(trained / "world" / "detections.jsonl")
-    for own in detections:
-        segments = own["segments"]
+    for row in detections:
+        segments = row["segments"]
         moved = zip(segments[16:] + segments[:16], segments, strict=True)
-        own["segments"] = [labels | {key: times[key] for key in ("start", "end")} for labels, times in moved]
+        row["segments"] = [labels | {key: times[key] for key in ("start", "end")} for labels, times in moved]
     changes = {"features": features, "detections": write(tmp_path / "detections.jsonl", detections)}
-    early = [own for own in records if own["relevant_windows"][0][1] < half[own["vid"]]]
+    early = [row for row in records if row["relevant_windows"][0][1] < half[row["vid"]]]
     later = [
-        own | {"relevant_windows": (np.array(own["relevant_windows"]) + half[own["vid"]]).tolist()} for own in early
+        row | {"relevant_windows": (np.array(row["relevant_windows"]) + half[row["vid"]]).tolist()} for row in early
     ]
-    stale, following = (evaluate(model, trained, tmp_path, own, **changes)[0]["r1@0.5"] for own in (early, later))
+    stale, following = (evaluate(model, trained, tmp_path, rows, **changes)[0]["r1@0.5"] for rows in (early, later))
     assert following > 25 > 2 * stale
 
 
 def test_each_query_counts_once_alone_in_a_batch_and_on_any_number_of_devices(model, trained, records, tmp_path):
     results, predictions = evaluate(model, trained, tmp_path, records)
     for count in (1, 13):
-        own, few = evaluate(model, trained, tmp_path, records[:count])
-        assert own["count"] == count and firsts(few) == pytest.approx(firsts(predictions[:count]), abs=1e-3)
+        scores, few = evaluate(model, trained, tmp_path, records[:count])
+        assert scores["count"] == count and firsts(few) == pytest.approx(firsts(predictions[:count]), abs=1e-3)
     command = [os.path.join(os.path.dirname(sys.executable), "visa-jax"), "evaluate", "--json"]
     files = {"model": trained / "run", "annotations": write(tmp_path / "all", records), "predictions": tmp_path / "out"}
     command += [f"--{key}={path}" for key, path in (files | sources(trained)).items()]
@@ -159,24 +184,24 @@ def test_bad_input_gets_status_2_and_its_name(trained, records, tmp_path, capsys
 
 def test_ground_gives_what_evaluate_does_from_an_id_or_a_file_of_features(model, trained, records, tmp_path, capsys):
     _, (expected, *_) = evaluate(model, trained, tmp_path, records[:13])
-    own, world = records[0], trained / "world"
-    video = model.encode(own["vid"], duration=own["duration"], **sources(trained))
-    best = model.ground(video, own["query"])["moments"][0]
+    row, world = records[0], trained / "world"
+    video = model.encode(row["vid"], duration=row["duration"], **sources(trained))
+    best = model.ground(video, row["query"])["moments"][0]
     assert list(best.values()) == pytest.approx(expected["pred_relevant_windows"][0], abs=1e-3)
-    command = ["ground", f"{world}/features/{own['vid']}.npy", own["query"], f"--model={trained}/run", "--json"]
+    command = ["ground", f"{world}/features/{row['vid']}.npy", row["query"], f"--model={trained}/run", "--json"]
     command += [f"--detections={world}/detections.jsonl", f"--roles={world}/roles.jsonl"]
     assert cli.main(command) == 2 and "--duration" in capsys.readouterr().err
-    assert cli.main([*command, f"--duration={own['duration']}"]) == 0
+    assert cli.main([*command, f"--duration={row['duration']}"]) == 0
     assert json.loads(capsys.readouterr().out)["moments"][0] == best
 
 
 def test_skipping_is_opt_in_and_keeps_the_denominator(model, trained, records, tmp_path):
-    asked = [*records[:10], *(own | {"vid": "nowhere"} for own in records[12:17])]
-    asked = [own | {"duration": 30} if own["vid"] == "nowhere" else own for own in asked]
+    queries = [*records[:10], *(row | {"vid": "nowhere"} for row in records[12:17])]
+    queries = [row | {"duration": 30} if row["vid"] == "nowhere" else row for row in queries]
     whole, _ = evaluate(model, trained, tmp_path, records[:10])
     with pytest.raises(visa_jax.InputError, match="--skip-bad"):
-        evaluate(model, trained, tmp_path, asked)
-    results, predictions = evaluate(model, trained, tmp_path, asked, skip_bad=True)
+        evaluate(model, trained, tmp_path, queries)
+    results, predictions = evaluate(model, trained, tmp_path, queries, skip_bad=True)
     assert (results["count"], results["unanswered"], len(predictions)) == (15, 5, 15)
     assert results["miou"] == pytest.approx(whole["miou"] * 10 / 15)
 
@@ -185,21 +210,21 @@ def test_200_lengths_and_a_sentence_at_the_limit_need_few_compilations(trained, 
     """The one-row video and the 20-minute one are among them."""
     model, shapes = visa_jax.load(trained / "run", cache=tmp_path), set()
 
-    def noting(batch_size):
+    def recording(batch_size):
         def run(corpus, description):
             shapes.add((batch_size, *(leaf.shape for part in corpus[0].values() for leaf in part)))
             return [np.zeros((1, 3))] * len(corpus)
 
         return run
 
-    monkeypatch.setattr(model, "_runner", noting)
+    monkeypatch.setattr(model, "_runner", recording)
     lengths = [*range(1, 70), *range(70, 2400, 18), 2400, 2401]
     for rows in lengths:
         np.save(tmp_path / str(rows), np.ones((rows, 128), np.float16))
-    asked = [{"qid": rows, "vid": rows, "query": "A dog runs.", "duration": rows / 2} for rows in lengths]
-    asked[0]["query"] = "dog " * 128
+    queries = [{"qid": rows, "vid": rows, "query": "A dog runs.", "duration": rows / 2} for rows in lengths]
+    queries[0]["query"] = "dog " * 128
     assert (
-        evaluate(model, trained, tmp_path, asked, features=tmp_path, detections=None)[0]["unlabelled"]
+        evaluate(model, trained, tmp_path, queries, features=tmp_path, detections=None)[0]["unlabelled"]
         == len(lengths)
         >= 200
     )
@@ -213,19 +238,19 @@ def test_a_model_says_when_it_misses_its_detections(model, trained, records, tmp
 
 def test_a_long_video_gets_moments_as_fine_as_a_short_one(model, trained, records, tmp_path):
     """Each video follows seven times its length of noise."""
-    world, asked = trained / "world", records[:40]
-    durations = {own["vid"]: own["duration"] for own in asked}
-    detections = [own for own in read(world / "detections.jsonl") if own["vid"] in durations]
-    for own in detections:
-        features = np.load(world / "features" / f"{own['vid']}.npy")
-        np.save(tmp_path / own["vid"], np.r_[np.random.default_rng(0).normal(size=(7 * 64, 128)), features])
-        for segment in own["segments"]:
-            segment |= {key: segment[key] + 7 * durations[own["vid"]] for key in ("start", "end")}
+    world, queries = trained / "world", records[:40]
+    durations = {row["vid"]: row["duration"] for row in queries}
+    detections = [row for row in read(world / "detections.jsonl") if row["vid"] in durations]
+    for row in detections:
+        features = np.load(world / "features" / f"{row['vid']}.npy")
+        np.save(tmp_path / row["vid"], np.r_[np.random.default_rng(0).normal(size=(7 * 64, 128)), features])
+        for segment in row["segments"]:
+            segment |= {key: segment[key] + 7 * durations[row["vid"]] for key in ("start", "end")}
     late = [
-        own | {"duration": 8 * own["duration"], "relevant_windows": [[t + 7 * own["duration"] for t in window]]}
-        for own in asked
-        for window in own["relevant_windows"]
-        if own["duration"] > 29
+        row | {"duration": 8 * row["duration"], "relevant_windows": [[t + 7 * row["duration"] for t in window]]}
+        for row in queries
+        for window in row["relevant_windows"]
+        if row["duration"] > 29
     ]
     changes = {"features": tmp_path, "detections": write(tmp_path / "detections.jsonl", detections)}
     results, _ = evaluate(model, trained, tmp_path, late, **changes)

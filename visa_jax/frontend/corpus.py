@@ -17,7 +17,7 @@ from visa_jax.frontend.segments import caption_detections, resample, segment_lab
 from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
 from visa_jax.sentence import ROLES, Argument, Sentence, Structure
 
-_ROOM = 16  # Words.
+_MIN_BUCKET = 16  # Words.
 _FILLS = 0, 0, PADDING, PADDING, PADDING, 0  # What pads each field of a `SentenceInput`.
 
 
@@ -41,37 +41,41 @@ class NodeWords(NamedTuple):
 class Corpus:
     """A source of network inputs. Text is parsed and embedded at once; features stay in `clips` until asked for."""
 
-    def __init__(self, clips: Clips, frontend: Frontend, stretch: int = 1, roomy: bool = False) -> None:
-        """The clips have passed `inspection`. `stretch` multiplies the number of segments.
+    def __init__(self, clips: Clips, frontend: Frontend, segment_factor: int = 1, bucketed: bool = False) -> None:
+        """Parses and embeds the clips' queries, captions and labels.
 
-        Sentences are padded to a multiple of four, or if `roomy` to one of few sizes, which bounds the compilations.
+        Args:
+            clips: At least one. They have passed `usable_clips`, and have features or captions.
+            frontend: Gives the roles, the vectors and the sizes.
+            segment_factor: Multiplies the number of segments.
+            bucketed: Pad the sentences to a power of two, which bounds the compilations, and not to a multiple of four.
         """
         self._clips, self._rows, first = clips, {"": 0}, clips[0]
-        self._config = dataclasses.replace(frontend.config, segments=stretch * frontend.config.segments)
+        self._config = dataclasses.replace(frontend.config, segments=segment_factor * frontend.config.segments)
         self.has_captions, self.has_detections = not first.shape, first.detections is not None
         self.queries: list[Query] = []
-        self._owners: list[int] = []
+        self._clip_indices: list[int] = []
         captions: dict[str, None] = {}
         for index in range(len(clips)):
             clip = clips[index]
             self.queries += clip.queries
-            self._owners += [index] * len(clip.queries)
+            self._clip_indices += [index] * len(clip.queries)
             captions |= dict.fromkeys(filter(None, clip.captions))
 
-        texts = [self._reworded(query) for query in self.queries]
+        texts = [self._in_word_order(query) for query in self.queries]
         parsed = dict(zip([*texts, *captions], frontend.roles([*texts, *captions]), strict=True))
         parsed[""] = Sentence((), (), ())
         self._videos = [self._index_video(clips[index], parsed) for index in range(len(clips))]
         sentences = [self._index_sentence(text, parsed[text]) for text in texts]
         sizes = [4 * max(-(-max(map(len, parts)) // 4), 1) for parts in zip(*sentences, strict=True)]
-        if roomy:
-            room = max(_ROOM, 1 << (max(*sizes, 4 * sizes[2]) - 1).bit_length())
-            sizes = [room, 1, room // 4, room, room, room]
+        if bucketed:
+            bucket = max(_MIN_BUCKET, 1 << (max(*sizes, 4 * sizes[2]) - 1).bit_length())
+            sizes = [bucket, 1, bucket // 4, bucket, bucket, bucket]
         self._sentences = [
             SentenceInput(
-                *(pad_to(part, size, value=fill) for part, size, fill in zip(own, sizes, _FILLS, strict=True))
+                *(pad_to(part, size, value=fill) for part, size, fill in zip(parts, sizes, _FILLS, strict=True))
             )
-            for own in sentences
+            for parts in sentences
         ]
         vectors = frontend.vectors(list(self._rows)[1:])
         self._vectors = np.concatenate([np.zeros_like(vectors[:1]), vectors])
@@ -84,19 +88,21 @@ class Corpus:
     def __getitem__(self, index: int) -> dict[str, Any]:
         return {"video": self.video(index), "sentence": self.sentence(index)}
 
-    def neighbours(self, index: int) -> range:
+    def same_video(self, index: int) -> range:
         """The queries on this query's video, itself among them."""
-        owner = self._owners[index]
-        return range(bisect.bisect_left(self._owners, owner), bisect.bisect_right(self._owners, owner))
+        clip_index = self._clip_indices[index]
+        return range(
+            bisect.bisect_left(self._clip_indices, clip_index), bisect.bisect_right(self._clip_indices, clip_index)
+        )
 
     def sentence(self, index: int) -> SentenceInput:
-        own = self._sentences[index]
-        return own._replace(words=self._vectors[own.words], vector=self._vectors[own.vector[0]])
+        rows = self._sentences[index]
+        return rows._replace(words=self._vectors[rows.words], vector=self._vectors[rows.vector[0]])
 
     def video(self, index: int) -> VideoInput:
-        config, owner = self._config, self._owners[index]
-        video = self._videos[owner]
-        rows = self._vectors[video.captions] if self.has_captions else self._clips.features(owner)
+        config, clip_index = self._config, self._clip_indices[index]
+        video = self._videos[clip_index]
+        rows = self._vectors[video.captions] if self.has_captions else self._clips.features(clip_index)
         count = len(video.objects)
         frames = resample(rows, count * config.frames_per_segment).reshape(count, config.frames_per_segment, -1)
         parts = frames, np.ones(count, bool), self._vectors[video.objects], self._vectors[video.actions]
@@ -105,12 +111,13 @@ class Corpus:
         return VideoInput(*(pad_to(part, config.segments) for part in parts))
 
     def node_words(self, index: int) -> NodeWords:
-        texts, video, own = np.array(list(self._rows)), self._videos[self._owners[index]], self._sentences[index]
-        seen = (texts[pad_to(rows, self._config.segments)] for rows in (video.objects, video.actions))
-        spoken = (texts[np.where(nodes >= 0, own.words[nodes], 0)] for nodes in (own.arguments, own.predicates))
-        return NodeWords(*seen, *spoken)
+        texts = np.array(list(self._rows))
+        video, sentence = self._videos[self._clip_indices[index]], self._sentences[index]
+        labels = (pad_to(rows, self._config.segments) for rows in (video.objects, video.actions))
+        words = (np.where(nodes >= 0, sentence.words[nodes], 0) for nodes in (sentence.arguments, sentence.predicates))
+        return NodeWords(*(texts[rows] for rows in (*labels, *words)))
 
-    def _reworded(self, query: Query) -> str:
+    def _in_word_order(self, query: Query) -> str:
         words = query.text.split()
         if self._config.word_order == "shuffled":
             # The capital and the full stop would give away which words stood first and last.
@@ -120,7 +127,7 @@ class Corpus:
             words[0], words[-1] = words[0].capitalize(), words[-1] + "." * (len(words) > 1)
         return " ".join(words)
 
-    def _numbers(self, texts: Sequence[str]) -> Int[np.ndarray, " S"]:
+    def _rows_of(self, texts: Sequence[str]) -> Int[np.ndarray, " S"]:
         return np.array([self._rows.setdefault(text, len(self._rows)) for text in texts], np.int32)
 
     def _index_video(self, clip: Clip, parsed: dict[str, Sentence]) -> _Video:
@@ -130,17 +137,17 @@ class Corpus:
         count = min(config.segments, -(-(shape[0] if shape else len(clip.captions)) // config.frames_per_segment))
         labels = segment_labels(detections, duration, count)
         objects, actions = (
-            self._numbers([label for own in labels[level] for label in (own + [""] * size)[:size]]).reshape(count, size)
+            self._rows_of([label for row in labels[level] for label in (row + [""] * size)[:size]]).reshape(count, size)
             for level, size in (("objects", config.objects), ("actions", config.actions))
         )
-        return _Video(self._numbers(clip.captions), objects, actions)
+        return _Video(self._rows_of(clip.captions), objects, actions)
 
     def _index_sentence(self, text: str, sentence: Sentence) -> tuple[Int[np.ndarray, " S"], ...]:
         """The fields of a `SentenceInput`, unpadded, with rows in place of vectors."""
         if self._config.sees == "video":
             text, sentence = "something", Sentence(("something",), ("something",), ())
         elif self._config.word_order == "bag":
-            sentence = _bag(sentence)
+            sentence = _bag_of_words(sentence)
             text = " ".join(sentence.lemmas)
         predicates = [PADDING if predicate is None else predicate for predicate, _ in sentence.structures]
         nodes = [
@@ -150,11 +157,11 @@ class Corpus:
             for word in argument.words
         ]
         columns = np.array(nodes, np.int32).reshape(-1, 3).T
-        whole = self._numbers([text if self.has_captions else ""])  # Only captions share its space.
-        return self._numbers(sentence.lemmas), whole, np.array(predicates, np.int32), *columns
+        whole = self._rows_of([text if self.has_captions else ""])  # Only captions share its space.
+        return self._rows_of(sentence.lemmas), whole, np.array(predicates, np.int32), *columns
 
 
-def _bag(sentence: Sentence) -> Sentence:
+def _bag_of_words(sentence: Sentence) -> Sentence:
     """The words in alphabetical order. Verbs stay verbs, and no word belongs to any of them."""
     lemmas = tuple(sorted(sentence.lemmas))
     verbs = {sentence.lemmas[predicate] for predicate, _ in sentence.structures if predicate is not None}

@@ -19,6 +19,7 @@ _RELATIVE = {"WDT", "WP"}
 
 
 def sentence_of(document: Any) -> Sentence:
+    """A structure for each verb of a spaCy document, and one for the phrases that belong to no verb."""
     structures = [Structure(token.i, tuple(_arguments(token))) for token in document if _is_predicate(token)]
     used = {index for structure in structures for argument in structure.arguments for index in argument.words}
     loose = [_phrase("agent", root) for root in document if root.dep_ == "ROOT" and not _is_predicate(root)]
@@ -68,13 +69,13 @@ def _implied_subject(verb: Token) -> list[tuple[str, Token]]:
 
 def _phrase(role: str, token: Token) -> Argument:
     head = next((child for child in token.children if child.dep_ in ("pobj", "pcomp")), token)
-    return Argument("clause" if _is_predicate(head) else role, head.i, tuple(sorted(_words(token, own=True))))
+    return Argument("clause" if _is_predicate(head) else role, head.i, tuple(sorted(_words(token, is_argument=True))))
 
 
-def _words(token: Token, own: bool = False) -> Iterator[int]:
+def _words(token: Token, is_argument: bool = False) -> Iterator[int]:
     """The content words below a token, down to the next predicate. A conjunct of an argument is another argument."""
     if token.pos_ in _CONTENT or token.dep_ == "neg":
         yield token.i
     for child in token.children:
-        if not _is_predicate(child) and not (own and child.dep_ == "conj" and token.dep_ != "ROOT"):
+        if not _is_predicate(child) and not (is_argument and child.dep_ == "conj" and token.dep_ != "ROOT"):
             yield from _words(child)

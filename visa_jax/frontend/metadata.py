@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -21,14 +21,14 @@ class TrainedOn:
     detections: bool
     feature_width: int
     word_width: int
-    vector_signs: str  # Of the front end's probe.
+    vector_signs: str  # Of `Frontend.probe`.
     longest_video: float  # In seconds.
     constant_interval: tuple[float, ...]
 
     @classmethod
-    def of(cls, given: Clip, corpus: Corpus, frontend: Frontend) -> "TrainedOn":
-        """`given` is one of the clips, as it was before the front end watched its video."""
-        source: Any = "captions" if given.captions else "features" if given.shape else "videos"
+    def from_training(cls, raw: Clip, corpus: Corpus, frontend: Frontend) -> Self:
+        """`raw` is one of the training clips, before any features were extracted from its video."""
+        source: Any = "captions" if raw.captions else "features" if raw.shape else "videos"
         inputs = source, corpus.has_detections, corpus.feature_width
         longest = max(query.duration for query in corpus.queries)
         return cls(*inputs, corpus.word_width, _signs(frontend), longest, constant_interval(corpus.queries))
@@ -51,7 +51,9 @@ class TrainedOn:
             cause = "are not those that the model was trained on"
         else:
             return
-        raise InputError(f"The word vectors of {frontend.config.vector_source} {cause}. Give its own with --vectors.")
+        raise InputError(
+            f"The word vectors of {frontend.config.vector_source} {cause}. Give the model's with --vectors."
+        )
 
 
 def _signs(frontend: Frontend) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from dcl_visa.io.files import PathLike
-from visa_jax.frontend.pixels import PixelConfig, Watcher
+from visa_jax.frontend.pixels import PixelConfig, VideoExtractor
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors, Vectors
 from visa_jax.sentence import Sentence
@@ -19,7 +19,7 @@ HASHED_WIDTH = 64
 
 @dataclasses.dataclass(frozen=True)
 class FrontendConfig:
-    segments: int = 32  # T. A longer video gets longer segments.
+    segments: int = 32  # T, at most. A longer video gets longer segments.
     frames_per_segment: int = 2  # K.
     objects: int = 4  # N_1 and N_2: a segment keeps its best labels.
     actions: int = 2
@@ -34,6 +34,8 @@ class FrontendConfig:
 
 @dataclasses.dataclass(frozen=True)
 class Frontend:
+    """Each part is loaded when it is first used."""
+
     config: FrontendConfig
     cache: PathLike
     role_file: PathLike | None = None  # In place of the parser.
@@ -43,8 +45,8 @@ class Frontend:
         return not self.role_file and self.config.role_model.startswith("en_")
 
     @functools.cached_property
-    def watcher(self) -> Watcher:
-        return Watcher(self.config.pixels, self.cache)
+    def extractor(self) -> VideoExtractor:
+        return VideoExtractor(self.config.pixels, self.cache)
 
     @functools.cached_property
     def roles(self) -> Callable[[Sequence[str]], list[Sentence]]:

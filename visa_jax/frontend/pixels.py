@@ -1,4 +1,4 @@
-"""From a raw video to its features and detections. Each model's work on each video is cached."""
+"""From a raw video to its features and detections. Each model's output for each video is cached."""
 
 import dataclasses
 import functools
@@ -6,12 +6,12 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import numpy as np
+from pydantic import Field
 from tqdm.auto import tqdm
 
-from dcl_visa.errors import InputError
 from dcl_visa.io import files
 from dcl_visa.io.cache import Computed, read_arrays, write_arrays
 from dcl_visa.io.playback import Size
@@ -29,36 +29,40 @@ _MODELS: dict[str, Any] = {"features": FrameEncoder, "objects": ObjectDetector, 
 class PixelConfig:
     """Each model is a name on the Hugging Face hub, or a folder. Without one, its level of labels is empty."""
 
-    features: str = "facebook/dinov2-small"
+    features: Annotated[str, Field(min_length=1)] = "facebook/dinov2-small"
     objects: str = "facebook/detr-resnet-50"
     actions: str = "MCG-NJU/videomae-base-finetuned-kinetics"
-    window_seconds: float = 2.0  # Each window gets its labels.
-    features_per_window: int = 4
+    window_seconds: Annotated[float, Field(ge=0.1)] = 2.0  # Each window gets its labels.
+    features_per_window: Annotated[int, Field(le=_WINDOW_FRAMES)] = 4
     longer_side: int = 640  # A larger frame is scaled down to this.
 
-    def __post_init__(self) -> None:
-        if not (self.features and self.window_seconds >= 0.1 and self.features_per_window <= _WINDOW_FRAMES):
-            raise InputError(
-                "model.frontend.pixels needs a model for its features, window_seconds of at least 0.1, and at most "
-                f"{_WINDOW_FRAMES} features_per_window. Change the setting."
-            )
 
+class VideoExtractor:
+    """Runs the pretrained models over a video, window by window."""
 
-class Watcher:
     def __init__(self, config: PixelConfig, cache: files.PathLike) -> None:
         self._config, self.folder = config, Path(cache).expanduser() / "pixels"
         self._model = functools.cache(lambda kind: _MODELS[kind](getattr(config, kind)))
         self._identity = functools.cache(self._identify)
 
     def __call__(self, clips: Clips, folder_fps: float, labels: bool = True) -> Clips:
-        """Gives each clip that has a video the features that it lacks, and with `labels` the detections."""
+        """Completes clips from their videos.
+
+        Args:
+            clips: All have the same kinds of input.
+            folder_fps: The frame rate of videos that are folders of frames.
+            labels: Whether to detect objects and actions, if the clips have no detections.
+
+        Returns:
+            The clips with the features and detections that they lacked. Those with captions or no video stay the same.
+        """
         first = clips[0] if len(clips) else Clip(())
         kinds = [] if first.shape else ["features"]
         kinds += [level for level in LEVELS if labels and first.detections is None and getattr(self._config, level)]
         if not first.video or first.captions or not kinds:
             return clips
-        numbers = tqdm(range(len(clips)), "watching", unit="video", mininterval=1, disable=len(clips) < 2)
-        stored = [self._watch(clips[index], kinds, folder_fps) for index in numbers]
+        numbers = tqdm(range(len(clips)), "extracting", unit="video", mininterval=1, disable=len(clips) < 2)
+        stored = [self._cached(clips[index], kinds, folder_fps) for index in numbers]
 
         def features(index: int) -> np.ndarray:
             return clips.features(index) if first.shape else read_arrays(stored[index]["features"])["rows"]
@@ -76,23 +80,23 @@ class Watcher:
         name = getattr(self._config, kind)
         return files.checksum(name) if os.path.isdir(name) else name
 
-    def _watch(self, clip: Clip, kinds: Sequence[str], folder_fps: float) -> dict[str, Path]:
+    def _cached(self, clip: Clip, kinds: Sequence[str], folder_fps: float) -> dict[str, Path]:
         config, video = self._config, cast(Path, clip.video)
         key = VERSION, files.checksum(video), video.is_dir() and folder_fps, config.window_seconds, config.longer_side
-        own = {kind: (self._identity(kind), kind == "features" and config.features_per_window) for kind in kinds}
-        paths = {kind: self.folder / kind / f"{files.fingerprint(key, own[kind])}.safetensors" for kind in kinds}
+        models = {kind: (self._identity(kind), kind == "features" and config.features_per_window) for kind in kinds}
+        paths = {kind: self.folder / kind / f"{files.fingerprint(key, models[kind])}.safetensors" for kind in kinds}
         if missing := [kind for kind in kinds if not paths[kind].exists()]:
-            for kind, rows in self._look(video, missing, folder_fps, clip.queries[0].duration).items():
+            for kind, rows in self._extract(video, missing, folder_fps, clip.queries[0].duration).items():
                 array = np.stack(rows) if kind == "features" else np.frombuffer(json.dumps(rows).encode(), np.uint8)
                 write_arrays(paths[kind], {"rows": array})
         return paths
 
-    def _look(self, video: Path, kinds: Sequence[str], folder_fps: float, duration: float) -> dict[str, list[Any]]:
+    def _extract(self, video: Path, kinds: Sequence[str], folder_fps: float, duration: float) -> dict[str, list[Any]]:
         config, models = self._config, {kind: self._model(kind) for kind in kinds}
         fps, step = _WINDOW_FRAMES / config.window_seconds, _WINDOW_FRAMES / config.features_per_window
-        found: dict[str, list[Any]] = {kind: [] for kind in kinds}
+        outputs: dict[str, list[Any]] = {kind: [] for kind in kinds}
         windows = stream_video(
-            video, _WINDOW_FRAMES, fps=fps, size=self._fitted, max_seconds=MAX_SECONDS, folder_fps=folder_fps
+            video, _WINDOW_FRAMES, fps=fps, size=self._scaled_size, max_seconds=MAX_SECONDS, folder_fps=folder_fps
         )
         total = int(np.ceil(duration / config.window_seconds))
         for number, (frames, *_) in enumerate(tqdm(windows, video.name, total, leave=False, mininterval=1, delay=10)):
@@ -100,11 +104,11 @@ class Watcher:
             for kind, model in models.items():
                 if kind in LEVELS:
                     times = start, start + len(frames) / fps
-                    found[kind] += [Detection(kind, label, *times, score) for label, score in model(frames).items()]
+                    outputs[kind] += [Detection(kind, label, *times, score) for label, score in model(frames).items()]
                 elif len(picks := np.arange(step / 2, len(frames), step).astype(int)) or not number:
-                    found[kind] += list(model(frames[picks] if len(picks) else frames[:1]))
-        return found
+                    outputs[kind] += list(model(frames[picks] if len(picks) else frames[:1]))
+        return outputs
 
-    def _fitted(self, size: Size) -> Size:
+    def _scaled_size(self, size: Size) -> Size:
         scale = min(self._config.longer_side / max(size), 1)
         return max(round(size[0] * scale), 32), max(round(size[1] * scale), 32)

@@ -47,7 +47,7 @@ class _Pretrained:
     def _run_uncropped(self, function: Any, frames: Frames) -> Any:
         """The usual crop to the middle would hide half of a wide frame, so the frame is squeezed."""
         sizes = [getattr(self._processor, name, None) or {} for name in ("crop_size", "size")]
-        side: Any = next((own.get(key) for own in sizes for key in ("height", "shortest_edge") if own.get(key)), 224)
+        side: Any = next((size.get(key) for size in sizes for key in ("height", "shortest_edge") if size.get(key)), 224)
         images = [Image.fromarray(frame).resize((side, side), Image.Resampling.BICUBIC) for frame in frames]
         return self._run(function, images, do_resize=False, do_center_crop=False)
 

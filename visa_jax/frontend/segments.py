@@ -23,18 +23,20 @@ def resample(rows: Float[np.ndarray, "t F"], count: int) -> Float[np.ndarray, "c
 
 def caption_detections(captions: Sequence[Sentence], duration: float) -> list[Detection]:
     """A caption's verbs are its actions, and its arguments' words its objects: head words and early words first."""
-    found, seconds = [], duration / len(captions)
+    detections, seconds = [], duration / len(captions)
     for index, caption in enumerate(captions):
         times = index * seconds, (index + 1) * seconds
         for predicate, arguments in caption.structures:
             words = [("actions", predicate, 1.0)] if predicate is not None else []
-            words += [("objects", word, 1.0 if word == own.head else 0.5) for own in arguments for word in own.words]
-            found += [
+            words += [
+                ("objects", word, 1.0 if word == head else 0.5) for _, head, members in arguments for word in members
+            ]
+            detections += [
                 Detection(level, caption.lemmas[word], *times, weight - 0.4 * word / len(caption.words))
                 for level, word, weight in words
                 if caption.lemmas[word] not in _UNINFORMATIVE
             ]
-    return found
+    return detections
 
 
 def segment_labels(detections: Sequence[Detection], duration: float, count: int) -> dict[str, list[list[str]]]:
@@ -45,6 +47,6 @@ def segment_labels(detections: Sequence[Detection], duration: float, count: int)
         end = max(end, start + 0.01)  # A detection in one frame has no length.
         for segment in range(max(int(start), 0), min(int(end) + 1, count)):
             if (share := min(end, segment + 1) - max(start, segment)) > 1e-3:
-                own = weights[level][segment]
-                own[label] = max(own.get(label, 0), score * share)
-    return {level: [sorted(own, key=lambda x: (-own[x], x)) for own in rows] for level, rows in weights.items()}
+                row = weights[level][segment]
+                row[label] = max(row.get(label, 0), score * share)
+    return {level: [sorted(row, key=lambda x: (-row[x], x)) for row in rows] for level, rows in weights.items()}

@@ -21,14 +21,22 @@ class Split(NamedTuple):
 
 
 def load_splits(data: Mapping[str, Any], frontend: Frontend) -> tuple[dict[str, Split], str, Findings]:
-    """Gives the splits, the data's identity, and what is wrong with it."""
+    """Prepares the data if need be, and reads every clip.
+
+    Args:
+        data: A config's `data`.
+        frontend: Its roles and vectors are part of the data's identity.
+
+    Returns:
+        The splits by name, a fingerprint of the data, and its problems, which the caller must raise.
+    """
     findings, splits, identity = Findings(), {}, ""
     with findings.fatal.noting():
         named = {name: file for name, file in data["splits"].items() if file}
         builder = input_pipeline.config_builder(data, splits=named, problems=findings.fatal)
         stored = {
-            name: stored_clips(input_pipeline.prepared_source(builder, name, data["beam"]), own)
-            for name, own in builder.files.items()
+            name: stored_clips(input_pipeline.prepared_source(builder, name, data["beam"]), clip_files)
+            for name, clip_files in builder.files.items()
         }
         if data["holdout"] and "train" in stored:
             stored |= _held_out(stored["train"], data["holdout"])
@@ -45,6 +53,7 @@ def load_splits(data: Mapping[str, Any], frontend: Frontend) -> tuple[dict[str, 
 
 
 def _held_out(whole: Clips, share: float) -> dict[str, Clips]:
+    """Divides the training clips into "train" and "holdout". Clips of one video stay together."""
     sources = [whole[index].queries[0].source for index in range(len(whole))]
     order = sorted(set(sources), key=lambda source: (zlib.crc32(source.encode()), source))
     if len(order) < 2:
@@ -62,9 +71,9 @@ def _check_training(splits: Mapping[str, Split], findings: Findings) -> None:
     clips, queries = splits["train"]
     if not any(query.windows for index in range(len(clips)) for query in clips[index].queries):
         findings.fatal.add(["The training split has no usable video with a labelled moment. Add some."])
-    learned = _video_files(clips)
+    training_videos = _video_files(clips)
     for name, split in splits.items():
-        shared = shared_sources(queries, split.queries) or sorted(learned & _video_files(split.clips))
+        shared = shared_sources(queries, split.queries) or sorted(training_videos & _video_files(split.clips))
         if name != "train" and shared:
             findings.notes.append(f"The {name} split shares {len(shared)} videos with training, such as {shared[0]}.")
 

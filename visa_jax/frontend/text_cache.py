@@ -1,4 +1,4 @@
-"""Keeps what a slow model made of each text, so that no text is worked on twice."""
+"""Caches a slow model's output for each text, in SQLite."""
 
 import contextlib
 import sqlite3
@@ -18,11 +18,22 @@ def remembered(
     texts: Sequence[str],
     compute: Callable[[list[str]], Iterable[bytes]],
     cache: files.PathLike | None,
-    what: str,
+    name: str,
     key: Any,
 ) -> list[bytes]:
-    """`key` must hold all that `compute` depends on. It gets texts of like length together, which spares padding."""
-    path = Path(cache or "").expanduser() / what / f"{files.fingerprint(key)}.sqlite"
+    """Gives each text's result, and computes only those that the cache lacks.
+
+    Args:
+        texts: They may repeat.
+        compute: Gives the results of a list of texts. It gets texts of like length together, which spares padding.
+        cache: The cache's folder, or None to keep nothing.
+        name: Of the subfolder and the progress bar.
+        key: All that `compute` depends on.
+
+    Returns:
+        A result for each text, in order.
+    """
+    path = Path(cache or "").expanduser() / name / f"{files.fingerprint(key)}.sqlite"
     try:
         if cache is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -31,7 +42,7 @@ def remembered(
             lookups = (store.execute("SELECT * FROM results WHERE text = ?", (text,)) for text in set(texts))
             known = dict(row for rows in lookups for row in rows)
             missing = sorted(set(texts) - known.keys(), key=lambda text: (len(text), text))
-            for start in tqdm(range(0, len(missing), _CHUNK), what, disable=len(missing) <= _CHUNK, mininterval=1):
+            for start in tqdm(range(0, len(missing), _CHUNK), name, disable=len(missing) <= _CHUNK, mininterval=1):
                 chunk = missing[start : start + _CHUNK]
                 rows = list(zip(chunk, compute(chunk), strict=True))
                 with store:

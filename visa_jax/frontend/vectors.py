@@ -89,7 +89,7 @@ class HubVectors:
         for start in range(0, len(texts), _BATCH):
             # A long text is read in pieces, and all their tokens are averaged.
             pieces = [_pieces(tokenizer.encode(text).ids) for text in texts[start : start + _BATCH]]
-            rows = [piece for own in pieces for piece in own]
+            rows = [piece for text in pieces for piece in text]
             length = max(map(len, rows))
             ids = np.stack([pad_to(row, length) for row in rows]).astype(np.int64)
             mask = np.stack([pad_to(np.ones(len(row), np.int64), length) for row in rows])
@@ -110,7 +110,7 @@ class HubVectors:
             settings = json.loads(words) | {"truncation": None, "padding": None}
             tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings))
             session = runtime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # Both libraries raise types of their own.
+        except Exception as error:  # Both libraries raise their own types.
             raise InputError(f"{self.model} is no sentence encoder ({error}). Download it again.") from None
         # Version 1 of tokenizers needs this step, and transformers needs an earlier version.
         return (

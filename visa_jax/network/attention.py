@@ -18,14 +18,14 @@ def masked_softmax(logits: Float[Array, "... n"], allowed: Bool[Array, "... n"])
     return (jax.nn.softmax(jnp.where(allowed, logits.astype(jnp.float32), EXCLUDED)) * allowed).astype(logits.dtype)
 
 
-def note_weights(
+def sow_weights(
     module: nn.Module,
     relation: str,
     queries: Float[Array, "G N F"],
     keys: Float[Array, "G n F"],
     edges: Bool[Array, "G N n"],
 ) -> None:
-    """Keeps the weights that `attend` gives these edges, if a report has asked for them."""
+    """Stores the weights that `attend` gives these edges, if the caller collects "intermediates"."""
     if module.is_mutable_collection("intermediates"):
         module.sow("intermediates", relation, masked_softmax(queries @ keys.mT / np.sqrt(keys.shape[-1]), edges))
 
@@ -37,18 +37,29 @@ def attend(
     edges: Bool[Array, "G N n"],
     kernel: Kernel,
 ) -> Float[Array, "G N f"]:
-    """Each receiver's weighted mean of its senders' values, or zeros if it has none. Edges stay within G groups."""
+    """Scaled dot-product attention of N receivers over n senders, within each of G groups.
+
+    Args:
+        queries: The receivers'.
+        keys: The senders'.
+        values: The senders'.
+        edges: Whether a receiver attends to a sender.
+        kernel: "dense" for masked matrix products, or "jraph" for a graph network with the same result.
+
+    Returns:
+        Each receiver's weighted mean of its senders' values, or zeros if it has none.
+    """
     queries = queries / np.sqrt(queries.shape[-1])
     if kernel == "dense":
         return masked_softmax(queries @ keys.mT, edges) @ values
     groups, receivers, senders = edges.shape
     group, receiver, sender = np.indices(edges.shape).reshape(3, -1)
 
-    def nodes(own: Array, before: int, after: int) -> Array:
-        return jnp.pad(own.reshape(-1, own.shape[-1]), ((groups * before, groups * after), (0, 0)))
+    def nodes(features: Array, before: int, after: int) -> Array:
+        return jnp.pad(features.reshape(-1, features.shape[-1]), ((groups * before, groups * after), (0, 0)))
 
     def logits(edge: Any, source: Any, target: Any, _: None) -> Array:
-        return jnp.where(edge["real"], jnp.sum(target["query"] * source["key"], -1, keepdims=True), EXCLUDED)
+        return jnp.where(edge["mask"], jnp.sum(target["query"] * source["key"], -1, keepdims=True), EXCLUDED)
 
     graph = jraph.GraphsTuple(
         nodes={
@@ -56,7 +67,7 @@ def attend(
             "key": nodes(keys, receivers, 0),
             "value": nodes(values, receivers, 0),
         },
-        edges={"real": edges.reshape(-1, 1)},
+        edges={"mask": edges.reshape(-1, 1)},
         receivers=group * receivers + receiver,
         senders=groups * receivers + group * senders + sender,
         globals=None,
@@ -66,7 +77,7 @@ def attend(
     propagate = jraph.GraphNetwork(
         update_edge_fn=lambda edge, source, *_: edge | {"message": source["value"]},
         attention_logit_fn=logits,
-        attention_reduce_fn=lambda edge, weights: edge["message"] * weights * edge["real"],
-        update_node_fn=lambda own, sent, received, _: received,
+        attention_reduce_fn=lambda edge, weights: edge["message"] * weights * edge["mask"],
+        update_node_fn=lambda node, sent, received, _: received,
     )
     return propagate(graph).nodes[: groups * receivers].reshape(groups, receivers, -1)

@@ -1,1 +1,5 @@
-"""Shows how a sentence was matched to a video, and where the model erred."""
+"""Results for people: the documents of `ground`, `evaluate` and `score` enter, and text or an HTML page leaves.
+
+`printing` gives the text. `moments` is the page of one sentence, with the diagram that `graphs` makes of both graphs
+and their correspondence. `mistakes` is the page of an evaluation.
+"""

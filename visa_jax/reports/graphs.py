@@ -17,17 +17,17 @@ Attention = Mapping[str, np.ndarray]  # One graph's weights along each relation,
 Link = tuple[int, int, float]
 
 
-class Shown(NamedTuple):
+class MergedGraph(NamedTuple):
     """A graph in which the nodes that share a label are merged."""
 
     nodes: list[tuple[str, str]]  # Each one's level and label.
     edges: list[Link]
-    members: Bool[np.ndarray, "shown N"]
+    members: Bool[np.ndarray, "merged N"]
 
 
 class Figure(NamedTuple):
-    video: Shown
-    sentence: Shown
+    video: MergedGraph
+    sentence: MergedGraph
     matches: list[Link]  # From a video's node to a sentence's.
 
 
@@ -37,49 +37,60 @@ def figure(
     attention: Sequence[Attention],
     prior: Float[np.ndarray, "N n"] | None,
 ) -> Figure:
-    """`attention` is the video's and the sentence's. `prior` has eq. 8's probabilities."""
-    seen = [np.where(segments[:, None], labels, "") for labels in (words.objects, words.actions)]
+    """Reduces both graphs to what a diagram can show.
+
+    Args:
+        words: Each node's label.
+        segments: Those of the moment.
+        attention: The video graph's weights, and the sentence graph's.
+        prior: The probabilities of eq. 8, if the model has them.
+
+    Returns:
+        The merged graphs with their strong edges, and the strong matches between them.
+    """
+    video_labels = [np.where(segments[:, None], labels, "") for labels in (words.objects, words.actions)]
     commonest = [
-        [label for label, _ in Counter(filter(None, own.ravel().tolist())).most_common(most)]
-        for own, most in zip(seen, _MOST_LABELS, strict=True)
+        [label for label, _ in Counter(filter(None, level.ravel().tolist())).most_common(most)]
+        for level, most in zip(video_labels, _MOST_LABELS, strict=True)
     ]
-    video = _merged(seen, commonest, attention[0])
-    spoken = [words.arguments[None], words.predicates[None]]
-    sentence = _merged(spoken, [list(dict.fromkeys(filter(None, own[0].tolist()))) for own in spoken], attention[1])
+    video = _merged(video_labels, commonest, attention[0])
+    sentence_labels = [words.arguments[None], words.predicates[None]]
+    distinct = [list(dict.fromkeys(filter(None, level[0].tolist()))) for level in sentence_labels]
+    sentence = _merged(sentence_labels, distinct, attention[1])
     matches = [] if prior is None else _strong(_means(video.members) @ prior @ sentence.members.T, STRONG_MATCH)
     return Figure(video, sentence, matches)
 
 
-def _merged(labels: Sequence[np.ndarray], kept: Sequence[list[str]], attention: Attention) -> Shown:
+def _merged(labels: Sequence[np.ndarray], kept: Sequence[list[str]], attention: Attention) -> MergedGraph:
     """`labels` and `kept` are the objects' and the actions'. An event is named by the nodes that it attends to most."""
-    nodes = [(level, label) for level, own in zip(LEVELS, kept, strict=False) for label in own]
+    nodes = [(level, label) for level, names in zip(LEVELS, kept, strict=False) for label in names]
     objects, actions = (
-        np.array([(own == label) & (of == level) for of, label in nodes], bool).reshape(len(nodes), *own.shape)
-        for level, own in zip(LEVELS, labels, strict=False)
+        np.array([(grid == label) & (of == level) for of, label in nodes], bool).reshape(len(nodes), *grid.shape)
+        for level, grid in zip(LEVELS, labels, strict=False)
     )
-    lower = np.hstack([own.reshape(len(nodes), own.shape[1] * own.shape[2]) for own in (objects, actions)])
+    lower = np.hstack([grid.reshape(len(nodes), grid.shape[1] * grid.shape[2]) for grid in (objects, actions)])
     events = attention.get("event", np.zeros((1, 0, lower.shape[1])))[0] @ lower.T
     events /= np.maximum(events.sum(1, keepdims=True), 1e-9)  # As shares of what is shown.
     weights = np.zeros((len(nodes) + len(events),) * 2)
     weights[len(nodes) :, : len(nodes)] = events
-    every = lower[:, None, objects.shape[1] * objects.shape[2] :]
+    all_actions = lower[:, None, objects.shape[1] * objects.shape[2] :]
     sides: dict[str, Any] = {
         "object_object": (objects, objects),
         "action_object": (actions, objects),
-        "action_action": (every, every),
+        "action_action": (all_actions, all_actions),
     }
     for relation in sides.keys() & attention.keys():
-        receivers, senders = (1.0 * own for own in sides[relation])
+        receivers, senders = (1.0 * side for side in sides[relation])
         summed = np.einsum("agn,gnm,bgm->ab", receivers, attention[relation], senders, optimize=True)
         weights[: len(nodes), : len(nodes)] += summed / np.maximum(lower.sum(1, keepdims=True), 1)
     names = [" + ".join(nodes[n][1] for n in np.argsort(-row)[:2] if row[n] > STRONG_EDGE) for row in events]
     nodes += [("event", name or f"event {number}") for number, name in enumerate(names, 1)]
     members = np.pad(lower, (0, len(events)))
     members[len(lower) :, lower.shape[1] :] = np.eye(len(events))
-    return Shown(nodes, _strong(np.triu(np.maximum(weights, weights.T), 1), STRONG_EDGE), members)
+    return MergedGraph(nodes, _strong(np.triu(np.maximum(weights, weights.T), 1), STRONG_EDGE), members)
 
 
-def _means(members: Bool[np.ndarray, "shown N"]) -> Float[np.ndarray, "shown N"]:
+def _means(members: Bool[np.ndarray, "merged N"]) -> Float[np.ndarray, "merged N"]:
     return members / members.sum(1, keepdims=True)
 
 

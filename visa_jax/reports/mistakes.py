@@ -24,25 +24,23 @@ def scores_report(
 
 
 def _mistakes(queries: Sequence[Query], predictions: Predictions, rules: Rules) -> Iterator[Mistake]:
-    for query in filter(lambda own: own.windows, queries):
-        labels, guesses = (
-            labels_of(query, rules.clip),
-            np.reshape(predictions.get(str(query.qid), [])[: max(RANKS)], (-1, 2)),
-        )
-        overlaps = temporal_iou(guesses[:, None], labels)
+    for query in filter(lambda query: query.windows, queries):
+        labels = labels_of(query, rules.clip)
+        predicted = np.reshape(predictions.get(str(query.qid), [])[: max(RANKS)], (-1, 2))
+        overlaps = temporal_iou(predicted[:, None], labels)
         hits = np.flatnonzero(rules.hits(overlaps.max(1), _HIT))
         if 0 in hits:
             continue
         cause, notes = "no prediction", []
-        if len(guesses):
-            (start, end), (first, last) = guesses[0], labels[overlaps[0].argmax()]
+        if len(predicted):
+            (start, end), (first, last) = predicted[0], labels[overlaps[0].argmax()]
             ratio = (end - start) / max(last - first, 1e-9)
             cause = "too short" if ratio <= _HIT else "too long" if ratio >= 1 / _HIT else "shifted"
             cause = cause if overlaps[0].any() else "elsewhere"
             notes = [f"IoU {overlaps[0].max():.2f}." + "".join(f" Answer {rank + 1} is a hit." for rank in hits[:1])]
-        length = max(query.duration, labels.max(), guesses[:1].max(initial=0), 1e-9)
-        sides = ("expected", labels), ("given", guesses[:1])
+        length = max(query.duration, labels.max(), predicted[:1].max(initial=0), 1e-9)
+        sides = ("expected", labels), ("given", predicted[:1])
         spans = [(side, start, end) for side, windows in sides for start, end in (windows / length).clip(0, 1).tolist()]
-        expected, given = (", ".join("{:.1f} to {:.1f} s".format(*own) for own in windows) for _, windows in sides)
+        expected, given = (", ".join("{:.1f} to {:.1f} s".format(*pair) for pair in windows) for _, windows in sides)
         facets = {"Cause": [cause], **({"Composition": query.compositions} if query.compositions else {})}
         yield Mistake(facets, f"{query.video}, query {query.qid}", query.text, expected, given or "none", notes, spans)

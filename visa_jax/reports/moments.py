@@ -27,12 +27,13 @@ def moments_report(
     result: Mapping[str, Any], name: str, clip: Clip, fps: float, corpus: Corpus, network: Visa, params: Params
 ) -> Report:
     """`corpus` holds the clip's one query."""
-    (relevance, prior), noted = jax.device_get(_look_inside(network, params, corpus[0]))
+    (relevance, prior), variables = jax.device_get(_explain(network, params, corpus[0]))
+    intermediates = variables.get("intermediates", {})
     words, duration, moments = corpus.node_words(0), result["duration"], result["moments"][:SHOWN_MOMENTS]
-    count = int(corpus.video(0).real.sum())
-    spans = [(0, duration, _STRIP), *((own["start"], own["end"], _INSIDE) for own in moments)]
+    count = int(corpus.video(0).mask.sum())
+    spans = [(0, duration, _STRIP), *((moment["start"], moment["end"], _INSIDE) for moment in moments)]
     times = [(start + (end - start) * (np.arange(size) + 0.5) / size).tolist() for start, end, size in spans]
-    pictures = _pictures(clip, sorted({time for own in times for time in own}), fps)
+    pictures = _pictures(clip, sorted({time for strip in times for time in strip}), fps)
 
     def tile(time: float) -> dict[str, Any]:
         """Without pixels, it shows the caption or the labels at that time."""
@@ -43,9 +44,7 @@ def moments_report(
     def figure(moment: Mapping[str, float]) -> graphs.Figure:
         starts = np.arange(len(words.objects)) * duration / count
         shares = np.minimum(starts + duration / count, moment["end"]) - np.maximum(starts, moment["start"])
-        attention = [
-            _last_layer(noted.get("intermediates", {}).get(own, {})) for own in ("video_graph", "sentence_graph")
-        ]
+        attention = [_last_layer(intermediates.get(graph, {})) for graph in ("video_graph", "sentence_graph")]
         return graphs.figure(words, shares >= shares.max() / 2, attention, prior)
 
     return render(
@@ -55,7 +54,7 @@ def moments_report(
         title=clip.queries[0].text,
         subject=name,
         moments=moments,
-        tiles=[list(map(tile, own)) for own in times],
+        tiles=[list(map(tile, strip)) for strip in times],
         relevance=[] if relevance is None else relevance[:count].tolist(),
         figures=list(map(figure, moments)) if network.config.graphs else [],
         has_prior=prior is not None,
@@ -64,16 +63,16 @@ def moments_report(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _look_inside(network: Visa, params: Params, example: Any) -> Any:
+def _explain(network: Visa, params: Params, example: Any) -> Any:
     return network.apply({"params": params}, **example, method="explain", mutable="intermediates")
 
 
-def _last_layer(noted: Mapping[str, Any]) -> graphs.Attention:
-    return {path[-1]: weights[-1] for path, weights in sorted(traverse_util.flatten_dict(dict(noted)).items())}
+def _last_layer(intermediates: Mapping[str, Any]) -> graphs.Attention:
+    return {path[-1]: weights[-1] for path, weights in sorted(traverse_util.flatten_dict(dict(intermediates)).items())}
 
 
 def _pictures(clip: Clip, times: list[float], fps: float) -> dict[float, str]:
     if not clip.video:
         return {}
     frames = frames_at(clip.video, times, lambda size: even_size(size, _LONGER_SIDE), MAX_SECONDS, fps)
-    return {time: data_url("image/jpeg", jpeg(Image.fromarray(own))) for time, own in zip(times, frames, strict=True)}
+    return {time: data_url("image/jpeg", jpeg(Image.fromarray(rgb))) for time, rgb in zip(times, frames, strict=True)}

@@ -10,7 +10,7 @@ SHOWN_MOMENTS = 5
 
 def format_moments(result: Mapping[str, Any]) -> str:
     best = result["moments"][:SHOWN_MOMENTS]
-    return "\n".join("{start:.1f} to {end:.1f} s (score {score:.2f})".format(**own) for own in best)
+    return "\n".join("{start:.1f} to {end:.1f} s (score {score:.2f})".format(**moment) for moment in best)
 
 
 def score_section(results: Mapping[str, Any], title: str = "") -> Section:

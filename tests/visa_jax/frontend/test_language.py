@@ -32,7 +32,7 @@ def spelled(sentence):
         return " ".join(sentence.words[index] for index in indices)
 
     return {
-        None if verb is None else sentence.lemmas[verb]: {(own.role, words(own.words)) for own in arguments}
+        None if verb is None else sentence.lemmas[verb]: {(role, words(members)) for role, _, members in arguments}
         for verb, arguments in sentence.structures
     }
 
@@ -92,7 +92,7 @@ def test_no_text_is_worked_on_twice_and_another_key_starts_afresh(tmp_path):
 
 
 @pytest.mark.parametrize("header", ["", "3 2\r\n"])
-def test_glove_sums_a_phrase_and_gives_an_unknown_word_its_own_vector(tmp_path, header):
+def test_glove_sums_a_phrase_and_gives_an_unknown_word_a_hashed_vector(tmp_path, header):
     (tmp_path / "glove").write_bytes(gzip.compress(f"{header}red 3 0\r\ncar name 1 1\r\ncar 0 4\r\n".encode()))
     vectors = GloveVectors(tmp_path / "glove")(["Red car", "car", "zebra"])
     np.testing.assert_allclose(vectors, [[0.6, 0.8], [0, 1], HashedVectors(2)(["zebra"])[0]], atol=1e-6)
@@ -142,7 +142,7 @@ def test_real_captions_are_most_like_their_query_inside_its_moment(real_data):
         video = corpus.video(index)
         time = 2 * (video.frames[:, 0] @ corpus.sentence(index).vector).argmax() + 1
         inside += any(start < time < end for start, end in query.windows)
-        assert video.objects[video.real].any((1, 2)).mean() > 0.9
+        assert video.objects[video.mask].any((1, 2)).mean() > 0.9
     assert inside >= 7
 
 

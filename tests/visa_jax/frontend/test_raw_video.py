@@ -20,11 +20,11 @@ from visa_jax import cli
 from visa_jax.data.clips import ClipFiles, read_clips
 from visa_jax.data.query import Query
 from visa_jax.frontend import pixels, pretrained
-from visa_jax.frontend.pixels import PixelConfig, Watcher
+from visa_jax.frontend.pixels import PixelConfig, VideoExtractor
 
 
-def watched(watcher, video):
-    clips = watcher(read_clips([ClipFiles((Query(0, "a", "A dog.", 0),), videos=video)]), 25)
+def extract(extractor, video):
+    clips = extractor(read_clips([ClipFiles((Query(0, "a", "A dog.", 0),), videos=video)]), 25)
     assert not clips[0].problems
     return clips[0], clips.features(0)
 
@@ -36,7 +36,7 @@ def meter(monkeypatch, tmp_path):
     monkeypatch.setitem(
         pixels._MODELS, "objects", lambda _: lambda frames: {"flash": 1.0} if frames.max() > 200 else {}
     )
-    return Watcher(PixelConfig(actions="", features_per_window=16), tmp_path / "cache")
+    return VideoExtractor(PixelConfig(actions="", features_per_window=16), tmp_path / "cache")
 
 
 def test_a_phones_video_is_upright_and_a_flash_at_7_seconds_is_found_there(meter, tmp_path):
@@ -57,42 +57,42 @@ def test_a_phones_video_is_upright_and_a_flash_at_7_seconds_is_found_there(meter
             frame.pts, frame.time_base = 3000 + time, fractions.Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
-    clip, features = watched(meter, path)
+    clip, features = extract(meter, path)
     duration = clip.queries[0].duration
     assert duration == pytest.approx(10, abs=0.05) and (features[:, 0] > features[:, 1] + 80).all()
     assert np.flatnonzero(features[:, 0] > 200) * duration / len(features) == pytest.approx([7, 7.125], abs=0.04)
-    assert [(own.label, own.start, own.end) for own in clip.detections] == [("flash", 6, 8)]
+    assert [(found.label, found.start, found.end) for found in clip.detections] == [("flash", 6, 8)]
 
 
 def test_one_frame_and_twenty_minutes_are_seen_whole_and_five_hours_are_refused(meter, tmp_path):
     dark, bright = (Image.new("RGB", (32, 32), (level,) * 3) for level in (0, 255))
-    assert watched(meter, write_video(tmp_path / "one.mp4", [bright]))[1].shape == (1, 2)
-    clip, features = watched(meter, write_video(tmp_path / "long.mp4", [dark] * 1192 + [bright] * 4 + [dark] * 4, 1))
-    assert len(features) == 9600 and {own.start for own in clip.detections} == {1190, 1192, 1194}
+    assert extract(meter, write_video(tmp_path / "one.mp4", [bright]))[1].shape == (1, 2)
+    clip, features = extract(meter, write_video(tmp_path / "long.mp4", [dark] * 1192 + [bright] * 4 + [dark] * 4, 1))
+    assert len(features) == 9600 and {found.start for found in clip.detections} == {1190, 1192, 1194}
     endless = write_video(tmp_path / "endless.mp4", [dark] * 300, fractions.Fraction(1, 60))
     (problem,) = read_clips([ClipFiles((Query(0, "a", "A dog.", 0),), videos=endless)])[0].problems
     assert "longer than the limit of 14400 seconds" in problem
 
 
-def test_a_video_is_watched_once_and_again_when_it_or_a_setting_changes(meter, tmp_path, monkeypatch):
+def test_a_video_is_decoded_once_and_again_when_it_or_a_setting_changes(meter, tmp_path, monkeypatch):
     dark, bright = ([Image.new("RGB", (32, 32), (level,) * 3)] * 50 for level in (0, 255))
-    before = watched(meter, write_video(tmp_path / "a.mp4", dark))[1]
+    before = extract(meter, write_video(tmp_path / "a.mp4", dark))[1]
     with monkeypatch.context() as patch:
-        patch.setattr(Watcher, "_look", None)
-        np.testing.assert_equal(watched(meter, Path(shutil.copy(tmp_path / "a.mp4", tmp_path / "b.mp4")))[1], before)
-    assert watched(meter, write_video(tmp_path / "a.mp4", bright))[1].min() > 200
-    assert len(watched(Watcher(PixelConfig(actions=""), tmp_path / "cache"), tmp_path / "a.mp4")[1]) == 4
+        patch.setattr(VideoExtractor, "_extract", None)
+        np.testing.assert_equal(extract(meter, Path(shutil.copy(tmp_path / "a.mp4", tmp_path / "b.mp4")))[1], before)
+    assert extract(meter, write_video(tmp_path / "a.mp4", bright))[1].min() > 200
+    assert len(extract(VideoExtractor(PixelConfig(actions=""), tmp_path / "cache"), tmp_path / "a.mp4")[1]) == 4
 
 
 @pytest.mark.slow
 def test_the_default_models_tell_an_empty_room_from_a_person(real_data, tmp_path):
     source = real_data / "videos" / "one-by-one-person-detection.mp4"
     video = write_video(tmp_path / "a.mp4", [*frames_of(source, 0, 2), *frames_of(source, 10, 12)], 10)
-    clip, features = watched(Watcher(PixelConfig(actions=""), tmp_path), video)
-    assert [own.start for own in clip.detections if own.label == "person"] == [2]
-    assert {own.level for own in clip.detections} == {"objects"} and features.shape == (8, 384)
-    likeness = np.corrcoef(features)
-    assert min(likeness[:4, :4].min(), likeness[4:, 4:].min()) > likeness[:4, 4:].max()
+    clip, features = extract(VideoExtractor(PixelConfig(actions=""), tmp_path), video)
+    assert [found.start for found in clip.detections if found.label == "person"] == [2]
+    assert {found.level for found in clip.detections} == {"objects"} and features.shape == (8, 384)
+    similarity = np.corrcoef(features)
+    assert min(similarity[:4, :4].min(), similarity[4:, 4:].min()) > similarity[:4, 4:].max()
 
 
 @pytest.mark.slow
@@ -102,13 +102,13 @@ def test_an_untrained_action_model_and_clip_encoder_load_from_folders(tmp_path):
 
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    sight, crop = sizes | {"image_size": 32, "patch_size": 16}, {"crop_size": {"height": 32, "width": 32}}
-    config = transformers.VideoMAEConfig(**sight, id2label={0: "Riding_a_bike", 1: "sitting"})
+    vision, crop = sizes | {"image_size": 32, "patch_size": 16}, {"crop_size": {"height": 32, "width": 32}}
+    config = transformers.VideoMAEConfig(**vision, id2label={0: "Riding_a_bike", 1: "sitting"})
     parts = {
         "actions": (transformers.VideoMAEForVideoClassification(config), transformers.VideoMAEImageProcessor(**crop)),
         "headless": (transformers.VideoMAEModel(config), transformers.VideoMAEImageProcessor(**crop)),
         "features": (
-            transformers.CLIPModel(transformers.CLIPConfig(text_config=sizes, vision_config=sight, projection_dim=8)),
+            transformers.CLIPModel(transformers.CLIPConfig(text_config=sizes, vision_config=vision, projection_dim=8)),
             transformers.CLIPImageProcessor(**crop),
         ),
     }
@@ -116,13 +116,13 @@ def test_an_untrained_action_model_and_clip_encoder_load_from_folders(tmp_path):
         network.save_pretrained(tmp_path / name), processor.save_pretrained(tmp_path / name)
     settings = PixelConfig(str(tmp_path / "features"), "", str(tmp_path / "actions"))
     video = write_video(tmp_path / "a.mp4", [Image.effect_noise((64, 48), 50).convert("RGB")] * 75)
-    clip, features = watched(Watcher(settings, tmp_path), video)
+    clip, features = extract(VideoExtractor(settings, tmp_path), video)
     assert features.shape == (6, 8)
-    assert {own[:4] for own in clip.detections} == {
+    assert {found[:4] for found in clip.detections} == {
         ("actions", label, *times) for label in ("riding a bike", "sitting") for times in ((0, 2), (2, 3))
     }
-    assert sum(own.score for own in clip.detections) == pytest.approx(2, abs=0.01)
-    assert watched(Watcher(replace(settings, actions=""), tmp_path), video)[0].detections is None
+    assert sum(found.score for found in clip.detections) == pytest.approx(2, abs=0.01)
+    assert extract(VideoExtractor(replace(settings, actions=""), tmp_path), video)[0].detections is None
     with pytest.raises(InputError, match=r"has no weights for classifier.*pixels\.actions"):
         pretrained.ActionRecognizer(str(tmp_path / "headless"))
 

@@ -10,16 +10,15 @@ from scipy.special import expit, softmax
 
 import visa_jax
 from dcl_visa.padding import pad_to
-from visa_jax.network import similarity
 from visa_jax.network.attention import EXCLUDED, attend
 from visa_jax.network.config import NetworkConfig
-from visa_jax.network.correspondence import Correspondence, CrossGraphConvolution, divergence, moment_summary
-from visa_jax.network.fusion import SegmentAttention
+from visa_jax.network.correspondence import Correspondence, CrossGraphConvolution, correspondence_kl, moment_feature
+from visa_jax.network.extensions.similarity import span_similarity
+from visa_jax.network.extensions.spans import Spans
+from visa_jax.network.graphs import EventAggregation, Graph, Nodes, SemanticContext, VisualContext, all_edges
 from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
-from visa_jax.network.model import Encoded, Graphs, Visa
-from visa_jax.network.regression import Interval
-from visa_jax.network.semantic_graph import EventAggregation, Graph, Level, SemanticContext, VisualContext, complete
-from visa_jax.network.spans import Spans
+from visa_jax.network.likelihood import Encoded, Graphs, Interval, Likelihood, SegmentAttention
+from visa_jax.network.model import Visa
 
 SMALL = {"width": 4, "graph_layers": 1, "event_layers": 1, "attention_heads": 1, "head_width": 4}
 DEFAULT = NetworkConfig(**SMALL, similarity="captions")
@@ -32,7 +31,7 @@ def normal(*shape, seed=0):
 
 
 def level(*shape, seed=0):
-    return Level(normal(*shape, 4, seed=seed), np.ones(shape, bool))
+    return Nodes(normal(*shape, 4, seed=seed), np.ones(shape, bool))
 
 
 def weights(module, *inputs, **options):
@@ -70,7 +69,7 @@ def test_the_jraph_and_dense_kernels_agree_in_value_and_gradient():
 @pytest.mark.parametrize("kernel", ["jraph", "dense"])
 def test_equations_1_and_2(kernel):
     objects, actions = level(2, 3), level(2, 1)
-    graph = Graph(objects, actions, complete(objects, objects), complete(objects, actions))
+    graph = Graph(objects, actions, all_edges(objects, objects), all_edges(objects, actions))
     result, linear, params = run(SemanticContext(kernel), graph)
 
     def message(relation, node, neighbours):
@@ -82,11 +81,11 @@ def test_equations_1_and_2(kernel):
         x = node + np.maximum(messages, 0)
         return (x - x.mean()) / x.std() * params["LayerNorm_0"]["scale"] + params["LayerNorm_0"]["bias"]
 
-    s, a = objects.nodes, actions.nodes
+    s, a = objects.features, actions.features
     to_object = message("object_object", s[1, 0], s[1, 1:]) + message("object_action", s[1, 0], a[1])
     to_action = message("object_action", a[1, 0], s[1]) + message("action_action", a[1, 0], a[0])
-    close(result.objects.nodes[1, 0], updated(s[1, 0], to_object))
-    close(result.actions.nodes[1, 0], updated(a[1, 0], to_action))
+    close(result.objects.features[1, 0], updated(s[1, 0], to_object))
+    close(result.actions.features[1, 0], updated(a[1, 0], to_action))
 
 
 def test_equation_3():
@@ -98,48 +97,48 @@ def test_equation_3():
 
 
 def test_equation_4():
-    lower = level(5)._replace(real=np.arange(5) < 4)
+    lower = level(5)._replace(mask=np.arange(5) < 4)
     result, linear, params = run(EventAggregation(events=2, layers=1, kernel="jraph"), lower)
-    p, s = params["queries"], lower.nodes[:4]
-    close(result.nodes, p + mean_by_attention(linear("W1_0", p), linear("W2_0", s), s))
+    p, s = params["queries"], lower.features[:4]
+    close(result.features, p + mean_by_attention(linear("W1_0", p), linear("W2_0", s), s))
 
 
 def test_equations_6_and_7_and_an_empty_level():
-    own, other = level(3), level(2)
-    result, linear, _ = run(CrossGraphConvolution("jraph"), own, other)
-    m, h = own.nodes, other.nodes
+    receivers, senders = level(3), level(2)
+    result, linear, _ = run(CrossGraphConvolution("jraph"), receivers, senders)
+    m, h = receivers.features, senders.features
     beta = expit(linear("gate", m))
-    close(result.nodes, (1 - beta) * m + beta * mean_by_attention(linear("W1", m), linear("W2", h), h))
-    close(run(CrossGraphConvolution("dense"), own, other._replace(real=~other.real))[0].nodes, m)
+    close(result.features, (1 - beta) * m + beta * mean_by_attention(linear("W1", m), linear("W2", h), h))
+    close(run(CrossGraphConvolution("dense"), receivers, senders._replace(mask=~senders.mask))[0].features, m)
 
 
 def test_equations_8_and_9_and_the_divergence_of_equation_5():
-    video, sentence, (q, moment) = level(3)._replace(real=np.arange(3) < 2), level(5), normal(2, 4)
+    video, sentence, (q, moment) = level(3)._replace(mask=np.arange(3) < 2), level(5), normal(2, 4)
     prior, linear, params = run(Correspondence(), video, sentence, q)
     posterior = run(Correspondence(), video, sentence, q, moment)[0]
-    columns = linear("W_query", q) * sentence.nodes
-    p = softmax(video.nodes @ params["W_video"]["kernel"].T @ columns.T / 2, -1)
-    z = softmax(linear("W_video", moment) * video.nodes @ columns.T / 2, -1)
+    columns = linear("W_query", q) * sentence.features
+    p = softmax(video.features @ params["W_video"]["kernel"].T @ columns.T / 2, -1)
+    z = softmax(linear("W_video", moment) * video.features @ columns.T / 2, -1)
     close(np.exp([prior, posterior]), [p, z])
-    close(divergence(posterior, prior, video), (z * np.log(z / p)).sum(1)[:2].mean())
+    close(correspondence_kl(posterior, prior, video.mask), (z * np.log(z / p)).sum(1)[:2].mean())
 
 
 def test_the_posterior_pools_the_labelled_segments_or_else_the_nearest_with_nodes():
     video, membership = level(4), np.array([0, 0, 1, 2]) == np.arange(5)[:, None]
-    close(moment_summary(video, membership, np.ones(5, bool), np.array([[0.1, 0.3]])), video.nodes[:3].mean(0))
-    close(moment_summary(video, membership, np.ones(5, bool), np.array([[0.9, 0.91]])), video.nodes[3])
+    close(moment_feature(video, membership, np.ones(5, bool), np.array([[0.1, 0.3]])), video.features[:3].mean(0))
+    close(moment_feature(video, membership, np.ones(5, bool), np.array([[0.9, 0.91]])), video.features[3])
 
 
 def test_equations_10_to_12():
     video, sentence, x, q, z = level(3), level(2), normal(5, 4), normal(4), softmax(normal(3, 2), -1)
     encoded = Encoded(x, np.ones(5, bool), q, Graphs(video, sentence, np.array([0, 1, 4]), 0.0), None)
-    result, linear, params = run(Visa(PAPER), method=lambda network: network.locate(encoded, np.log(z)))
+    result, linear, params = run(Likelihood(PAPER), method=lambda likelihood: likelihood(encoded, np.log(z)))
 
     def attention(name, values):
         layer = params["gather"]["MultiHeadAttention_0"][name]
         return values @ layer["kernel"].reshape(4, 4) + layer["bias"].ravel()
 
-    joint = linear("joint", np.hstack([video.nodes, z @ sentence.nodes]))
+    joint = linear("joint", np.hstack([video.features, z @ sentence.features]))
     nearness = -4 * abs(np.arange(5)[:, None] - [0, 1, 4])
     x = x + attention(
         "out", mean_by_attention(attention("query", x), attention("key", joint), attention("value", joint), nearness)
@@ -159,13 +158,13 @@ def test_the_regression_loss_is_smooth_l1_and_its_answer_stays_in_the_video():
 
 
 def test_a_segment_gathers_from_its_past_and_its_future():
-    owners, segments = np.arange(40), np.zeros((40, 4), np.float32)
+    segment_ids, segments = np.arange(40), np.zeros((40, 4), np.float32)
     module = SegmentAttention(heads=4)
-    params = weights(module, segments, segments, owners >= 0, owners=owners)
+    params = weights(module, segments, segments, segment_ids >= 0, segment_ids=segment_ids)
     params["MultiHeadAttention_0"]["out"] = {"kernel": np.eye(4, dtype=np.float32)[:, None], "bias": np.zeros(4)}
     params["MultiHeadAttention_0"]["value"] = {"kernel": np.ones((4, 4, 1), np.float32) / 4, "bias": np.zeros((4, 1))}
     params["MultiHeadAttention_0"]["key"]["kernel"] *= 0
-    times = module.apply({"params": params}, segments, segments + owners[:, None], owners >= 0, owners)
+    times = module.apply({"params": params}, segments, segments + segment_ids[:, None], segment_ids >= 0, segment_ids)
     close(times[20], [20, 17.5, 22.5, 19.5], atol=1e-3)
 
 
@@ -193,9 +192,9 @@ def test_the_span_loss_is_least_for_any_of_the_labelled_windows():
     assert loss(1, 2) + 2 < min(loss(1, 3), loss(2, 2), loss(1, 7))
 
 
-def test_cohesion_is_the_mean_likeness_inside_a_span():
-    alike = (vectors := normal(6, 3)) @ vectors.T
-    close(similarity.cohesion(alike)[1, 3, 0], 10 * np.mean([alike[1, 2], alike[1, 3], alike[2, 3]]))
+def test_a_span_gets_the_mean_similarity_of_its_segments():
+    pairwise = (vectors := normal(6, 3)) @ vectors.T
+    close(span_similarity(pairwise)[1, 3, 0], 10 * np.mean([pairwise[1, 2], pairwise[1, 3], pairwise[2, 3]]))
 
 
 def inputs():
@@ -266,7 +265,7 @@ def test_gradients_are_finite_with_no_verb_no_detection_and_a_moment_shorter_tha
     for example in (
         (video, verbless, windows),
         (blind, sentence, windows),
-        (blind._replace(real=np.arange(6) < 1), verbless._replace(arguments=np.full(3, PADDING)), 0 * windows),
+        (blind._replace(mask=np.arange(6) < 1), verbless._replace(arguments=np.full(3, PADDING)), 0 * windows),
     ):
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient(params, *example)))
     reached = gradient(params, video, sentence, windows)

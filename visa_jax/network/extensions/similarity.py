@@ -1,0 +1,132 @@
+"""Cosine similarities between pretrained vectors, as features of each segment and each span.
+
+A small data set is enough to learn how to weigh these, but not to learn a new alignment of text and video.
+The constant factors and offsets bring each feature to about unit scale.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from visa_jax.network.attention import masked_softmax
+from visa_jax.network.extensions.spans import span_lengths
+from visa_jax.network.inputs import SentenceInput, VideoInput
+
+_BOUNDARY_WIDTHS = (1, 2, 4)  # A boundary's change is measured over so many segments on each side.
+_SHARPNESS = (1.0, 3.0)  # Of the softmax that picks out the best-matching segments.
+_REPEATED = 0.9  # Captions with a higher cosine say the same.
+
+
+class Similarities(NamedTuple):
+    segments: Float[Array, "T F"]
+    spans: Float[Array, "T T f"]
+
+
+class SimilarityFeatures(nn.Module):
+    """Compares the sentence with each segment, and the segments with each other."""
+
+    captions: bool  # The segments' features share the sentence's space.
+
+    @nn.compact
+    def __call__(self, video: VideoInput, sentence: SentenceInput) -> Similarities:
+        mask, segments = video.mask, _unit(video.frames.mean(1))
+        pairwise = _self_similarity(segments, mask)
+        parts = [_label_matches(video, sentence), _boundary_changes(pairwise)]
+        if self.captions:
+            scales = self.param("scales", nn.initializers.ones, sentence.vector.shape)
+            queries = jnp.stack([sentence.vector, scales * sentence.vector], -1)
+            cosines = segments @ segments.T
+            parts += [
+                _sentence_matches(segments @ queries, pairwise, mask),
+                5 * _centered(segments, mask) @ queries[:, :1],
+                4 * (jnp.mean(cosines, 1, where=mask, keepdims=True) - 0.35),
+                *(
+                    2 * _neighbours(pairs * (mask[:, None] & mask))
+                    for pairs in (cosines - 0.4, 1.0 * (cosines > _REPEATED), _self_similarity(label_bags(video), mask))
+                ),
+            ]
+        return Similarities(jnp.concatenate(parts, -1), span_similarity(pairwise))
+
+
+def label_bags(video: VideoInput) -> Float[Array, "T D"]:
+    """Each segment as a bag of words: the normalised sum of its labels' vectors."""
+    return _unit(video.objects.sum(1) + video.actions.sum(1))
+
+
+def correspondence_bias(video: VideoInput, sentence: SentenceInput) -> Float[Array, "N n"]:
+    """Adds to the logits of eq. 8 and 9, so that nodes with similar words correspond from the start."""
+    cosines = jnp.concatenate([level.reshape(-1, level.shape[-1]) for level in _label_cosines(video, sentence)])
+    return 10 * (cosines - 0.5)
+
+
+def span_similarity(pairwise: Float[Array, "T T"]) -> Float[Array, "T T 3"]:
+    """For each span: the mean similarity among its segments, that times its log length, and the log length."""
+    sums = jnp.pad((pairwise * (1 - np.eye(len(pairwise)))).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
+    lengths, corners = span_lengths(len(pairwise)), jnp.diagonal(sums)
+    means = (corners[:-1, None] + corners[1:] - 2 * sums[:-1, 1:]) / np.maximum(lengths * (lengths - 1), 1)
+    return jnp.stack([10 * means, 5 * means * np.log(lengths), jnp.log(lengths)], -1)
+
+
+def _unit(vectors: Float[Array, "... F"]) -> Float[Array, "... F"]:
+    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-9)
+
+
+def _standardized(values: Float[Array, "T F"], mask: Bool[Array, " T"]) -> Float[Array, "T F"]:
+    """Within the video."""
+    centered = values - jnp.mean(values, 0, where=mask[:, None])
+    return centered * jax.lax.rsqrt(jnp.mean(centered**2, 0, where=mask[:, None]) + 1e-4)
+
+
+def _centered(segments: Float[Array, "T F"], mask: Bool[Array, " T"]) -> Float[Array, "T F"]:
+    """Unit vectors, after the video's mean is taken away."""
+    return _unit(segments - jnp.mean(segments, 0, where=mask[:, None])) * mask[:, None]
+
+
+def _self_similarity(segments: Float[Array, "T F"], mask: Bool[Array, " T"]) -> Float[Array, "T T"]:
+    return (centered := _centered(segments, mask)) @ centered.T
+
+
+def _label_cosines(video: VideoInput, sentence: SentenceInput) -> list[Float[Array, "T N n"]]:
+    """Of the objects' labels, and of the actions', with the words of the sentence's nodes."""
+    words = sentence.words[jnp.concatenate([sentence.arguments, sentence.predicates])]
+    return [labels @ words.T for labels in (video.objects, video.actions)]
+
+
+def _label_matches(video: VideoInput, sentence: SentenceInput) -> Float[Array, "T 4"]:
+    """The cosine of a word with a segment's closest label, averaged over the arguments and over the predicates."""
+    cosines = jnp.concatenate(_label_cosines(video, sentence), 1).max(1, initial=0)  # As an empty slot gives.
+    bests = jnp.split(cosines, [len(sentence.arguments)], -1)
+    masks = sentence.arguments >= 0, sentence.predicates >= 0
+    raw = jnp.stack([best @ mask / jnp.maximum(mask.sum(), 1) for best, mask in zip(bests, masks, strict=True)], -1)
+    return jnp.concatenate([4 * (raw - 0.5), _standardized(raw, video.mask)], -1)
+
+
+def _sentence_matches(
+    cosines: Float[Array, "T 2"], pairwise: Float[Array, "T T"], mask: Bool[Array, " T"]
+) -> Float[Array, "T F"]:
+    """Each segment's similarity to the sentence, and to the segments that match the sentence best."""
+    relative = _standardized(cosines, mask)
+    to_best = pairwise @ masked_softmax(np.array(_SHARPNESS)[:, None] * relative[:, 1], mask).T
+    below_best = cosines - jnp.max(cosines, 0, where=mask[:, None], initial=-1)
+    return jnp.concatenate(
+        [5 * (cosines - 0.3), relative, 5 * below_best, 3 * to_best, _standardized(to_best, mask)], -1
+    )
+
+
+def _neighbours(pairs: Float[Array, "T T"]) -> Float[Array, "T 4"]:
+    """Each segment's values with the two before it and the two after it."""
+    return jnp.stack([jnp.sum(pairs * np.eye(len(pairs), k=offset), 1) for offset in (-2, -1, 1, 2)], -1)
+
+
+def _boundary_changes(pairwise: Float[Array, "T T"]) -> Float[Array, "T F"]:
+    """The similarity across each segment's start, and across its end."""
+    offsets = np.arange(len(pairwise)) - np.arange(len(pairwise) + 1)[:, None]
+    across = [
+        jnp.sum(((offsets < 0) & (offsets >= -width)) @ pairwise * ((offsets >= 0) & (offsets < width)), -1) / width**2
+        for width in _BOUNDARY_WIDTHS
+    ]
+    return 3 * jnp.stack([*(values[:-1] for values in across), *(values[1:] for values in across)], -1)

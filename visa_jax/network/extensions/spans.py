@@ -1,0 +1,104 @@
+"""The default head, in place of eq. 12: a score for every span of segments, from which several moments are ranked."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float
+
+from visa_jax.network.attention import EXCLUDED
+from visa_jax.network.inputs import segment_centers, segment_coverage
+
+_DILATIONS = (1, 2, 4, 8)
+_SPAN_WIDTH = 8  # Of the hidden layer that sees a whole span.
+_SHARPNESS = 24  # A span's share of the target goes with this power of its IoU.
+_RELEVANCE_WEIGHT = 2
+_CONFIDENCE = 1.7  # Scales the logits for ranking, since the soft targets have flattened them.
+_CANDIDATES = 256  # The likeliest spans, among which the answers are chosen.
+_SAME_MOMENT = 0.5  # A span that overlaps a better answer by more is left out.
+
+
+class Spans(NamedTuple):
+    logits: Float[Array, "T T"]  # By first and last segment.
+    relevance: Float[Array, " T"]  # The logit that a segment lies in the moment.
+    mask: Bool[Array, " T"]
+
+    def bounds(self) -> Float[Array, "T T 2"]:
+        return (jnp.moveaxis(jnp.indices(self.logits.shape), 0, -1) + np.array([0, 1])) / self.mask.sum()
+
+    def loss(self, windows: Float[Array, "W 2"]) -> Float[Array, ""]:
+        """Cross-entropy towards the spans that hit a window, plus each segment's relevance."""
+        ious = _iou(self.bounds(), windows[:, None, None]).max(0) * (self.logits > EXCLUDED)
+        # Relative to the best span, since a moment that is shorter than a segment has no hit.
+        targets = (ious / jnp.maximum(ious.max(), 1e-9)) ** _SHARPNESS
+        cross_entropy = -jnp.sum(targets * jax.nn.log_softmax(self.logits, None)) / jnp.maximum(targets.sum(), 1)
+        relevance = optax.sigmoid_binary_cross_entropy(self.relevance, segment_coverage(windows, self.mask))
+        return cross_entropy + _RELEVANCE_WEIGHT * jnp.mean(relevance, where=self.mask)
+
+    def best(self, count: int) -> Float[Array, "count 3"]:
+        """Ranks spans by their chance of a hit at IoU 0.5 and 0.7, which beats ranking them by likelihood.
+
+        Gives rows of start, end and score. One with a score below 0 is padding.
+        """
+        chances = jax.nn.softmax(_CONFIDENCE * self.logits.ravel())
+        chances, indices = jax.lax.top_k(chances, min(_CANDIDATES, self.logits.size))
+        bounds = self.bounds().reshape(-1, 2)[indices]
+        ious = _iou(bounds[:, None], bounds) + 1e-6
+        gains = (1.0 * (ious >= 0.5) + (ious >= 0.7) + 0.1 * ious) / 2.1
+
+        def take(remaining: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+            """A later answer earns nothing for the spans that an earlier one hits."""
+            uncovered, allowed = remaining
+            scores = jnp.where(allowed, gains @ uncovered, -1)
+            top = scores.argmax()
+            remaining = uncovered * (ious[top] < 0.5), allowed & (ious[top] <= _SAME_MOMENT + 1e-5)
+            return remaining, jnp.append(bounds[top], scores[top])
+
+        return jax.lax.scan(take, (chances, self.logits.ravel()[indices] > EXCLUDED), length=count)[1]
+
+
+class SpanHead(nn.Module):
+    """After dilated convolutions along time, a span scores its start, its end and its inside: alone, and jointly."""
+
+    width: int
+
+    @nn.compact
+    def __call__(
+        self, segments: Float[Array, "T F"], mask: Bool[Array, " T"], span_features: Float[Array, "T T f"] | None
+    ) -> Spans:
+        order, zeros = np.arange(len(mask)), nn.initializers.zeros
+        positions = jnp.stack([order == 0, order == mask.sum() - 1, 2 * segment_centers(mask) - 1], -1)
+        hidden = nn.Dense(self.width)(jnp.concatenate([segments, positions], -1)) * mask[:, None]
+        for dilation in _DILATIONS:
+            padded = jnp.pad(hidden, ((dilation, dilation), (0, 0)))
+            taps = jnp.concatenate([padded[: len(mask)], hidden, padded[2 * dilation :]], -1)
+            hidden += nn.gelu(nn.Dense(self.width)(taps)) * mask[:, None]
+
+        start, end, inside, relevance = nn.Dense(4, kernel_init=zeros)(hidden).T
+        logits = start[:, None] + end + _span_sums(inside / 4)
+        first, last, within = jnp.split(nn.Dense(3 * _SPAN_WIDTH)(hidden), 3, -1)
+        whole = first[:, None] + last + _span_sums(within) / span_lengths(len(mask))[..., None]
+        if span_features is not None:
+            whole += nn.Dense(_SPAN_WIDTH)(span_features)
+            logits += nn.Dense(1, kernel_init=zeros)(span_features)[..., 0]
+        logits += nn.Dense(1, kernel_init=zeros)(nn.relu(whole))[..., 0]
+        return Spans(jnp.where(jnp.triu(mask[:, None] & mask), logits, EXCLUDED), relevance, mask)
+
+
+def span_lengths(segments: int) -> Float[np.ndarray, "T T"]:
+    """By first and last segment. A reversed span gets 1."""
+    return np.maximum(np.arange(segments) - np.arange(segments)[:, None] + 1.0, 1)
+
+
+def _span_sums(values: Float[Array, "T ..."]) -> Float[Array, "T T ..."]:
+    totals = jnp.cumsum(values, 0)
+    return totals - (totals - values)[:, None]
+
+
+def _iou(one: Float[Array, "... 2"], other: Float[Array, "... 2"]) -> Float[Array, "..."]:
+    shared = jnp.minimum(one[..., 1], other[..., 1]) - jnp.maximum(one[..., 0], other[..., 0])
+    hull = jnp.maximum(one[..., 1], other[..., 1]) - jnp.minimum(one[..., 0], other[..., 0])
+    return jnp.maximum(shared, 0) / jnp.maximum(hull, 1e-9)

@@ -1,0 +1,142 @@
+"""The likelihood model: from the two graphs and their correspondence to a moment (section 4.2, eq. 10-12)."""
+
+import functools
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, Int
+
+from visa_jax.network.attention import masked_softmax
+from visa_jax.network.config import NetworkConfig
+from visa_jax.network.extensions.local_fusion import LocalFusion
+from visa_jax.network.extensions.similarity import Similarities
+from visa_jax.network.extensions.spans import SpanHead, Spans
+from visa_jax.network.graphs import Nodes
+from visa_jax.network.inputs import segment_centers
+
+# Each head's relative position: how far from its segment it looks, and how fast its logits fall off from there.
+_OFFSETS, _SLOPES = (0, -2.5, 2.5, 0), (4, 1, 1, 0)
+_EVENT_DISTANCE = 3  # An event node lies in no segment.
+_HUBER_DELTA = 0.02  # Smooth L1 turns quadratic below this share of the video.
+
+
+class Graphs(NamedTuple):
+    """Both graphs after eq. 7, each with its levels concatenated."""
+
+    video: Nodes
+    sentence: Nodes
+    segment_ids: Int[np.ndarray, " N"]  # Each video node's segment, or -1 for an event.
+    bias: Float[Array, "N n"] | float  # Added to the logits of eq. 8 and 9.
+
+    def membership(self, segments: int) -> Bool[Array, "T N"]:
+        return self.video.mask & (self.segment_ids == np.arange(segments)[:, None])
+
+
+class Encoded(NamedTuple):
+    """All that the likelihood reads but the correspondence."""
+
+    segments: Float[Array, "T F"]  # X.
+    mask: Bool[Array, " T"]
+    query: Float[Array, " F"]  # q, the whole sentence's feature.
+    graphs: Graphs | None
+    similarities: Similarities | None
+
+
+class Interval(NamedTuple):
+    ends: Float[Array, " 2"]
+
+    def loss(self, windows: Float[Array, "W 2"]) -> Float[Array, ""]:
+        """Smooth L1 to the first window (section 4.3)."""
+        return optax.huber_loss(self.ends, windows[0], delta=_HUBER_DELTA).sum() / _HUBER_DELTA
+
+    def best(self, count: int) -> Float[Array, "count 3"]:
+        """Rows of start, end and score. One with a score below 0 is padding."""
+        return jnp.full((count, 3), -1.0).at[0].set(jnp.append(self.ends.clip(0, 1), 1))
+
+
+class Likelihood(nn.Module):
+    config: NetworkConfig
+    training: bool = False
+
+    def setup(self) -> None:
+        config = self.config
+        self.joint, self.plain_fusion = nn.Dense(config.width), nn.MultiHeadAttention(config.attention_heads)
+        self.gather = SegmentAttention(config.attention_heads)
+        self.local_fusion = LocalFusion(config.width)
+        nn.share_scope(self, self.local_fusion)  # Stored models have its layers beside these.
+        self.drop = nn.Dropout(config.dropout, deterministic=not self.training)
+        self.regression, self.spans = RegressionHead(), SpanHead(config.head_width)
+
+    def __call__(self, encoded: Encoded, correspondence: Float[Array, "N n"] | None) -> Interval | Spans:
+        """Predicts the moment.
+
+        Args:
+            encoded: The video and the sentence.
+            correspondence: The prior's or the posterior's log-probabilities, if the model has them.
+
+        Returns:
+            The head's output. Either kind gives its `loss` against labelled windows, and its `best` moments.
+        """
+        config, (segments, mask, query, graphs, similarities) = self.config, encoded
+        if graphs is not None:
+            nodes = self._joint_nodes(graphs, correspondence)
+            segments = segments + self.gather(segments, nodes, graphs.video.mask, graphs.segment_ids)
+            if config.local_fusion:
+                segments += self.local_fusion.from_nodes(nodes, graphs.membership(len(mask)))
+        if config.local_fusion:
+            segments += self.local_fusion.from_query(segments, query)
+        segments = self.drop(segments)
+        if similarities is not None:
+            segments = jnp.concatenate([config.learned_share * nn.standardize(segments), similarities.segments], -1)
+        if config.head == "regression":
+            return self.regression(segments, mask, query)
+        return self.spans(segments, mask, similarities and similarities.spans)
+
+    def _joint_nodes(self, graphs: Graphs, correspondence: Float[Array, "N n"] | None) -> Float[Array, "N F"]:
+        """Eq. 10. With no correspondence, self-attention over both graphs stands in: table 4's "w/o VCC"."""
+        video, sentence = graphs.video, graphs.sentence
+        if correspondence is None:
+            both = Nodes.concatenate([video, sentence])
+            matched = self.plain_fusion(video.features, both.features, mask=both.mask)
+        else:
+            matched = jnp.exp(correspondence) * sentence.mask @ sentence.features
+        products = [video.features * matched] if self.config.local_fusion else []
+        return self.joint(jnp.concatenate([video.features, matched, *products], -1))
+
+
+class SegmentAttention(nn.Module):
+    """Each segment attends to the joint nodes (eq. 11), with a bias by their distance in time."""
+
+    heads: int
+
+    @nn.compact
+    def __call__(
+        self,
+        segments: Float[Array, "T F"],
+        nodes: Float[Array, "N F"],
+        mask: Bool[Array, " N"],
+        segment_ids: Int[np.ndarray, " N"],
+    ) -> Float[Array, "T F"]:
+        offsets, slopes = (np.resize(values, (self.heads, 1, 1)) for values in (_OFFSETS, _SLOPES))
+        distances = abs(segment_ids - np.arange(len(segments))[:, None] - offsets)
+        bias = -slopes * np.where(segment_ids < 0, _EVENT_DISTANCE, distances)
+        attention = functools.partial(nn.dot_product_attention, bias=jnp.asarray(bias, segments.dtype))
+        return nn.MultiHeadAttention(self.heads, attention_fn=attention)(segments, nodes, mask=mask) * mask.any()
+
+
+class RegressionHead(nn.Module):
+    """The paper's head: attentive pooling (eq. 12), then a centre within the video and a positive length."""
+
+    @nn.compact
+    def __call__(self, segments: Float[Array, "T F"], mask: Bool[Array, " T"], query: Float[Array, " F"]) -> Interval:
+        width = segments.shape[-1]
+        keys = nn.Dense(width, use_bias=False, name="W2")(segments)
+        attention = masked_softmax(keys @ nn.Dense(width, use_bias=False, name="W1")(query) / np.sqrt(width), mask)
+        hidden = nn.relu(nn.Dense(width, name="hidden")(attention @ segments))
+        shift, length = nn.Dense(2, kernel_init=nn.initializers.zeros, name="output")(hidden)
+        # The pooled time skips the hidden layer. Without that path, the head learns a constant.
+        center = jnp.clip(attention @ segment_centers(mask) + shift / mask.sum(), 0, 1)
+        return Interval(center + nn.sigmoid(length - 2) * np.array([-0.5, 0.5]))
