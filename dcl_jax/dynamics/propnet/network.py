@@ -123,8 +123,6 @@ class PropNet(nn.Module):
         Returns:
             The predicted boxes, and the predicted patches or None, in the inputs' units.
         """
-        if isinstance(boxes, History):
-            return self.step(boxes, patches)  # type: ignore
         linked = jnp.asarray(np.ones(len(boxes), bool) if present is None else present)[pair_slots(len(boxes))].all(-1)
 
         def advance(network: PropNet, history: History, _: None) -> tuple[History, tuple[Array, Array | None]]:
