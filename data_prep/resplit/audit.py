@@ -5,7 +5,7 @@ from typing import Any
 
 from visa_jax.data.query import Query, shared_sources
 
-from .terms import Known, Terms
+from .terms import Terms, TrainingTerms
 
 LEAKS = ("shared_videos", "seen_compositions", "seen_words")
 _EXAMPLES = 3
@@ -13,7 +13,7 @@ _EXAMPLES = 3
 
 def audit_splits(splits: Mapping[str, Sequence[Query]], terms: Mapping[str, Terms]) -> dict[str, Any]:
     """Counts each kind of leak in each split, and gives examples."""
-    known = Known.of([terms[query.text] for query in splits["train"]])
+    known = TrainingTerms.of([terms[query.text] for query in splits["train"]])
 
     def seen_composition(query: Query) -> str | None:
         """Where the file names its novel compositions, those must be novel. Else any one will do."""
@@ -39,5 +39,5 @@ def audit_splits(splits: Mapping[str, Sequence[Query]], terms: Mapping[str, Term
             leaks["seen_words"] = list(filter(None, map(seen_word, queries)))
         report[name] |= {kind: len(found) for kind, found in leaks.items()}
         report[name]["with_new_words"] = sum(bool(known.new_words(terms[query.text])) for query in queries)
-        report[name]["examples"] = [f"{kind}, {own}" for kind, found in leaks.items() for own in found[:_EXAMPLES]]
-    return {"splits": report, "leaks": sum(own.get(kind, 0) for own in report.values() for kind in LEAKS)}
+        report[name]["examples"] = [f"{kind}, {leak}" for kind, found in leaks.items() for leak in found[:_EXAMPLES]]
+    return {"splits": report, "leaks": sum(row.get(kind, 0) for row in report.values() for kind in LEAKS)}

@@ -37,9 +37,20 @@ def resplit(
     durations: Path | None,
     cache: str,
 ) -> dict[str, Any]:
-    """Writes the four splits, and returns their audit.
+    """Pools annotation files, and writes them out again as the four compositional splits.
 
-    `drop_given_away` has a video-only model's predictions for each file, or is empty for the best constant interval.
+    Args:
+        annotations: The files to pool.
+        out: A folder that holds no splits yet.
+        test_share: The most of the videos that may be held out.
+        seed: Decides which words and compositions are held out.
+        drop_given_away: Drops the queries that can be grounded without reading them: those hit by a video-only model,
+            whose predictions it gives for each file, or if it is empty, by the best constant interval.
+        durations: A CSV of the videos' lengths, for annotations that lack them.
+        cache: Where parses are kept.
+
+    Returns:
+        The audit of the new splits, and how many queries were `dropped`.
     """
     if not 0 < test_share < 1 or seed < 0:
         raise InputError("--test-share must lie between 0 and 1, and --seed must be at least 0. Change the option.")
@@ -48,26 +59,35 @@ def resplit(
     given = _read(annotations, durations)
     dropped = set() if drop_given_away is None else _given_away(given, drop_given_away)
     # The official novel splits share rows, so a query that stands in two files counts once.
-    queries = list({_row(own): own for queries in given for own in queries if _row(own) not in dropped}.values())
-    queries.sort(key=_row)
+    pooled = {_row(query): query for file in given for query in file}.values()
+    queries = sorted((query for query in pooled if _row(query) not in dropped), key=_row)
     terms = read_terms((query.text for query in queries), cache)
-    splits = {name: own for name, own in split_queries(queries, terms, test_share, seed).items() if own}
+    splits = {name: split for name, split in split_queries(queries, terms, test_share, seed).items() if split}
     for name in SPLITS:
         if name not in splits:
             _log.warning("No query fits the %s split, so it has no file.", name)
-    keyed = all(len(own.windows) == 1 and str(own.qid).startswith(f"{own.video}#") for own in queries)
-    clashing = len({str(own.qid) for own in queries}) < len(queries)
-    for name, own in splits.items():
+    keyed = all(len(query.windows) == 1 and str(query.qid).startswith(f"{query.video}#") for query in queries)
+    clashing = len({str(query.qid) for query in queries}) < len(queries)
+    for name, split in splits.items():
         if keyed:
-            write_by_video(out / f"{name}.json", own)
+            write_by_video(out / f"{name}.json", split)
         else:
-            renamed = [dataclasses.replace(query, qid=f"{name}{index}") for index, query in enumerate(own)]
-            write_lines(out / f"{name}.jsonl", renamed if clashing else own)
+            renamed = [dataclasses.replace(query, qid=f"{name}{index}") for index, query in enumerate(split)]
+            write_lines(out / f"{name}.jsonl", renamed if clashing else split)
     return audit(out, {}, cache) | {"dropped": len(dropped)}
 
 
 def audit(folder: Path | None, named: Mapping[str, Path | None], cache: str) -> dict[str, Any]:
-    """Each split's file is `named`, or else lies in `folder` under the split's name."""
+    """Finds what leaks from training into the test splits.
+
+    Args:
+        folder: Holds each split's file, under the split's name.
+        named: Files that take the place of the folder's, by split.
+        cache: Where parses are kept.
+
+    Returns:
+        Each split's counts and examples under `splits`, and the total under `leaks`.
+    """
     paths: dict[str, Path] = {}
     for name in SPLITS:
         found = [named[name]] if named.get(name) else _files_of(folder, name) if folder else []
@@ -80,17 +100,16 @@ def audit(folder: Path | None, named: Mapping[str, Path | None], cache: str) -> 
     if "train" not in paths or len(paths) < 2:
         raise InputError(f"Give train and at least one of {', '.join(SPLITS[1:])}: in a folder, or each by its option.")
     splits = dict(zip(paths, _read(list(paths.values()), None), strict=True))
-    return audit_splits(splits, read_terms((query.text for own in splits.values() for query in own), cache))
+    return audit_splits(splits, read_terms((query.text for split in splits.values() for query in split), cache))
 
 
 def format_audit(report: Mapping[str, Any]) -> str:
     columns = ["videos", "queries", *LEAKS, "with_new_words"]
-    rows = [[name, *map(own.get, columns)] for name, own in report["splits"].items()]
+    rows = [[name, *map(row.get, columns)] for name, row in report["splits"].items()]
     lines = [tabulate(rows, ["split", *(column.replace("_", " ") for column in columns)], missingval="-")]
-    lines += [f"{name}: {example}" for name, own in report["splits"].items() for example in own.get("examples", ())]
-    lines += (
-        [f"{report['dropped']} queries were given away by their videos, and dropped."] if report.get("dropped") else []
-    )
+    lines += [f"{name}: {example}" for name, row in report["splits"].items() for example in row.get("examples", ())]
+    if report.get("dropped"):
+        lines.append(f"{report['dropped']} queries were given away by their videos, and dropped.")
     return "\n".join([*lines, f"{report['leaks'] or 'No'} leaks."])
 
 
@@ -112,13 +131,13 @@ def _row(query: Query) -> tuple[Any, ...]:
 
 
 def _given_away(given: Sequence[Sequence[Query]], predictions: Sequence[Path]) -> set[tuple[Any, ...]]:
-    queries = [query for own in given for query in own]
+    queries = [query for file in given for query in file]
     if predictions:
         if len(predictions) != len(given):
             raise InputError(f"--drop-given-away takes no file, or one for each of the {len(given)} annotation files.")
-        found = [read_predictions(path, own) for path, own in zip(predictions, given, strict=True)]
+        found = [read_predictions(path, file) for path, file in zip(predictions, given, strict=True)]
         guesses = [
-            ranked.get(str(query.qid), [])[:1] for ranked, own in zip(found, given, strict=True) for query in own
+            ranked.get(str(query.qid), [])[:1] for ranked, file in zip(found, given, strict=True) for query in file
         ]
     elif all(query.duration for query in queries):
         start, end = constant_interval(queries, GIVEN_AWAY_IOU)

@@ -1,4 +1,4 @@
-"""Deals videos out to training and testing, so that some compositions and some words occur only in testing."""
+"""Assigns videos to training and testing, so that some compositions and some words occur only in testing."""
 
 import dataclasses
 import itertools
@@ -11,7 +11,7 @@ import numpy as np
 from dcl_visa.errors import InputError
 from visa_jax.data.query import COMPOSITION_TYPES, Composition, Query
 
-from .terms import Known, Terms
+from .terms import Terms, TrainingTerms
 
 SPLITS = ("train", "test_trivial", "novel_composition", "novel_word")
 _FOR_NEW_WORDS = 0.25  # Of the test videos.
@@ -20,11 +20,21 @@ _FOR_NEW_WORDS = 0.25  # Of the test videos.
 def split_queries(
     queries: Sequence[Query], terms: Mapping[str, Terms], test_share: float, seed: int
 ) -> dict[str, list[Query]]:
-    """Each test query goes by what the finished training set lacks: a word, else a composition, else nothing."""
+    """Splits queries by video. A test query goes by what training lacks: a word, else a composition, else nothing.
+
+    Args:
+        queries: All of them, pooled.
+        terms: The words and compositions of each query's text.
+        test_share: The most of the videos that may be held out.
+        seed: Decides which words and compositions are held out.
+
+    Returns:
+        The queries of each of `SPLITS`, with their novel words and compositions noted.
+    """
     testing = _test_videos(queries, terms, test_share, np.random.default_rng(seed))
     if not testing:
         raise InputError("There are too few videos, or too few distinct words, to hold any out. Add some.")
-    known = Known.of([terms[query.text] for query in queries if query.source not in testing])
+    known = TrainingTerms.of([terms[query.text] for query in queries if query.source not in testing])
     splits: dict[str, list[Query]] = {name: [] for name in SPLITS}
     for query in queries:
         news = known.new_words(terms[query.text])
@@ -58,7 +68,7 @@ def _test_videos(
             if len(testing) + len(group - testing) <= limit:
                 testing.update(group)
 
-    lemmas = {lemma for own in terms.values() for _, lemma in own.words}
+    lemmas = {lemma for sentence in terms.values() for _, lemma in sentence.words}
     hold_out((with_form[lemma] for lemma in shuffled(lemmas)), np.ceil(_FOR_NEW_WORDS * budget))
 
     # Each row and each column of the five tables gets one of its elements into training, the rarest first.

@@ -20,16 +20,16 @@ class Terms(NamedTuple):
     compositions: tuple[Composition, ...]
 
 
-class Known(NamedTuple):
+class TrainingTerms(NamedTuple):
     """All that a training set holds."""
 
     forms: frozenset[str]
     compositions: frozenset[Composition]
 
     @classmethod
-    def of(cls, sentences: list[Terms]) -> "Known":
-        forms = frozenset(form for own in sentences for form in own.forms)
-        return cls(forms, frozenset(pair for own in sentences for pair in own.compositions))
+    def of(cls, sentences: list[Terms]) -> "TrainingTerms":
+        forms = frozenset(form for terms in sentences for form in terms.forms)
+        return cls(forms, frozenset(pair for terms in sentences for pair in terms.compositions))
 
     def new_words(self, terms: Terms) -> tuple[Word, ...]:
         """The parser may lemmatise one spelling in two ways, so the spelling must be new too."""
@@ -41,6 +41,7 @@ class Known(NamedTuple):
 
 
 def read_terms(texts: Iterable[str], cache: PathLike) -> dict[str, Terms]:
+    """Parses each distinct text, or finds its parse in the cache."""
     roles, distinct = ParsedRoles(), list(dict.fromkeys(texts))
 
     def parse(chunk: list[str]) -> Iterator[bytes]:

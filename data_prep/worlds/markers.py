@@ -7,7 +7,8 @@ from dcl_visa.errors import InputError
 from dcl_visa.io import files, versions
 
 
-def claim(root: Path, settings: dict[str, Any]) -> None:
+def claim_folder(root: Path, settings: dict[str, Any]) -> None:
+    """Writes world.json into an empty folder, or checks that the one there has these settings."""
     marker = root / "world.json"
     if marker.exists():
         versions.check_version("generated world", stored := files.read_json(marker), marker)

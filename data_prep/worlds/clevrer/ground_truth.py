@@ -26,6 +26,7 @@ REFERENCE_WEIGHTS = {
 
 
 def facts_of(world: World) -> Facts:
+    """The world as the interpreter reads it."""
     visible = world.run.visible[:OBSERVED_FRAMES].T
     moving = world.run.speeds[:OBSERVED_FRAMES].T > MOVING_SPEED
     events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), OBSERVED_FRAMES - 1)]
@@ -45,7 +46,7 @@ def facts_of(world: World) -> Facts:
 
 
 class GroundTruth:
-    """Expects a staged world, in which no pair collides twice and nothing comes back into view."""
+    """Expects a world from `sample_world`, in which no pair collides twice and nothing comes back into view."""
 
     def __init__(self, world: World, rng: np.random.Generator) -> None:
         self.world, self.rng, self.facts = world, rng, facts_of(world)

@@ -20,68 +20,65 @@ UNCAUSED_SHARE = 0.45  # Of events for which no choice is responsible, those ask
 BYSTANDER_SHARE = 0.1  # Of objects that touch nothing, those whose removal is asked about.
 
 
-def ask_explanatory(ground_truth: GroundTruth) -> Iterator[dict[str, Any]]:
+def ask_explanatory(truth: GroundTruth) -> Iterator[dict[str, Any]]:
+    """Which presences and events are, or are not, responsible for an event?"""
+
     def word(cause: Event | int) -> Phrase:
         if not isinstance(cause, Event):
-            return wordings.presence(ground_truth.name(cause))
+            return wordings.presence(truth.name(cause))
         if cause.kind == EventKind.COLLISION:
-            return wordings.collision(ground_truth.rng, *ground_truth.names(cause.objects))
-        return wordings.crossing(ground_truth.rng, ground_truth.name(cause.objects[0]), DIRECTIONS[cause.kind])
+            return wordings.collision(truth.rng, *truth.names(cause.objects))
+        return wordings.crossing(truth.rng, truth.name(cause.objects[0]), DIRECTIONS[cause.kind])
 
-    for target in _in_rounds(ground_truth.rng, [event for event in ground_truth.events if event.kind != EventKind.IN]):
+    for target in _in_rounds(truth.rng, [event for event in truth.events if event.kind != EventKind.IN]):
         event = word(target)
-        ancestors = ground_truth.run(f"events {event.program} filter_ancestor").steps[-1].value
+        ancestors = truth.run(f"events {event.program} filter_ancestor").steps[-1].value
         # A participant's presence or entrance is responsible whatever the video shows, so it is not offered.
-        others = [index for index in ground_truth.indices if index not in target.objects]
+        others = [index for index in truth.indices if index not in target.objects]
         events = [
             other
-            for other in ground_truth.events
+            for other in truth.events
             if other.kind != EventKind.OUT and not set(other.objects) <= set(target.objects)
         ]
         involved = {index for ancestor in ancestors for index in ancestor.objects}
         causes: list[Event | int] = [*others, *events]
         holds = [cause in ancestors or cause in involved for cause in causes]
-        if any(holds) or ground_truth.rng.random() < UNCAUSED_SHARE:
-            choices = [word(cause) for cause in _balanced(ground_truth.rng, causes, holds)]
-            yield _question(
-                ground_truth, "explanatory", wordings.explanatory(event, ground_truth.rng.random() < 0.5), choices
-            )
+        if any(holds) or truth.rng.random() < UNCAUSED_SHARE:
+            choices = [word(cause) for cause in _balanced(truth.rng, causes, holds)]
+            yield _question(truth, "explanatory", wordings.explanatory(event, truth.rng.random() < 0.5), choices)
 
 
-def ask_predictive(ground_truth: GroundTruth) -> Iterator[dict[str, Any]]:
-    run = ground_truth.world.run
+def ask_predictive(truth: GroundTruth) -> Iterator[dict[str, Any]]:
+    """Which of two collisions happens after the video ends?"""
+    run = truth.world.run
     colliding = {(first, second) for _, first, second in run.collisions}
-    apart = [pair for pair in itertools.combinations(ground_truth.indices, 2) if pair not in colliding]
+    apart = [pair for pair in itertools.combinations(truth.indices, 2) if pair not in colliding]
     future = run.collisions[len(run.observed_collisions) :]
     coming = [(first, second) for frame, first, second in future if run.visible[frame, [first, second]].all()]
-    for pair in _shuffled(ground_truth.rng, coming if apart else []):
-        pairs = _shuffled(ground_truth.rng, [pair, pick(ground_truth.rng, apart)])
-        yield _question(
-            ground_truth, "predictive", wordings.predictive(ground_truth.rng), _collisions(ground_truth, pairs)
-        )
+    for pair in _shuffled(truth.rng, coming if apart else []):
+        pairs = _shuffled(truth.rng, [pair, pick(truth.rng, apart)])
+        yield _question(truth, "predictive", wordings.predictive(truth.rng), _collisions(truth, pairs))
 
 
-def ask_counterfactual(ground_truth: GroundTruth) -> Iterator[dict[str, Any]]:
-    touching = {index for _, *pair in ground_truth.world.run.collisions for index in pair}
+def ask_counterfactual(truth: GroundTruth) -> Iterator[dict[str, Any]]:
+    """Which collisions would, or would not, happen without an object?"""
+    touching = {index for _, *pair in truth.world.run.collisions for index in pair}
     # A removal after which nothing collides would make every choice wrong.
     removable = [
         index
-        for index in ground_truth.indices
-        if ground_truth.facts.counterfactual[index]
-        and (index in touching or ground_truth.rng.random() < BYSTANDER_SHARE)
+        for index in truth.indices
+        if truth.facts.counterfactual[index] and (index in touching or truth.rng.random() < BYSTANDER_SHARE)
     ]
-    for removed in _in_rounds(ground_truth.rng, removable):
-        pairs = [pair for pair in itertools.combinations(ground_truth.indices, 2) if removed not in pair]
-        holds = [pair in ground_truth.facts.counterfactual[removed] for pair in pairs]
-        question = wordings.counterfactual(
-            ground_truth.rng, ground_truth.name(removed), ground_truth.rng.random() < 0.5
-        )
-        choices = _collisions(ground_truth, _balanced(ground_truth.rng, pairs, holds))
-        yield _question(ground_truth, "counterfactual", question, choices)
+    for removed in _in_rounds(truth.rng, removable):
+        pairs = [pair for pair in itertools.combinations(truth.indices, 2) if removed not in pair]
+        holds = [pair in truth.facts.counterfactual[removed] for pair in pairs]
+        question = wordings.counterfactual(truth.rng, truth.name(removed), truth.rng.random() < 0.5)
+        choices = _collisions(truth, _balanced(truth.rng, pairs, holds))
+        yield _question(truth, "counterfactual", question, choices)
 
 
-def _collisions(ground_truth: GroundTruth, pairs: Sequence[tuple[int, int]]) -> list[Phrase]:
-    return [wordings.possible_collision(ground_truth.rng, *ground_truth.names(pair)) for pair in pairs]
+def _collisions(truth: GroundTruth, pairs: Sequence[tuple[int, int]]) -> list[Phrase]:
+    return [wordings.possible_collision(truth.rng, *truth.names(pair)) for pair in pairs]
 
 
 def _shuffled(rng: np.random.Generator, items: Sequence[T]) -> list[T]:
@@ -101,9 +98,7 @@ def _balanced(rng: np.random.Generator, options: Sequence[T], holds: Sequence[bo
     return _shuffled(rng, [options[index] for index in in_turn[:count]])
 
 
-def _question(
-    ground_truth: GroundTruth, question_type: str, question: Phrase, choices: Sequence[Phrase]
-) -> dict[str, Any]:
+def _question(truth: GroundTruth, question_type: str, question: Phrase, choices: Sequence[Phrase]) -> dict[str, Any]:
     return {
         "question": question.text,
         "question_type": question_type,
@@ -113,7 +108,7 @@ def _question(
                 "choice_id": choice_id,
                 "choice": choice.text,
                 "program": choice.program.split(),
-                "answer": "correct" if ground_truth.run(choice.program, question.program).answer == "yes" else "wrong",
+                "answer": "correct" if truth.run(choice.program, question.program).answer == "yes" else "wrong",
             }
             for choice_id, choice in enumerate(choices)
         ],

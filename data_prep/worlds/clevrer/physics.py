@@ -26,6 +26,15 @@ class World:
 
 
 def sample_world(rng: np.random.Generator, vocabulary: Vocabulary | None = None) -> World:
+    """Draws a scene of four to six bodies, and simulates it with and without each.
+
+    Args:
+        rng: Draws the bodies and their launches.
+        vocabulary: The attributes to draw from, by default CLEVRER's.
+
+    Returns:
+        A world in which every body is seen, no pair collides twice, and the observed collisions are in view.
+    """
     vocabulary = vocabulary or clevrer_vocabulary()
     return dataclasses.replace(World.of(*stage_scene(rng, vocabulary)), vocabulary=vocabulary)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..clevrer_layout import trajectory
 from .physics import World
 from .simulation import OBSERVED_FRAMES, SIMULATED_FRAMES, Collision, Run, centers
 
@@ -12,6 +13,7 @@ DECIMALS = 4
 
 
 def annotation(world: World, scene_index: int) -> dict[str, Any]:
+    """The observed frames, as in CLEVRER's annotation_*.json."""
     return {
         "scene_index": scene_index,
         "video_filename": f"video_{scene_index:05d}.mp4",
@@ -51,16 +53,7 @@ def _trajectory(run: Run, frames: range) -> list[dict[str, Any]]:
         "angular_velocity": _rounded(run.spins[..., None] * upright),
         "inside_camera_view": run.visible.tolist(),
     }
-    return [
-        {
-            "frame_id": frame,
-            "objects": [
-                {"object_id": index} | {name: column[frame][index] for name, column in columns.items()}
-                for index in range(run.visible.shape[1])
-            ],
-        }
-        for frame in frames
-    ]
+    return trajectory(columns, frames)
 
 
 def _collisions(run: Run, collisions: Iterable[Collision]) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Films a run: each object and each shadow is a small layer, traced only when it changes and pasted far to near."""
+"""Renders a run: each object and each shadow is a small layer, traced only when it changes and pasted far to near."""
 
 import dataclasses
 import functools
@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, UInt, UInt8
+from jaxtyping import Array, Bool, Float, UInt
 from PIL import Image, ImageColor
 
 from dcl_jax.perception.camera import Camera
 from dcl_visa.errors import InputError
 
+from ..clevrer_layout import RenderedFrame
 from .shading import HALF_SIZE, MIRROR_REACH, Field, Lighting, Solid, Vector, draw_shadow, draw_solid
 from .simulation import Body
 
@@ -62,7 +63,7 @@ def albedo_of(color: str) -> tuple[float, ...]:
 
 
 def sample_lighting(rng: np.random.Generator) -> Lighting:
-    """Varies the lights round CLEVRER's, so that a model cannot lean on one renderer's habits."""
+    """Varies the lights round CLEVRER's, so that a model cannot lean on one renderer's lighting."""
     return Lighting(
         floor=rng.uniform(0.205, 0.255),
         sky=rng.uniform(0.005, 0.045),
@@ -99,7 +100,7 @@ def _solids(
     shapes = np.array([body.shape for body in bodies])
     bevel = np.where(shapes == "cube", rng.uniform(0.015, 0.04, count), rng.uniform(0.008, 0.025, count))
     albedos = np.array([albedo_of(body.color) for body in bodies]) / 255 * np.exp(rng.normal(0, 0.035, (count, 3)))
-    looks = {
+    appearance = {
         "corner": np.where(shapes == "cube", bevel, HALF_SIZE),
         "edge": np.where(shapes == "sphere", HALF_SIZE, bevel),
         "albedo": albedos,
@@ -117,7 +118,7 @@ def _solids(
         neighbors=centers[np.arange(len(centers))[:, None, None], nearest],
         neighbor_albedos=albedos[nearest],
         neighbor_strengths=np.clip(2.5 * (MIRROR_REACH - np.take_along_axis(gaps, nearest, -1)), 0, 0.85),
-        **{name: np.broadcast_to(value, (len(centers), *value.shape)) for name, value in looks.items()},
+        **{name: np.broadcast_to(value, (len(centers), *value.shape)) for name, value in appearance.items()},
     )
 
 
@@ -172,8 +173,19 @@ def render(
     angles: Float[np.ndarray, "T N"],
     rng: np.random.Generator,
     camera: Camera,
-) -> Iterator[tuple[UInt8[np.ndarray, "H W 3"], UInt8[np.ndarray, "H W"]]]:
-    """Yields each frame, and the body seen at each of its pixels, counted from 1 with 0 for the floor."""
+) -> Iterator[RenderedFrame]:
+    """Renders a video, under lights and on a floor that are drawn at random.
+
+    Args:
+        bodies: Their colours, materials and shapes.
+        positions: On the floor, in each frame.
+        angles: About the vertical, in each frame.
+        rng: Draws the lights, the floor and the surfaces.
+        camera: The view.
+
+    Yields:
+        Each frame, with the body that each of its pixels shows.
+    """
     lighting = sample_lighting(rng)
     floor = sample_floor(rng, lighting, camera)
     centers = np.concatenate([positions, np.full((*angles.shape, 1), HALF_SIZE)], -1)
@@ -185,10 +197,10 @@ def render(
     sprites = _layers(SOLID, camera, lighting, solids, moved | mirrors_motion)
     distances = np.linalg.norm(centers - camera.position, axis=-1)
     for frame_shadows, frame_sprites, distance in zip(shadows, sprites, distances, strict=True):
-        frame, owners = floor.copy(), Image.new("L", floor.size)
+        frame, segmentation = floor.copy(), Image.new("L", floor.size)
         for layer in frame_shadows.values():
             frame.paste(0, layer.corner, layer.image)
         for body, layer in sorted(frame_sprites.items(), key=lambda item: -distance[item[0]]):
             frame.paste(layer.image, layer.corner, layer.image)
-            owners.paste(body + 1, layer.corner, layer.mask)
-        yield np.asarray(frame), np.asarray(owners)
+            segmentation.paste(body + 1, layer.corner, layer.mask)
+        yield np.asarray(frame), np.asarray(segmentation)

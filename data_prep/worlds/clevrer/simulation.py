@@ -69,6 +69,7 @@ class Run:
 
 
 def centers(positions: Float[np.ndarray, "... 2"]) -> Float[np.ndarray, "... 3"]:
+    """The bodies' centres in space, from their positions on the floor."""
     return np.concatenate([positions, np.full_like(positions[..., :1], RADIUS)], axis=-1)
 
 

@@ -17,20 +17,20 @@ MASSES = (0.75, 1.3)
 RESTITUTIONS = (0.58, 0.82)
 LAUNCH_SPEEDS = (2.7, 3.0)
 STAGE = ((-2.4, -1.55), (1.25, 1.55))  # Opposite corners of the ground on which bodies rest and meet.
-OPENING_FRAMES = (20, 58)
+FIRST_COLLISION_FRAMES = (20, 58)
 LATER_FRAMES = (40, 122)
 FUTURE_FRAMES = (132, 165)
 LAST_ENTRY = 120
 START_GAP = 0.7
 AIM_ERROR = 0.33  # Sideways. Round bodies only graze each other at 0.4.
-MOVING_TARGET_SHARE = 0.35  # Of opening collisions.
+MOVING_TARGET_SHARE = 0.35  # Of first collisions.
 STRIKER_SHARE = 0.5  # Of later observed collisions; in the rest a body stands in another's way.
 FUTURE_SHARE = 0.85  # Of the bodies that the observed collisions do not need.
-EARLY_SIGHT_SHARE = 0.3  # Of launches that would start in view, those kept.
+START_IN_VIEW_SHARE = 0.3  # Of launches that would start in view, those kept.
 OUTWARD_SHARE = 0.6  # Of launches that point out of the view, those kept.
 EXIT_SHARE = 0.55  # Of steps that would send one more body out of view, those kept.
-CHANCE_SHARE = 0.2  # Of steps that would add a collision too many, those kept.
-RUNWAY = 2.0  # Ground in view beyond the point aimed at, so that what is hit seldom leaves.
+EXTRA_COLLISION_SHARE = 0.2  # Of steps that would add a collision too many, those kept.
+CLEARANCE = 2.0  # Ground in view beyond the point aimed at, so that what is hit seldom leaves.
 ATTEMPTS = 8
 
 Placement = Callable[[np.random.Generator, Body, Run], Body | None]
@@ -38,11 +38,11 @@ Placement = Callable[[np.random.Generator, Body, Run], Body | None]
 
 def stage_scene(rng: np.random.Generator, vocabulary: Vocabulary) -> tuple[tuple[Body, ...], Run]:
     """Gives bodies with their run, in which all are seen, no pair collides twice and observed impacts are in view."""
-    cast = _cast(rng, _draw(rng, BODY_COUNTS), vocabulary)
+    unplaced = _sample_bodies(rng, _draw(rng, BODY_COUNTS), vocabulary)
     wanted_collisions = _draw(rng, COLLISION_COUNTS)
     while True:
-        bodies, run = _opening(rng, *cast[:2])
-        for body in cast[2:]:
+        bodies, run = _first_collision(rng, *unplaced[:2])
+        for body in unplaced[2:]:
             extended = _extend(rng, bodies, run, body, wanted_collisions)
             if extended is None:
                 break
@@ -55,7 +55,7 @@ def _draw(rng: np.random.Generator, shares: dict[int, float]) -> int:
     return int(rng.choice(list(shares), p=list(shares.values())))
 
 
-def _cast(rng: np.random.Generator, count: int, vocabulary: Vocabulary) -> list[Body]:
+def _sample_bodies(rng: np.random.Generator, count: int, vocabulary: Vocabulary) -> list[Body]:
     triples = list(itertools.product(*(values for _, values in vocabulary.attributes)))
     return [
         Body(
@@ -70,9 +70,9 @@ def _cast(rng: np.random.Generator, count: int, vocabulary: Vocabulary) -> list[
     ]
 
 
-def _opening(rng: np.random.Generator, striker: Body, target: Body) -> tuple[tuple[Body, ...], Run]:
+def _first_collision(rng: np.random.Generator, striker: Body, target: Body) -> tuple[tuple[Body, ...], Run]:
     while True:
-        point, frame = rng.uniform(*STAGE), int(rng.integers(*OPENING_FRAMES))
+        point, frame = rng.uniform(*STAGE), int(rng.integers(*FIRST_COLLISION_FRAMES))
         is_moving = rng.random() < MOVING_TARGET_SHARE
         bodies = (
             _launched(rng, striker, point, frame),
@@ -98,7 +98,7 @@ def _extend(
         if placed is None or not _has_room(placed, bodies):
             continue
         extended = simulate((*bodies, placed))
-        most_collisions = max(len(run.observed_collisions), wanted_collisions + (rng.random() < CHANCE_SHARE))
+        most_collisions = max(len(run.observed_collisions), wanted_collisions + (rng.random() < EXTRA_COLLISION_SHARE))
         if len(extended.observed_collisions) <= most_collisions and _is_kept(rng, extended, _exits(run)):
             return (*bodies, placed), extended
     return None
@@ -140,8 +140,8 @@ def _launched(rng: np.random.Generator, body: Body, point: Float[np.ndarray, " 2
     distance = FRAME_TIME * sum(speeds) + RADIUS
     headings = rng.uniform(0, 2 * np.pi, 32)
     directions = np.stack([np.cos(headings), np.sin(headings)], axis=-1)
-    weights = np.where(in_view(point - distance * directions), EARLY_SIGHT_SHARE, 1.0)
-    weights *= np.where(in_view(point + RUNWAY * directions), 1.0, OUTWARD_SHARE)
+    weights = np.where(in_view(point - distance * directions), START_IN_VIEW_SHARE, 1.0)
+    weights *= np.where(in_view(point + CLEARANCE * directions), 1.0, OUTWARD_SHARE)
     forward = rng.choice(directions, p=weights / weights.sum())
     start = point - distance * forward + rng.uniform(-AIM_ERROR, AIM_ERROR) * np.array([-forward[1], forward[0]])
     return dataclasses.replace(body, position=tuple(start.tolist()), velocity=tuple((speed * forward).tolist()))
@@ -163,6 +163,6 @@ def _is_kept(rng: np.random.Generator, run: Run, earlier_exits: int) -> bool:
         and bool(run.visible[:LAST_ENTRY].any(axis=0).all())
         and all(run.visible[frame, [first, second]].all() for frame, first, second in run.observed_collisions)
         and len(run.observed_collisions) > 0
-        and run.collisions[0].frame > OPENING_FRAMES[0] // 2
+        and run.collisions[0].frame > FIRST_COLLISION_FRAMES[0] // 2
         and (_exits(run) <= earlier_exits or rng.random() < EXIT_SHARE)
     )

@@ -38,7 +38,16 @@ class Tracks:
 
 
 def compare_with_scenes(folder: PathLike, count: int, seed: int) -> dict[str, Any]:
-    """Gives each measure's `real` and `generated` value and their `ratio`, and the counterfactual baseline."""
+    """Measures real scenes and generated worlds alike.
+
+    Args:
+        folder: Holds the real sim_*.json files.
+        count: How many worlds to generate.
+        seed: Their seed.
+
+    Returns:
+        Under `measures`, each one's `real` and `generated` value and their `ratio`; and `counterfactual_from_observed`.
+    """
     if count < 1:
         raise InputError(f"A count of {count} leaves nothing to measure. Generate at least one world.")
     paths = sorted(epath.Path(folder).glob("sim_*.json*"))

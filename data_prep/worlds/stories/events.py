@@ -9,10 +9,9 @@ import numpy as np
 from visa_jax.sentence import Argument, Sentence, Structure
 
 _ACTORS = "man woman boy girl dog cat horse robot clown farmer doctor monkey teacher soldier nurse rabbit"
-_LOOKS = "tall small young old happy tired angry thin"
 _WORDS = {
     "actor": _ACTORS,
-    "looks": _LOOKS,
+    "adjective": "tall small young old happy tired angry thin",
     "verb": "chase follow push pull lift feed greet carry visit attack ignore photograph",
     "manner": "slowly quickly gently quietly eagerly calmly",
     "preposition": "near behind under beside",
@@ -25,25 +24,27 @@ _NOVEL_PAIRS = 8  # One pair of words in this many is held out.
 
 
 class Event(NamedTuple):
+    """As in "The tall man slowly chases the old dog near the garden wall", where "garden" is the `kind` of `place`."""
+
     agent: str
-    agent_looks: str
+    agent_adjective: str
     verb: str
     manner: str
     patient: str
-    patient_looks: str
+    patient_adjective: str
     preposition: str
     kind: str
     place: str
 
 
-_SLOTS = ("actor", "looks", "verb", "manner", "actor", "looks", "preposition", "kind", "place")
+_SLOTS = ("actor", "adjective", "verb", "manner", "actor", "adjective", "preposition", "kind", "place")
 CHOICES = {field: tuple(_WORDS[slot].split()) for field, slot in zip(Event._fields, _SLOTS, strict=True)}
 CORE = frozenset({"agent", "verb", "patient"})
-DETAILS = (("agent_looks", "patient_looks"), ("manner",), ("preposition", "kind", "place"))
+DETAILS = (("agent_adjective", "patient_adjective"), ("manner",), ("preposition", "kind", "place"))
 _COMPOSITIONS = (
     ("v-n", "verb", "patient"),
-    ("a-n", "agent_looks", "agent"),
-    ("a-n", "patient_looks", "patient"),
+    ("a-n", "agent_adjective", "agent"),
+    ("a-n", "patient_adjective", "patient"),
     ("n-n", "kind", "place"),
     ("v-adv", "verb", "manner"),
     ("p-n", "preposition", "place"),
@@ -51,6 +52,8 @@ _COMPOSITIONS = (
 
 
 class Mention(NamedTuple):
+    """An event as one clause tells it."""
+
     event: Event
     fields: frozenset[str]  # Those that the sentence names.
 
@@ -60,10 +63,12 @@ class Mention(NamedTuple):
 
 def random_event(rng: np.random.Generator) -> Event:
     event = Event(*(words[rng.integers(len(words))] for words in CHOICES.values()))
-    return event if event.agent != event.patient and event.agent_looks != event.patient_looks else random_event(rng)
+    are_distinct = event.agent != event.patient and event.agent_adjective != event.patient_adjective
+    return event if are_distinct else random_event(rng)
 
 
 def novel_compositions(mentions: Sequence[Mention]) -> dict[str, list[list[str]]]:
+    """The mentions' pairs of words that training holds out, by type of composition."""
     found: dict[str, list[list[str]]] = {}
     for event, fields in mentions:
         for kind, *named in _COMPOSITIONS:
@@ -74,8 +79,9 @@ def novel_compositions(mentions: Sequence[Mention]) -> dict[str, list[list[str]]
 
 
 def novel_words(mentions: Sequence[Mention]) -> dict[str, list[str]]:
+    """The mentions' words that training holds out, by part of speech."""
     named = {getattr(event, field) for event, fields in mentions for field in fields}
-    return {part: own for part, words in NOVEL_WORDS.items() if (own := [word for word in words if word in named])}
+    return {part: new for part, words in NOVEL_WORDS.items() if (new := [word for word in words if word in named])}
 
 
 def describe(mentions: Sequence[Mention], link: str = "") -> tuple[str, Sentence]:
@@ -90,18 +96,18 @@ def describe(mentions: Sequence[Mention], link: str = "") -> tuple[str, Sentence
 
     def phrase(role: str, mention: Mention, *fields: str, before: tuple[int, ...] = ()) -> Argument:
         say("the")
-        own = say(*(getattr(mention.event, field) for field in fields if field in mention.fields))
-        return Argument(role, own[-1], before + own)
+        span = say(*(getattr(mention.event, field) for field in fields if field in mention.fields))
+        return Argument(role, span[-1], before + span)
 
     structures: list[Structure] = []
     for mention in mentions:
         event, linking = mention.event, say(link) if structures else ()
-        arguments = [phrase("agent", mention, "agent_looks", "agent")]
+        arguments = [phrase("agent", mention, "agent_adjective", "agent")]
         if "manner" in mention.fields:
             arguments.append(Argument("manner", len(words), say(event.manner)))
         (verb,) = say(event.verb)
         words[verb] = _third_person(event.verb)
-        arguments.append(phrase("patient", mention, "patient_looks", "patient"))
+        arguments.append(phrase("patient", mention, "patient_adjective", "patient"))
         if "place" in mention.fields:
             arguments.append(phrase("oblique", mention, "kind", "place", before=say(event.preposition)))
         if linking:

@@ -14,9 +14,9 @@ from dcl_visa.errors import InputError
 from dcl_visa.io import files
 from visa_jax.data.roles import roles_record
 
-from ..markers import claim
+from ..markers import claim_folder
 from .events import CHOICES, CORE, Event, Mention, describe, novel_compositions, novel_words, random_event
-from .plots import SEGMENTS, Staged, sample_plot
+from .plots import SEGMENTS, TimedMoment, sample_plot
 
 FEATURES, DETECTIONS, CAPTIONS, ROLES = "features", "detections.jsonl", "captions.jsonl", "roles.jsonl"
 # Each split's file, and the kind of sentence in it.
@@ -34,9 +34,17 @@ Codes = dict[tuple[str, str], Float[np.ndarray, " F"]]
 
 
 def generate(root: Path, training_videos: int, test_videos: int, seed: int) -> None:
+    """Writes the whole world, unless the folder has it already.
+
+    Args:
+        root: A new folder, or one that holds this world.
+        training_videos: How many videos the training split has.
+        test_videos: How many each of the three test splits has.
+        seed: The world's seed.
+    """
     if min(training_videos, test_videos) < 1 or seed < 0:
         raise InputError("The world needs at least one video in each split, and a seed of at least 0. Change them.")
-    claim(root, {"world": "stories", "seed": seed, "training": training_videos, "test": test_videos})
+    claim_folder(root, {"world": "stories", "seed": seed, "training": training_videos, "test": test_videos})
     if (root / DETECTIONS).exists():  # Written last.
         return
     codes, detections, captions = _codes(np.random.default_rng(seed)), [], []
@@ -51,10 +59,10 @@ def generate(root: Path, training_videos: int, test_videos: int, seed: int) -> N
             np.save(buffer, _features(rng, shown, codes))
             files.write_bytes(root / FEATURES / f"{video}.npy", buffer.getvalue())
             detections.append({"vid": video, "segments": _detections(rng, shown, seconds)})
-            told: dict[Any, str] = {
-                event: _tell([Mention(event, CORE)], "", roles) for event in dict.fromkeys(shown) if event
+            texts: dict[Any, str] = {
+                event: _sentence([Mention(event, CORE)], "", roles) for event in dict.fromkeys(shown) if event
             }
-            captions.append({"vid": video, "seconds": seconds, "captions": [told.get(event, "") for event in shown]})
+            captions.append({"vid": video, "seconds": seconds, "captions": [texts.get(event, "") for event in shown]})
             annotations[video] = _annotation(rng, plot, seconds, kind, roles)
         files.write_json(root / f"{split}.json", annotations, indent=None)
     files.write_json_lines(root / CAPTIONS, captions)
@@ -63,11 +71,11 @@ def generate(root: Path, training_videos: int, test_videos: int, seed: int) -> N
 
 
 def _codes(rng: np.random.Generator) -> Codes:
-    """How each word looks in each slot. The codes owe nothing to any word vector."""
+    """A random feature vector for each word in each slot, unrelated to any word vector."""
     return {(field, word): rng.standard_normal(WIDTH) for field, words in CHOICES.items() for word in words}
 
 
-def _timeline(plot: list[Staged]) -> list[Event | None]:
+def _timeline(plot: list[TimedMoment]) -> list[Event | None]:
     shown: list[Event | None] = [None] * SEGMENTS
     for moment, edges in plot:
         for mention, (start, end) in zip(moment.mentions, itertools.pairwise(edges), strict=True):
@@ -79,17 +87,17 @@ def _features(rng: np.random.Generator, shown: list[Event | None], codes: Codes)
     signals = [
         sum((codes[item] for item in (event._asdict() if event else {}).items()), np.zeros(WIDTH)) for event in shown
     ]
-    scenery = rng.standard_normal(WIDTH)
-    return (np.repeat(signals, FRAMES, 0) + scenery + rng.normal(0, NOISE, (FRAMES * SEGMENTS, WIDTH))).astype(
-        np.float16
-    )
+    background = rng.standard_normal(WIDTH)
+    noise = rng.normal(0, NOISE, (FRAMES * SEGMENTS, WIDTH))
+    return (np.repeat(signals, FRAMES, 0) + background + noise).astype(np.float16)
 
 
 def _detections(rng: np.random.Generator, shown: list[Event | None], seconds: float) -> list[dict[str, Any]]:
     """Labels name things and actions, and never who does what."""
 
     def labels(event: Event) -> list[tuple[str, str]]:
-        things = (event.agent_looks, event.agent), (event.patient_looks, event.patient), (event.kind, event.place)
+        actors = (event.agent_adjective, event.agent), (event.patient_adjective, event.patient)
+        things = *actors, (event.kind, event.place)
         return [*(("objects", " ".join(words)) for words in things), ("actions", event.verb)]
 
     segments = []
@@ -105,7 +113,7 @@ def _detections(rng: np.random.Generator, shown: list[Event | None], seconds: fl
     return segments
 
 
-def _tell(mentions: Sequence[Mention], link: str, roles: dict[str, Any]) -> str:
+def _sentence(mentions: Sequence[Mention], link: str, roles: dict[str, Any]) -> str:
     """Gives the sentence, and notes its roles."""
     text, sentence = describe(mentions, link)
     roles[text] = roles_record(text, sentence)
@@ -113,17 +121,17 @@ def _tell(mentions: Sequence[Mention], link: str, roles: dict[str, Any]) -> str:
 
 
 def _annotation(
-    rng: np.random.Generator, plot: list[Staged], seconds: float, kind: str, roles: dict[str, Any]
+    rng: np.random.Generator, plot: list[TimedMoment], seconds: float, kind: str, roles: dict[str, Any]
 ) -> dict[str, Any]:
-    asked = [staged for staged in plot if staged.moment.asked]
+    asked = [timed for timed in plot if timed.moment.asked]
     record: dict[str, Any] = {"duration": round(SEGMENTS * seconds, 2), "timestamps": [], "sentences": []}
     for moment, edges in asked:
         forward = rng.random() < 0.5
         order, link = (1, "before") if forward else (-1, "after")
-        record["sentences"].append(_tell(moment.mentions[::order], link, roles))
+        record["sentences"].append(_sentence(moment.mentions[::order], link, roles))
         record["timestamps"].append([round(edge * seconds, 2) for edge in (edges[0], edges[-1])])
     if kind == "novel_composition":
-        record["novels"] = [novel_compositions(staged.moment.mentions) for staged in asked]
+        record["novels"] = [novel_compositions(timed.moment.mentions) for timed in asked]
     if kind == "novel_word":
-        record["news"] = [novel_words(staged.moment.mentions) for staged in asked]
+        record["news"] = [novel_words(timed.moment.mentions) for timed in asked]
     return record

@@ -15,7 +15,7 @@ class Moment(NamedTuple):
     asked: bool  # Its sentence belongs in this split.
 
 
-class Staged(NamedTuple):
+class TimedMoment(NamedTuple):
     moment: Moment
     edges: tuple[int, ...]  # Segment boundaries: each event's start, and then the last one's end.
 
@@ -26,23 +26,23 @@ def split_of(mentions: Sequence[Mention]) -> str:
     return "novel_composition" if novel_compositions(mentions) else "train"
 
 
-def sample_plot(rng: np.random.Generator, split: str) -> list[Staged]:
+def sample_plot(rng: np.random.Generator, split: str) -> list[TimedMoment]:
     """Two pairs have the same words, in other roles and in another order. The third differs in one word."""
     while True:
-        moments = [moment for twins in (_swapped, _reordered, _altered) for moment in _pair(rng, twins, split)]
+        moments = [moment for draw in (_swapped, _reordered, _altered) for moment in _pair(rng, draw, split)]
         events = [mention.event for moment in moments for mention in moment.mentions]
         mentions = [(mention, len(moment.mentions)) for moment in moments for mention in moment.mentions]
         if all(sum(map(mention.fits, events)) == copies for mention, copies in mentions):
-            return _stage(rng, [moments[index] for index in rng.permutation(len(moments))])
+            return _schedule(rng, [moments[index] for index in rng.permutation(len(moments))])
 
 
-Twins = tuple[tuple[Mention, ...], tuple[Mention, ...]]
+MinimalPair = tuple[tuple[Mention, ...], tuple[Mention, ...]]
 
 
-def _pair(rng: np.random.Generator, draw: Callable[[np.random.Generator], Twins], split: str) -> list[Moment]:
-    while split_of((twins := draw(rng))[0]) != split:
+def _pair(rng: np.random.Generator, draw: Callable[[np.random.Generator], MinimalPair], split: str) -> list[Moment]:
+    while split_of((pair := draw(rng))[0]) != split:
         pass
-    return [Moment(mentions, split_of(mentions) == split) for mentions in twins]
+    return [Moment(mentions, split_of(mentions) == split) for mentions in pair]
 
 
 def _mention(rng: np.random.Generator, *needed: str) -> Mention:
@@ -50,34 +50,34 @@ def _mention(rng: np.random.Generator, *needed: str) -> Mention:
     return Mention(random_event(rng), CORE.union(*details))
 
 
-def _swapped(rng: np.random.Generator) -> Twins:
-    """The two actors trade their roles, or only their looks."""
+def _swapped(rng: np.random.Generator) -> MinimalPair:
+    """The two actors trade their roles, or only their adjectives."""
     roles = rng.random() < 0.5
-    event, fields = own = _mention(rng) if roles else _mention(rng, "agent_looks")
-    twin = event._replace(agent_looks=event.patient_looks, patient_looks=event.agent_looks)
-    return (own,), (Mention(twin._replace(agent=event.patient, patient=event.agent) if roles else twin, fields),)
+    event, fields = mention = _mention(rng) if roles else _mention(rng, "agent_adjective")
+    other = event._replace(agent_adjective=event.patient_adjective, patient_adjective=event.agent_adjective)
+    return (mention,), (Mention(other._replace(agent=event.patient, patient=event.agent) if roles else other, fields),)
 
 
-def _reordered(rng: np.random.Generator) -> Twins:
+def _reordered(rng: np.random.Generator) -> MinimalPair:
     one, other = (Mention(random_event(rng), CORE) for _ in range(2))
     return (one, other), (other, one)
 
 
-def _altered(rng: np.random.Generator) -> Twins:
+def _altered(rng: np.random.Generator) -> MinimalPair:
     field = Event._fields[rng.integers(len(Event._fields))]
-    event, fields = own = _mention(rng, field)
+    event, fields = mention = _mention(rng, field)
     others = [word for word in CHOICES[field] if word not in event]
-    return (own,), (Mention(event._replace(**{field: others[rng.integers(len(others))]}), fields),)
+    return (mention,), (Mention(event._replace(**{field: others[rng.integers(len(others))]}), fields),)
 
 
-def _stage(rng: np.random.Generator, moments: list[Moment]) -> list[Staged]:
+def _schedule(rng: np.random.Generator, moments: list[Moment]) -> list[TimedMoment]:
     """Events last two to four segments. Empty stretches lie between moments, and a moment's events follow at once."""
     lengths = [rng.integers(2, 5, len(moment.mentions)) for moment in moments]
     if (spare := SEGMENTS - sum(map(sum, lengths)) - len(moments) + 1) < 0:
-        return _stage(rng, moments)
-    staged, now = [], 0
-    for moment, own, gap in zip(moments, lengths, rng.multinomial(spare, [1 / 7] * 7), strict=False):
-        edges = tuple((now + gap + np.r_[0, own.cumsum()]).tolist())
-        staged.append(Staged(moment, edges))
+        return _schedule(rng, moments)
+    timed, now = [], 0
+    for moment, durations, gap in zip(moments, lengths, rng.multinomial(spare, [1 / 7] * 7), strict=False):
+        edges = tuple((now + gap + np.r_[0, durations.cumsum()]).tolist())
+        timed.append(TimedMoment(moment, edges))
         now = edges[-1] + 1
-    return staged
+    return timed

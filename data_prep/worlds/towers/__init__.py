@@ -1,1 +1,4 @@
-"""Stable and falling towers of blocks, after those of section 4.5."""
+"""A seed in; videos of block towers that stand or fall, as in DCL's section 4.5, out.
+
+`physics` simulates a tower, `render` draws it, and `generate` asks the questions and writes CLEVRER's layout.
+"""

@@ -10,22 +10,29 @@ from jaxtyping import Float
 from dcl_jax.parser.templates.wordings import pick, the, things
 from dcl_jax.perception.camera import Camera
 
-from ..filming import film, write_splits, write_video
+from ..clevrer_layout import encode_video, trajectory, write_splits, write_video
 from .physics import Tower, sample_tower
-from .render import PAINTS, Stage, render
+from .render import COLORS, Placement, render
 
 _PLACES = {"top": "at the top", "middle": "in the middle", "bottom": "at the bottom"}
 
 
 def generate(root: Path, videos: Mapping[str, int], seed: int) -> None:
+    """Writes the videos that are missing. Each depends on the seed and its number alone.
+
+    Args:
+        root: A new folder, or one that holds this world already.
+        videos: How many videos "train", "validation" and "test" should have.
+        seed: The world's seed.
+    """
     write_splits(root, videos, seed, {"world": "towers"}, write_tower)
 
 
 def write_tower(root: Path, split: str, index: int, seed: int) -> None:
     rng = np.random.default_rng([seed, index])
     tower = sample_tower(rng)
-    corners, count = Stage.sample(rng).corners(tower), len(tower.falls)
-    colors, positions = rng.permutation(list(PAINTS))[:count].tolist(), ["bottom", *["middle"] * (count - 2), "top"]
+    corners, count = Placement.sample(rng).corners(tower), len(tower.falls)
+    colors, positions = rng.permutation(list(COLORS))[:count].tolist(), ["bottom", *["middle"] * (count - 2), "top"]
     blocks = [{"color": color, "position": position} for color, position in zip(colors, positions, strict=True)]
     questions = [
         {
@@ -38,7 +45,7 @@ def write_tower(root: Path, split: str, index: int, seed: int) -> None:
         for number, (text, program, answer) in enumerate(ask(blocks, tower.falls.tolist(), rng))
     ]
     annotation = _annotation(tower, corners.mean(2), blocks)
-    write_video(root, split, index, film(render(corners, colors, rng), count, rng), annotation, questions)
+    write_video(root, split, index, encode_video(render(corners, colors, rng), count, rng), annotation, questions)
 
 
 def ask(
@@ -66,15 +73,8 @@ def _annotation(
         "inside_camera_view": Camera().sees(centers, tower.side / 2).tolist(),
         "falling": tower.falling.tolist(),
     }
-    frames = [
-        [
-            {"object_id": block} | {name: own[frame][block] for name, own in columns.items()}
-            for block in range(len(blocks))
-        ]
-        for frame in range(len(centers))
-    ]
     return {
         "object_property": [{"object_id": index, **block} for index, block in enumerate(blocks)],
-        "motion_trajectory": [{"frame_id": frame, "objects": objects} for frame, objects in enumerate(frames)],
+        "motion_trajectory": trajectory(columns, range(len(centers))),
         "collision": [],
     }

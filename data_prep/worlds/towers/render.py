@@ -1,4 +1,4 @@
-"""Draws a tower as shaded polygons, with its place, floor, paint and light drawn anew for each video."""
+"""Draws a tower as shaded polygons, with its place, floor, colours and light drawn anew for each video."""
 
 import dataclasses
 import itertools
@@ -10,22 +10,24 @@ from PIL import Image, ImageDraw
 
 from dcl_jax.perception.camera import Camera
 
-from ..filming import Shot
+from ..clevrer_layout import RenderedFrame
 from .physics import Tower
 
-PAINTS = {"red": (200, 45, 45), "green": (50, 150, 70), "blue": (50, 85, 190), "yellow": (230, 200, 55)}
+COLORS = {"red": (200, 45, 45), "green": (50, 150, 70), "blue": (50, 85, 190), "yellow": (230, 200, 55)}
 _FINE = 2  # Frames are drawn this much larger, for smooth edges.
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 _FACES = np.array([[0, 1, 3, 2], [4, 5, 7, 6], [0, 1, 5, 4], [2, 3, 7, 6], [0, 2, 6, 4], [1, 3, 7, 5]])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Stage:
+class Placement:
+    """Where the tower's plane stands on the floor."""
+
     origin: Float[np.ndarray, " 3"]
     axes: Float[np.ndarray, "3 3"]  # Across the tower's plane, up, and through it.
 
     @classmethod
-    def sample(cls, rng: np.random.Generator) -> "Stage":
+    def sample(cls, rng: np.random.Generator) -> "Placement":
         turn = rng.uniform(-0.5, 0.5)
         axes = [[np.sin(turn), np.cos(turn), 0], [0, 0, 1], [np.cos(turn), -np.sin(turn), 0]]
         return cls(np.array([rng.uniform(0.7, 1.4), rng.uniform(-0.4, 0.4), 0]), np.array(axes))
@@ -37,18 +39,21 @@ class Stage:
         return self.origin + np.stack([across, up, z + 0 * up], -1) @ self.axes
 
 
-def render(corners: Float[np.ndarray, "T N 8 3"], colors: Sequence[str], rng: np.random.Generator) -> Iterator[Shot]:
+def render(
+    corners: Float[np.ndarray, "T N 8 3"], colors: Sequence[str], rng: np.random.Generator
+) -> Iterator[RenderedFrame]:
+    """Yields each frame, with the block that each of its pixels shows."""
     camera = Camera()
     floor, light = _floor(rng, camera), rng.normal([0.5, 0, 1], [0.25, 0.4, 0.1])
     shaded = floor.point([round(level * 0.8) for level in range(256)] * 3)
-    paints = np.array([PAINTS[color] for color in colors]) * np.exp(rng.normal(0, 0.12, (len(colors), 3)))
+    albedos = np.array([COLORS[color] for color in colors]) * np.exp(rng.normal(0, 0.12, (len(colors), 3)))
     ambient, previous = rng.uniform(0.5, 0.8), None
 
     def outline(points: Float[np.ndarray, "4 3"], scale: int) -> list[float]:
         return (scale * camera.project(points) - 0.5).ravel().tolist()
 
-    def shot(blocks: Float[np.ndarray, "N 8 3"]) -> Shot:
-        shadow, owners = Image.new("1", floor.size), Image.new("L", (camera.width, camera.height))
+    def draw(blocks: Float[np.ndarray, "N 8 3"]) -> RenderedFrame:
+        shadow, segmentation = Image.new("1", floor.size), Image.new("L", (camera.width, camera.height))
         for face in (blocks - light * blocks[..., 2:] / light[2])[:, _FACES].reshape(-1, 4, 3):
             ImageDraw.Draw(shadow).polygon(outline(face, _FINE), 1)
         frame = floor.copy()
@@ -57,14 +62,14 @@ def render(corners: Float[np.ndarray, "T N 8 3"], colors: Sequence[str], rng: np
             for face in blocks[body, _FACES]:
                 if (normal := face.mean(0) - blocks[body].mean(0)) @ (camera.position - face[0]) > 0:
                     lit = max(normal @ light / np.linalg.norm(normal) / np.linalg.norm(light), 0)
-                    paint = (paints[body] * (ambient + (1.1 - ambient) * lit)).clip(0, 255).astype(int)
-                    ImageDraw.Draw(frame).polygon(outline(face, _FINE), tuple(paint), tuple(paint * 5 // 6))
-                    ImageDraw.Draw(owners).polygon(outline(face, 1), body + 1)
-        return np.asarray(frame.reduce(_FINE)), np.asarray(owners)
+                    fill = (albedos[body] * (ambient + (1.1 - ambient) * lit)).clip(0, 255).astype(int)
+                    ImageDraw.Draw(frame).polygon(outline(face, _FINE), tuple(fill), tuple(fill * 5 // 6))
+                    ImageDraw.Draw(segmentation).polygon(outline(face, 1), body + 1)
+        return np.asarray(frame.reduce(_FINE)), np.asarray(segmentation)
 
     for blocks in corners:
         if previous is None or abs(blocks - previous).max() > 0.002:
-            latest, previous = shot(blocks), blocks
+            latest, previous = draw(blocks), blocks
         yield latest
 
 
@@ -73,6 +78,6 @@ def _floor(rng: np.random.Generator, camera: Camera) -> Image.Image:
     size, color = (_FINE * camera.width, _FINE * camera.height), rng.uniform(90, 225) + rng.normal(0, 8, 3)
     layers = (color + rng.normal(0, spread, (rows, 3 * rows // 2, 1)) for rows, spread in ((4, 16), (100, 7)))
     coarse, fine = (
-        Image.fromarray(own.clip(0, 255).astype(np.uint8)).resize(size, Image.Resampling.BILINEAR) for own in layers
+        Image.fromarray(layer.clip(0, 255).astype(np.uint8)).resize(size, Image.Resampling.BILINEAR) for layer in layers
     )
     return Image.blend(coarse, fine, 0.4)

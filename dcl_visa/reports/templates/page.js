@@ -1,7 +1,7 @@
 "use strict";
 // The pages' behaviour, which each asks for by data attributes.
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const press = (chosen, group) => group.forEach((own) => own.setAttribute("aria-pressed", own === chosen));
+const press = (chosen, group) => group.forEach((item) => item.setAttribute("aria-pressed", item === chosen));
 const isPressed = (element) => element.getAttribute("aria-pressed") === "true";
 
 // data-lights lists the data-ids that a click picks out. A second click lets them go.
@@ -9,7 +9,7 @@ function light(source) {
   const ids = new Set(source ? source.dataset.lights.split(" ") : []);
   press(source, all("[data-lights]"));
   document.body.classList.toggle("lighting", Boolean(source));
-  all("[data-id]").forEach((own) => own.classList.toggle("lit", ids.has(own.dataset.id)));
+  all("[data-id]").forEach((item) => item.classList.toggle("lit", ids.has(item.dataset.id)));
 }
 for (const source of all("[data-lights]")) {
   source.addEventListener("click", () => light(isPressed(source) ? null : source));
@@ -59,7 +59,7 @@ if (slider) {
   });
   clock.addEventListener("play", follow);
   slider.addEventListener("input", () => seek(Number(slider.value)));
-  all("[data-frame]").forEach((own) => own.addEventListener("click", () => seek(Number(own.dataset.frame))));
+  all("[data-frame]").forEach((item) => item.addEventListener("click", () => seek(Number(item.dataset.frame))));
   videos.forEach((video) => (video.controls = false));
   seek(Number(slider.value));
 }
@@ -71,7 +71,7 @@ if (search) {
   let limit = AT_A_TIME;
   const refresh = (newLimit) => {
     limit = newLimit;
-    const tags = all("[data-filter]").filter(isPressed).map((own) => own.dataset.filter).filter(Boolean);
+    const tags = all("[data-filter]").filter(isPressed).map((item) => item.dataset.filter).filter(Boolean);
     const text = search.value.toLowerCase();
     const fits = (row) => tags.every((tag) => row.dataset.tags.split(" ").includes(tag));
     const found = rows.filter((row) => fits(row) && row.textContent.toLowerCase().includes(text));

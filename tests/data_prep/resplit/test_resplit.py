@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("resplit"), np.random.default_rng(0)
     rows = ["video,start,end,duration,sentence"]
     for video, number in itertools.product(range(60), range(2)):
-        words = [own[int(len(own) * rng.random() ** 2)] for own in WORDS]
+        words = [choices[int(len(choices) * rng.random() ** 2)] for choices in WORDS]
         words[5] = RARE[video] if video < len(RARE) and number else words[5]
         times = (0, 30) if video % 2 and not number else (video % 20, video % 20 + 3)
         rows.append("v{},{},{},30,The {} {} {} {} a {} {} {} the {}.".format(video, *times, *words))
@@ -68,16 +68,16 @@ def test_the_five_types_are_read_off_the_parse(folder):
 def test_what_is_called_novel_is_in_no_training_sentence(folder, run, tmp_path):
     assert run("resplit", folder / "all.csv", "--out", tmp_path)["leaks"] == 0
     splits = splits_in(tmp_path)
-    rows = sorted((own.video, own.text, own.windows) for queries in splits.values() for own in queries)
-    assert rows == sorted((own.video, own.text, own.windows) for own in read_annotations(folder / "all.csv"))
-    training, videos = " ".join(own.text for own in splits["train"]), {own.video for own in splits["train"]}
+    rows = sorted((query.video, query.text, query.windows) for queries in splits.values() for query in queries)
+    assert rows == sorted((query.video, query.text, query.windows) for query in read_annotations(folder / "all.csv"))
+    training, videos = " ".join(query.text for query in splits["train"]), {query.video for query in splits["train"]}
     assert len(videos) >= 39 and all(
-        own.video not in videos for name in splits.keys() - {"train"} for own in splits[name]
+        query.video not in videos for name in splits.keys() - {"train"} for query in splits[name]
     )
-    assert all(own.news and word not in training for own in splits["novel_word"] for _, word in own.news)
+    assert all(query.news and word not in training for query in splits["novel_word"] for _, word in query.news)
     # The sentences are regular enough for these types to be checked without the parser.
     forms = {"a-n": "{0} {1} ", "n-n": "{0} {1} ", "p-n": "{0} the {1}", "v-adv": "{1} {0}"}
-    novels = [novel for own in splits["novel_composition"] for novel in own.novels]
+    novels = [novel for query in splits["novel_composition"] for novel in query.novels]
     assert {kind for kind, *_ in novels} == set(COMPOSITION_TYPES)
     for kind, *pair in novels:
         assert all(word[:4] in training for word in pair)
@@ -99,7 +99,7 @@ def test_the_audit_finds_each_kind_of_leak(folder, run, tmp_path):
     splits, training = splits_in(tmp_path), files.read_json(tmp_path / "train.json")
     leaked = {"v_" + splits["test_trivial"][0].video: ["A dog."], "x": [splits["novel_word"][0].text]}
     leaked["y"] = [splits["novel_composition"][0].text]
-    files.write_json(tmp_path / "leaky", training | {video: {"sentences": own} for video, own in leaked.items()})
+    files.write_json(tmp_path / "leaky", training | {video: {"sentences": texts} for video, texts in leaked.items()})
     report = run("audit", tmp_path, "--train", tmp_path / "leaky")["splits"]
     assert report["test_trivial"]["shared_videos"] == 1
     assert report["novel_word"]["seen_words"] and report["novel_composition"]["seen_compositions"]
@@ -118,23 +118,23 @@ def test_clips_of_one_source_stay_together_and_several_moments_are_kept(folder, 
         {
             "qid": index,
             "vid": f"s{index // 4}_{index}.0_{index + 1}.0",
-            "query": own.text,
+            "query": query.text,
             "relevant_windows": [[0, 1], [2, 3]],
         }
-        for index, own in enumerate(read_annotations(folder / "all.csv"))
+        for index, query in enumerate(read_annotations(folder / "all.csv"))
     ]
     files.write_json_lines(tmp_path / "lines", records)
     run("resplit", tmp_path / "lines", "--out", tmp_path / "out")
     splits = splits_in(tmp_path / "out")
-    training = [own.qid for own in splits.pop("train")]
+    training = [query.qid for query in splits.pop("train")]
     assert 0 < len(training) == 4 * len({qid // 4 for qid in training}) < 120
-    assert all(own.windows == ((0, 1), (2, 3)) for queries in splits.values() for own in queries)
+    assert all(query.windows == ((0, 1), (2, 3)) for queries in splits.values() for query in queries)
 
 
 @pytest.mark.slow
 def test_real_sentences_split_without_a_leak(real_data, run, tmp_path):
     report = run("resplit", real_data / "activitynet_cg" / "novel_word.json.gz", "--out", tmp_path)
-    assert report["leaks"] == 0 and all(own["queries"] > 20 for own in report["splits"].values())
+    assert report["leaks"] == 0 and all(row["queries"] > 20 for row in report["splits"].values())
     splits = splits_in(tmp_path)
-    seen = {word for own in splits["train"] for word in own.text.lower().replace(".", " ").split()}
-    assert not seen & {word for own in splits["novel_word"] for _, word in own.news}
+    seen = {word for query in splits["train"] for word in query.text.lower().replace(".", " ").split()}
+    assert not seen & {word for query in splits["novel_word"] for _, word in query.news}

@@ -79,10 +79,10 @@ def test_the_files_lie_where_clevrer_has_them(world):
 
 def test_a_record_agrees_with_its_annotation(world, tmp_path):
     (record,) = records(world, tmp_path)
-    (own,) = builder_of(world, tmp_path).files["train"]
-    assert measure_video(own.video, 9) == pytest.approx((5.12, 128))
+    (found,) = builder_of(world, tmp_path).files["train"]
+    assert measure_video(found.video, 9) == pytest.approx((5.12, 128))
     assert json.loads(record["questions"])["video_filename"] == "video_00000.mp4"
-    frames = files.read_json(own.annotation)["motion_trajectory"]
+    frames = files.read_json(found.annotation)["motion_trajectory"]
     centers = Camera().project(np.array([[body["location"] for body in frame["objects"]] for frame in frames]))
     found = box_centers(record["proposals"][..., :4]) * Camera().size
     distances = np.linalg.norm(found[:, :, None] - centers[:, None], axis=-1).min(-1)
@@ -159,8 +159,8 @@ def test_the_builder_reads_real_files(real_data, tmp_path):
     entry = {"scene_index": 1000, "video_filename": "video_01000.mp4", "questions": []}
     (root / "train.json").write_text(json.dumps([entry]))
     (record,) = records(root, tmp_path / "prepared", videos={"train": -1})
-    (own,) = builder_of(root, tmp_path / "prepared", {"train": -1}).files["train"]
-    assert (own.video.name, own.annotation.name) == ("video_01000.mp4", "annotation_01000.json")
+    (found,) = builder_of(root, tmp_path / "prepared", {"train": -1}).files["train"]
+    assert (found.video.name, found.annotation.name) == ("video_01000.mp4", "annotation_01000.json")
     assert not record["proposals"].any() and not json.loads(record["problems"])
 
 

@@ -39,27 +39,29 @@ def corpus_of(root, **settings):
 
 
 def test_novel_pairs_and_words_are_in_no_training_sentence_but_the_pairs_words_are(world):
-    roles = {own["sentence"]: own for own in map(json.loads, (world / "roles.jsonl").read_text().splitlines())}
+    roles = {record["sentence"]: record for record in map(json.loads, (world / "roles.jsonl").read_text().splitlines())}
     splits = {name: json.loads((world / f"{name}.json").read_text()).values() for name in SPLITS}
     seen, pairs = set(), set()
-    for own in (roles[text] for video in splits["train"] for text in video["sentences"]):
-        seen |= set(lemmas := own["lemmas"])
-        for structure in own["structures"]:
+    for record in (roles[text] for video in splits["train"] for text in video["sentences"]):
+        seen |= set(lemmas := record["lemmas"])
+        for structure in record["structures"]:
             for argument in structure["arguments"]:
                 governors = argument["words"] + [structure["predicate"]] * (argument["role"] in ("patient", "manner"))
                 pairs |= {(lemmas[word], lemmas[argument["head"]]) for word in governors}
     novels = [novel for video in splits["novel_composition"] for novel in video["novels"]]
-    held_out = {tuple(pair) for novel in novels for own in novel.values() for pair in own}
+    held_out = {tuple(pair) for novel in novels for pairs in novel.values() for pair in pairs}
     assert all(novels) and {kind for novel in novels for kind in novel} == set(COMPOSITION_TYPES)
     assert held_out.isdisjoint(pairs) and all(seen.issuperset(pair) for pair in held_out)
-    news = [[word for own in new.values() for word in own] for video in splits["novel_word"] for new in video["news"]]
-    assert all(own and seen.isdisjoint(own) for own in news)
+    news = [
+        [word for group in new.values() for word in group] for video in splits["novel_word"] for new in video["news"]
+    ]
+    assert all(new and seen.isdisjoint(new) for new in news)
 
 
 def test_over_half_the_queries_share_their_words_with_another_moment_of_their_video(world):
     queries = read_annotations(world / "train.json")
     words = (query.text.lower().replace("after", "before").strip(".").split() for query in queries)
-    bags = collections.Counter((query.video, *sorted(own)) for query, own in zip(queries, words, strict=True))
+    bags = collections.Counter((query.video, *sorted(bag)) for query, bag in zip(queries, words, strict=True))
     assert sum(count for count in bags.values() if count > 1) > len(queries) / 2
     assert len({(query.video, query.windows) for query in queries}) == len(queries)
 
@@ -98,7 +100,7 @@ def test_an_example_keeps_each_query_with_its_moment_even_played_backwards(world
     frames, windows = example["video"].frames, example["windows"][:, 0]
     if backwards:
         frames, windows = frames[31::-1, ::-1], 1 - windows[:, ::-1]
-    assert {told(frames, *own) for own in zip(example["sentence"].words, windows, strict=True)} == expected
+    assert {told(frames, *pair) for pair in zip(example["sentence"].words, windows, strict=True)} == expected
 
 
 def test_each_baseline_sees_only_its_side(world):

@@ -41,10 +41,10 @@ def test_the_answers_follow_from_the_annotations(tmp_path):
     answers = set()
     for video in read_questions(tmp_path / "questions" / "train.json", TOWERS):
         facts = facts_of(read_scene(next(tmp_path.rglob(f"annotation_{video.scene_index:05d}.json")), TOWERS), TOWERS)
-        assert [interpret(own.program, facts, TOWERS).answer for own in video.questions] == [
-            own.answer for own in video.questions
+        assert [interpret(question.program, facts, TOWERS).answer for question in video.questions] == [
+            question.answer for question in video.questions
         ]
-        answers.update(own.answer for own in video.questions)
+        answers.update(question.answer for question in video.questions)
     assert {"yes", "no", "0", "red"} <= answers
 
 
@@ -65,19 +65,21 @@ def test_falling_is_learned_from_answers_and_tuned_on_ones_own_videos(tmp_path):
     assert results["unparsed"] == 0 and results["questions"]["descriptive"]["per_question"] > 85
     assert min(results["concepts"]["accuracy"][name] for name in ("color", "position", "falling")) > 85
 
-    (tmp_path / "own").mkdir()
+    (tmp_path / "clips").mkdir()
     entries = read_questions(tmp_path / "towers" / "questions" / "test.json", TOWERS)
     for split, videos in {"train": entries[:4], "validation": entries[4:8]}.items():
-        with (tmp_path / "own" / f"{split}.csv").open("w", newline="") as file:
-            rows = [(f"clip {own.scene_index}", each.text, each.answer) for own in videos for each in own.questions]
+        with (tmp_path / "clips" / f"{split}.csv").open("w", newline="") as file:
+            rows = [
+                (f"clip {video.scene_index}", each.text, each.answer) for video in videos for each in video.questions
+            ]
             csv.writer(file).writerows([("video", "question", "answer"), *rows])
-        for own in videos:
-            frames = (frame.resize((600, 400)) for frame in frames_of(next(tmp_path.rglob(own.video_filename))))
-            write_video(tmp_path / "own" / f"clip {own.scene_index}.mov", frames)
+        for video in videos:
+            frames = (frame.resize((600, 400)) for frame in frames_of(next(tmp_path.rglob(video.video_filename))))
+            write_video(tmp_path / "clips" / f"clip {video.scene_index}.mov", frames)
     shutil.rmtree(tmp_path / "towers")
-    config = config_of("dcl_towers:own", "own", refined_concepts=10)
+    config = config_of("dcl_towers:own", "clips", refined_concepts=10)
     config.start.model = str(tmp_path / "run")
     assert dcl_jax.train(config, tmp_path / "tuned")["validation"]["questions"]["descriptive"]["per_question"] > 80
-    model, clip = dcl_jax.load(tmp_path / "tuned"), tmp_path / "own" / "clip 15000.mov"
+    model, clip = dcl_jax.load(tmp_path / "tuned"), tmp_path / "clips" / "clip 15000.mov"
     top, bottom = (model.ground(clip, f"The block at the {place}")["track"][0]["center"] for place in ("top", "bottom"))
     assert top[1] < bottom[1]

@@ -15,24 +15,33 @@ from dcl_visa.errors import InputError
 from dcl_visa.io import files
 
 from ..workers import in_processes
-from .markers import claim
+from .markers import claim_folder
 
 FRAME_RATE = 25
 MIN_MASK_PIXELS = 20
 Masks = list[dict[int, Any]]  # For each frame, by body.
-Shot = tuple[UInt8[np.ndarray, "H W 3"], UInt8[np.ndarray, "H W"]]  # A frame, and each pixel's body, counted from 1.
+Segmentation = UInt8[np.ndarray, "H W"]  # Each pixel's body, counted from 1, with 0 for the floor.
+RenderedFrame = tuple[UInt8[np.ndarray, "H W 3"], Segmentation]
 
 
 def write_splits(
     root: Path, videos: Mapping[str, int], seed: int, marker: Mapping[str, Any], write: Callable[..., None]
 ) -> None:
-    """Calls `write(root, split, index, seed)` for each video that is missing. `marker` names the world."""
+    """Writes the videos that are missing, on all cores, and then each split's file of questions.
+
+    Args:
+        root: A new folder, or one that holds the same world.
+        videos: How many videos each split should have.
+        seed: The world's seed.
+        marker: What else tells this world from another, for world.json.
+        write: Called as `write(root, split, index, seed)` to make one video. It ends with `write_video`.
+    """
     for split, count in videos.items():
         if not 0 <= count <= SPLIT_SIZE[split]:
             raise InputError(f"The {split} split holds 0 to {SPLIT_SIZE[split]} videos, not {count}.")
     if seed < 0:
         raise InputError(f"The world's seed must not be negative, but is {seed}.")
-    claim(root, {**marker, "seed": seed})
+    claim_folder(root, {**marker, "seed": seed})
     indices = {split: range(FIRST_INDEX[split], FIRST_INDEX[split] + count) for split, count in videos.items()}
     missing = [(split, index) for split in indices for index in indices[split] if not _entry(root, index).exists()]
     if missing:
@@ -43,19 +52,19 @@ def write_splits(
             files.write_json(path, [files.read_json(_entry(root, index)) for index in numbers], indent=None)
 
 
-def film(shots: Iterable[Shot], bodies: int, rng: np.random.Generator) -> tuple[bytes, Masks]:
-    """Gives the MP4 file, and the masks."""
+def encode_video(frames: Iterable[RenderedFrame], bodies: int, rng: np.random.Generator) -> tuple[bytes, Masks]:
+    """Gives the MP4 file, at a random quality, and the masks of the bodies in each frame."""
     buffer, masks, previous = io.BytesIO(), Masks(), None
     with av.open(buffer, "w", format="mp4") as container:
         # With one thread the bytes do not depend on the number of cores.
         options = {"preset": "superfast", "crf": str(rng.integers(15, 24)), "threads": "1"}
         stream = container.add_stream("libx264", FRAME_RATE, options, pix_fmt="yuv420p")
-        for frame, owners in shots:
+        for frame, segmentation in frames:
             if not masks:
-                stream.height, stream.width = owners.shape
+                stream.height, stream.width = segmentation.shape
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-            masks.append(masks[-1] if owners is previous else _masks(owners, bodies))
-            previous = owners
+            masks.append(masks[-1] if segmentation is previous else _masks(segmentation, bodies))
+            previous = segmentation
         container.mux(stream.encode())
     return buffer.getvalue(), masks
 
@@ -64,11 +73,12 @@ def write_video(
     root: Path,
     split: str,
     index: int,
-    filmed: tuple[bytes, Masks],
+    encoded: tuple[bytes, Masks],
     annotation: Mapping[str, Any],
     questions: Sequence[Mapping[str, Any]],
 ) -> None:
-    (video, masks), name = filmed, f"video_{index:05d}.mp4"
+    """Writes one video with its annotation, its proposals (the masks) and its questions."""
+    (video, masks), name = encoded, f"video_{index:05d}.mp4"
     thousand = f"{index // 1000 * 1000:05d}-{index // 1000 * 1000 + 1000:05d}"
     files.write_bytes(root / "videos" / split / f"video_{thousand}" / name, video)
     proposals = {"video_index": index, "video_filename": name, "frames": _proposals(annotation, masks, index)}
@@ -81,25 +91,35 @@ def write_video(
         files.write_json(path, document, indent=None)
 
 
+def trajectory(columns: Mapping[str, Sequence[Sequence[Any]]], frames: range) -> list[dict[str, Any]]:
+    """An annotation's `motion_trajectory`, from the values of each key by frame and by object."""
+
+    def objects(frame: int) -> list[dict[str, Any]]:
+        rows = zip(*(column[frame] for column in columns.values()), strict=True)
+        return [{"object_id": index, **dict(zip(columns, row, strict=True))} for index, row in enumerate(rows)]
+
+    return [{"frame_id": frame, "objects": objects(frame)} for frame in frames]
+
+
 def _entry(root: Path, index: int) -> Path:
-    """A video's own questions. They are written last, so they mark it as complete."""
+    """The file of one video's questions. They are written last, so they mark it as complete."""
     return root / "questions" / "by_video" / f"questions_{index:05d}.json"
 
 
-def _masks(owners: UInt8[np.ndarray, "H W"], bodies: int) -> dict[int, Any]:
-    owners = np.asfortranarray(owners)
-    masks = {body: owners == body + 1 for body in range(bodies)}
+def _masks(segmentation: Segmentation, bodies: int) -> dict[int, Any]:
+    segmentation = np.asfortranarray(segmentation)
+    masks = {body: segmentation == body + 1 for body in range(bodies)}
     return {body: encode_mask(mask) for body, mask in masks.items() if np.count_nonzero(mask) >= MIN_MASK_PIXELS}
 
 
 def _proposals(annotation: Mapping[str, Any], masks: Masks, index: int) -> list[dict[str, Any]]:
     """Masks show what is not hidden, and their order says nothing of identity, as in CLEVRER."""
-    looks = [{key: own[key] for key in own if key != "object_id"} for own in annotation["object_property"]]
+    attributes = [{key: item[key] for key in item if key != "object_id"} for item in annotation["object_property"]]
     return [
         {
             "frame_index": frame,
             "objects": [
-                {"mask": mask, "video_index": index, "frame_index": frame, **looks[body], "score": 1.0}
+                {"mask": mask, "video_index": index, "frame_index": frame, **attributes[body], "score": 1.0}
                 for body, mask in sorted(seen.items(), key=lambda item: item[1]["counts"])
             ],
         }
