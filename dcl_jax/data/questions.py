@@ -111,8 +111,10 @@ def read_questions(
     with gathering(problems) as found:
         text = read_text(path)
         entries = parse_json(text, path) if text.lstrip()[0] in "[{" else table_entries(text, path, found)
-        if not isinstance(entries, list) or not (entries or found.found):
+        if not isinstance(entries, list):
             raise malformed(str(path), "expected CLEVRER's questions, a list with an entry for each video")
+        if not (entries or found.found):
+            raise malformed(str(path), "there is no question")
         for index, entry in enumerate(entries[:limit]):
             with found.noting():
                 videos.append(parse_video_questions(entry, str(path), vocabulary, found, index))

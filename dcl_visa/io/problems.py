@@ -22,7 +22,7 @@ def require_distinct(values: Iterable[Hashable], name: str, where: str) -> None:
 
 
 class ProblemsError(InputError):
-    """Several problems, each on a line of its own."""
+    """Several problems, one to a line."""
 
     def __init__(self, problems: list[str], remedy: str = "") -> None:
         super().__init__(problems, remedy)
@@ -53,6 +53,7 @@ class Problems:
             self.add(error.problems if isinstance(error, ProblemsError) else [str(error)])
 
     def refuse(self, remedy: str = "") -> None:
+        """Raises all that was noted, if anything was."""
         if self.found:
             raise ProblemsError(list(dict.fromkeys(self.found)), remedy)
 

@@ -124,6 +124,8 @@ def test_a_table_of_questions_loses_no_column(tmp_path):
     assert one.questions[0].choices == (Choice(0, "A hits B", ("all_events",), "correct"),)
     with pytest.raises(InputError, match="line 2: the question needs a row for each 'choice'"):
         read_questions(written(tmp_path, table.replace("choices", "choice 1")))
+    with pytest.raises(InputError, match="there is no question"):
+        read_questions(written(tmp_path, table.splitlines()[0]))
 
 
 def test_parsed_programs_match_whatever_the_punctuation_and_none_is_dropped_in_silence(tmp_path, caplog):
