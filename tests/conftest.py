@@ -3,15 +3,16 @@
 import os
 import pathlib
 
+import fake_bucket
 import jax
 import pytest
-from fake_bucket import install
 
 import dcl_jax
 from dcl_jax import cli
 from dcl_visa.data_prep.worlds.clevrer.generate import generate
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+BUCKET = fake_bucket.FakeBucket()  # For every test, so that none can reach a real bucket.
 
 
 def pytest_configure(config):
@@ -20,7 +21,6 @@ def pytest_configure(config):
     quick = os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_disable_most_optimizations", quick == "1")
-    install(None)  # No test may reach a real bucket.
 
 
 def pytest_collection_modifyitems(items):
@@ -30,10 +30,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def bucket(tmp_path, monkeypatch):
-    """Serves gs:// from a folder, and keeps the local copies beside it."""
+    """An empty stand-in for gs://, with the local copies under "home"."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
-    yield install(tmp_path / "bucket")
-    install(None)
+    yield BUCKET
+    BUCKET.reset()
 
 
 @pytest.fixture(scope="session")

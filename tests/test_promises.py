@@ -1,6 +1,7 @@
 """Programs written against a release keep working, and what they stored still opens."""
 
 import contextlib
+import json
 import os
 import pathlib
 import pkgutil
@@ -87,6 +88,18 @@ def test_a_frozen_run_resumes_on_its_prepared_data_to_the_frozen_model(expected,
     resumed, unbroken = (export.load_model(name, kind="visa").params for name in ("visa_run", "visa_model"))
     differences = jax.tree.leaves(jax.tree.map(lambda one, other: abs(one - other).ravel(), resumed, unbroken))
     assert np.mean(np.concatenate(differences) < 1e-5) > 0.95  # Adam magnifies the rounding of a gradient near zero.
+
+
+@pytest.mark.slow
+def test_a_frozen_run_resumes_in_a_bucket_without_the_files_of_a_killed_upload(expected, bucket):
+    run = "gs://lab/visa_run"
+    paths = filter(pathlib.Path.is_file, pathlib.Path("visa_run").rglob("*"))
+    unfinished = {f"{run}/results.json": b"{}", f"{run}/checkpoints/grounding/4/commit_success.txt": b""}
+    bucket.objects |= {f"gs://lab/{path}": path.read_bytes() for path in paths} | unfinished
+    bucket.objects |= {f"{run}/.unfinished": json.dumps(list(unfinished)).encode(), f"{run}/.writer": b"old"}
+    assert visa_jax.train(freezing.visa_config(), run) == resume()
+    for name in ("model/model.json", "metrics.jsonl"):
+        assert bucket.read(run)[name] == pathlib.Path("visa_run", name).read_bytes()
 
 
 @pytest.mark.parametrize(

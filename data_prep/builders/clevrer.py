@@ -1,4 +1,4 @@
-"""The TFDS builder for videos and questions: CLEVRER's files, in zips or any tree, or one's own."""
+"""The TFDS builder for videos and questions: CLEVRER's files, in zips or any tree, or a user's."""
 
 import functools
 import json
@@ -28,8 +28,16 @@ _QUESTION_SUFFIXES = tuple(kind + packing for kind in (".json", ".csv", ".tsv") 
 class Clevrer(ShardedBuilder):
     """One record a video: its questions, its proposals' boxes, and the problems that its files have.
 
-    The 23 GB of videos are not copied: `files` says where each lies. `videos` is how many to take from the start of
-    each split, or -1 for all. Problems of the question files go to `problems`.
+    The 23 GB of videos are not copied: the attribute `files` says where each lies.
+
+    Args:
+        root: The data set's folder.
+        prepared: Where the records go.
+        videos: How many to take from the start of each split, or -1 for all.
+        vocabulary: The concepts that the questions may use.
+        max_seconds: A longer video counts as a problem.
+        folder_fps: The frame rate of a video that is a folder of images.
+        problems: Collects what is wrong with the question files.
     """
 
     def __init__(
@@ -49,11 +57,11 @@ class Clevrer(ShardedBuilder):
         recipes = {}
 
         def recipe(pair: tuple[VideoQuestions, VideoFiles]) -> Recipe:
-            entry, own = json.dumps(entry_of(pair[0])), pair[1]
+            entry, video = json.dumps(entry_of(pair[0])), pair[1]
             key = files.fingerprint(
-                entry, checksums(own.video, own.proposals, own.annotation, own.truth), own.problems, limits
+                entry, checksums(video.video, video.proposals, video.annotation, video.truth), video.problems, limits
             )
-            return Recipe(functools.partial(_record, entry, own, *limits), key)
+            return Recipe(functools.partial(_record, entry, video, *limits), key)
 
         for split in filter(videos.get, videos):
             with problems.noting():
@@ -76,6 +84,7 @@ def generated_clevrer(*, root: str, videos: Mapping[str, int], seed: int, **sett
 
 
 def generated_towers(*, root: str, videos: Mapping[str, int], seed: int, **settings: Any) -> Clevrer:
+    """As `generated_clevrer`, for the block towers."""
     generate_towers(Path(root), videos, seed)
     return Clevrer(root=root, videos=videos, **settings)
 
@@ -94,7 +103,7 @@ def _questions(
     return asked
 
 
-def _record(entry: str, own: VideoFiles, *limits: Any) -> dict[str, Any]:
-    problems, proposals = inspect(own, *limits)
+def _record(entry: str, video: VideoFiles, *limits: Any) -> dict[str, Any]:
+    problems, proposals = inspect(video, *limits)
     boxes = np.zeros((1, 1, 5), np.float32) if proposals is None else proposals
     return {"questions": entry, "proposals": boxes, "problems": json.dumps(problems)}

@@ -21,9 +21,19 @@ from .sharded import Recipe, ShardedBuilder, checksums
 
 
 class Grounding(ShardedBuilder):
-    """One record a video, with the problems that its files have. Paths are relative to `root`.
+    """One record a video, with the problems that its files have. The attribute `files` says where its data lies.
 
-    `files` says where each video's data lies. Problems that belong to no one video go to `problems`.
+    Args:
+        root: The data set's folder, to which the paths below are relative.
+        prepared: Where the records go.
+        splits: Each split's annotation file.
+        folder_fps: The frame rate of a video that is a folder of images.
+        problems: Collects the problems that belong to no one video.
+        features: A feature store. This, `videos` or `captions` must be given.
+        videos: A folder of videos.
+        detections: The objects and actions detected in each video.
+        captions: Each video's captions.
+        durations: The videos' lengths, for annotations that lack them.
     """
 
     def __init__(
@@ -51,20 +61,20 @@ class Grounding(ShardedBuilder):
             with problems.noting():
                 if queries := read_annotations(Path(root, name), place(durations), problems):
                     self.files[split] = sources.find(queries)
-        found = [own for split in self.files.values() for own in split]
+        found = [clip for split in self.files.values() for clip in split]
         # One HDF5 file serves many videos, and is read once.
         stores = list(
-            {own.features.path for own in found if own.features} | {own.videos for own in found if own.videos}
+            {clip.features.path for clip in found if clip.features} | {clip.videos for clip in found if clip.videos}
         )
         sums = dict(zip(stores, on_threads(checksums, stores, "checksums"), strict=True))
 
-        def recipe(own: ClipFiles) -> Recipe:
-            stored = own.features and (sums[own.features.path], own.features.key), own.videos and sums[own.videos]
-            lines = [line and line.text for line in (own.detections, own.captions)]
-            key = files.fingerprint(own.queries, stored, lines, own.problems, folder_fps)
-            return Recipe(functools.partial(record_of, own, folder_fps), key)
+        def recipe(clip: ClipFiles) -> Recipe:
+            stored = clip.features and (sums[clip.features.path], clip.features.key), clip.videos and sums[clip.videos]
+            lines = [line and line.text for line in (clip.detections, clip.captions)]
+            key = files.fingerprint(clip.queries, stored, lines, clip.problems, folder_fps)
+            return Recipe(functools.partial(record_of, clip, folder_fps), key)
 
-        recipes = {split: list(map(recipe, own)) for split, own in self.files.items()}
+        recipes = {split: list(map(recipe, clips)) for split, clips in self.files.items()}
         super().__init__(recipes, prepared)
 
     def _features(self) -> dict[str, tfds.features.FeatureConnector]:

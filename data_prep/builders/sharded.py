@@ -26,6 +26,8 @@ class Recipe(NamedTuple):
 
 
 class Shard(tuple[Recipe, ...]):
+    """The recipes of one file. TFDS calls it for the numbered records."""
+
     def __call__(self) -> Iterator[tuple[int, dict[str, Any]]]:
         return enumerate(recipe.make() for recipe in self)
 
@@ -41,13 +43,13 @@ class ShardedBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
 
     def __init__(self, recipes: Mapping[str, Sequence[Recipe]], prepared: str) -> None:
         self._shards = {
-            split: [Shard(own[start : start + SHARD_SIZE]) for start in range(0, len(own), SHARD_SIZE)]
-            for split, own in recipes.items()
+            split: [Shard(videos[start : start + SHARD_SIZE]) for start in range(0, len(videos), SHARD_SIZE)]
+            for split, videos in recipes.items()
         }
         self._store = Path(prepared).expanduser() / "shards" / self.name
         versions.check_folder("prepared data", self._store)
         self.identity = files.fingerprint(
-            {split: [own.key for own in shards] for split, shards in self._shards.items()}
+            {split: [shard.key for shard in shards] for split, shards in self._shards.items()}
         )
         super().__init__(data_dir=f"{prepared}/{self.identity}", file_format="array_record")
 

@@ -1,22 +1,22 @@
-"""Folders in a bucket, such as gs://name/run. All work is done in a local copy, which these functions keep in step.
+"""Local copies of the data and caches that lie in a bucket, such as gs://name/data.
 
-A bucket cannot append, lock or rename a folder, and each small read of it takes tens of milliseconds.
-Given a path that is no such copy, each function does nothing.
+Workdirs and models need no copy: epath and Orbax use the bucket directly. Data does. FFmpeg, HDF5, SQLite and the
+generators take only local files, and training could not wait tens of milliseconds for each cached record.
+The functions that transfer files take the path that `local` gave, and do nothing if it is no such copy.
 """
 
-import concurrent.futures
 import contextlib
 import itertools
 import json
 import os
 import shutil
-import uuid
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
-from tqdm.auto import tqdm
+import fsspec
+from tqdm.contrib.concurrent import thread_map
 
 from dcl_visa.errors import InputError
 from dcl_visa.io.files import PathLike, fingerprint, partial_path
@@ -24,17 +24,17 @@ from dcl_visa.runtime import user_cache
 
 SCHEME = "gs://"
 _JOURNAL = ".unfinished"  # Lists the new files of an upload that is under way, or was killed. They do not count yet.
-WRITER = ".writer"  # Names the run that may write.
-_TRANSFERS = 32  # At a time.
-
 Listing = dict[Path, tuple[int, int]]  # By each file's local path: its size, and its time of change in milliseconds.
-_in_step: dict[Path, Listing] = {}  # Each copy, as it was when it last matched its bucket.
+
+
+def is_url(path: PathLike) -> bool:
+    return os.fspath(path).startswith(SCHEME)
 
 
 def local(path: PathLike) -> str:
-    """Where the copy lies. Any other path is its own."""
+    """Where the copy of a folder in a bucket lies. A local path is returned as it is."""
     text = os.fspath(path)
-    if text.startswith(SCHEME):
+    if is_url(text):
         parts = [part for part in text.removeprefix(SCHEME).split("/") if part]
         if not parts or {".", ".."} & set(parts):
             raise InputError(f"{text} names no folder in a bucket. Write it as {SCHEME}BUCKET/FOLDER.")
@@ -44,188 +44,138 @@ def local(path: PathLike) -> str:
     return text
 
 
+def with_urls(text: PathLike) -> str:
+    """Undoes `local`, in a path or in a whole message."""
+    return os.fspath(text).replace(_copies(), SCHEME)
+
+
 def check_apart(*folders: PathLike) -> None:
-    """Bringing a folder's copy up to date would wipe out the unsent work in a copy within it."""
-    copies = [Path(own) for own in map(local, folders) if is_copy(own)]
-    for inner, outer in itertools.permutations(copies, 2):
-        if inner.is_relative_to(outer):
-            raise InputError(f"{_url(inner)} lies within {_url(outer)}. In a bucket, give each a folder of its own.")
-
-
-def with_urls(text: str) -> str:
-    """Names each copy as the user named it."""
-    return text.replace(_copies(), SCHEME)
-
-
-def is_copy(path: PathLike) -> bool:
-    return os.fspath(path).startswith(_copies())
+    """Refuses one folder of a bucket within another, whose copy would take in or wipe out the inner one's files."""
+    for inner, outer in itertools.permutations(filter(_is_copy, map(local, folders)), 2):
+        if Path(inner).is_relative_to(outer):
+            raise InputError(with_urls(f"{inner} lies within {outer}. In a bucket, give each a separate folder."))
 
 
 @contextlib.contextmanager
-def editing(folder: PathLike) -> Iterator[None]:
-    """Brings the copy up to date, and afterwards uploads what was added. Runs on one machine take turns."""
-    if not is_copy(folder):
+def explaining_errors(folder: PathLike) -> Iterator[None]:
+    """Turns a failure to reach a folder in a bucket, or its copy, into an InputError."""
+    try:
+        yield
+    except Exception as error:  # The clients raise many types, and so do their HTTP and login libraries.
+        if isinstance(error, InputError) or not is_url(url := with_urls(folder)):
+            raise
+        raise InputError(
+            f"{url} cannot be read or written ({type(error).__name__}: {error}). "
+            "Check the bucket's name, your access to it, and the free disk space."
+        ) from error
+
+
+@contextlib.contextmanager
+def synchronized(folder: PathLike) -> Iterator[None]:
+    """Makes the copy equal to the bucket, and then uploads what the block wrote. Runs on one machine take turns."""
+    if not _is_copy(folder):
         yield
         return
     with filelock.FileLock(_copies() + f".{fingerprint(folder)}.lock"):
-        mirror(folder)
-        yield
-        publish(folder)
-
-
-def mirror(folder: PathLike) -> None:
-    """Makes the copy equal to the bucket."""
-    if is_copy(folder):
-        with _bucket(folder) as bucket:
-            stored, own = bucket.listing(), _listing(folder)
-            for path in own.keys() - stored.keys():
+        with explaining_errors(folder):
+            stored, copied = _stored(folder), _copied(folder)
+            for path in copied.keys() - stored.keys():
                 path.unlink()
             for parent, _, _ in os.walk(folder, topdown=False):
-                if parent != os.fspath(folder) and not any(name[0] != "." for name in os.listdir(parent)):
+                if parent != os.fspath(folder) and all(name.startswith(".") for name in os.listdir(parent)):
                     shutil.rmtree(parent)
-            bucket.download({path: stamp for path, stamp in stored.items() if own.get(path) != stamp})
-            _in_step[Path(folder)] = _listing(folder)
+            _download(dict(stored.items() - copied.items()))
+        yield
+        with explaining_errors(folder):
+            # A generator marks its work as whole with the file that it writes last, so all must appear at once.
+            if written := dict(_copied(folder).items() - stored.items()):
+                discard_unfinished(folder)
+                journal = with_urls(Path(folder, _JOURNAL))
+                client().pipe_file(journal, json.dumps(list(map(with_urls, written.keys() - stored.keys()))).encode())
+                _upload(written)
+                client().rm_file(journal)
+                for path, (_, changed) in _stored(folder).items():
+                    if path in written:  # So that the next run need not download it.
+                        os.utime(path, ns=(changed * 10**6,) * 2)
 
 
-def publish(folder: PathLike) -> None:
-    """Uploads what was written since `mirror`, so that the new files appear all at once, and deletes what was deleted.
-
-    It leaves alone whatever else has happened in the bucket meanwhile. After `take_over`, it checks who the writer is.
-    """
-    if is_copy(folder):
-        with _bucket(folder) as bucket:
-            if (name := Path(folder, WRITER)).exists() and bucket.read(WRITER) != name.read_text():
-                raise InputError(f"Another run has taken over {folder}, so this one stops. Use another workdir.")
-            before, own = _in_step[Path(folder)], _listing(folder)
-            if changed := [path for path, stamp in own.items() if before.get(path) != stamp]:
-                bucket.delete(bucket.unfinished())
-                bucket.write(_JOURNAL, json.dumps([_url(path) for path in changed if path not in before]))
-                bucket.upload(changed)
-                bucket.delete([Path(folder, _JOURNAL)])
-                stored = bucket.listing()
-                for path in changed:  # So that the next `mirror` need not download it.
-                    _set_time(path, stored[path][1])
-                    own[path] = own[path][0], stored[path][1]
-            bucket.delete(before.keys() - own.keys())
-            _in_step[Path(folder)] = own
-
-
-def take_over(folder: PathLike) -> None:
-    """A bucket cannot tell a dead run from a live one. So the newer run wins, and the older stops at its next save."""
-    if is_copy(folder):
-        Path(folder, WRITER).write_text(name := uuid.uuid4().hex)
-        with _bucket(folder) as bucket:
-            bucket.write(WRITER, name)
+def discard_unfinished(folder: PathLike) -> None:
+    """Deletes from the bucket what a killed upload left there."""
+    if _is_copy(folder) and (urls := _unfinished(folder)):
+        for url in (*urls, with_urls(Path(folder, _JOURNAL))):
+            with contextlib.suppress(FileNotFoundError):
+                client().rm_file(url)
 
 
 def fetch_missing(folder: PathLike, names: Collection[str] | None = None) -> None:
-    """For a cache, whose files never change."""
-    if is_copy(folder):
-        with _bucket(folder) as bucket:
-            wanted = {path: stamp for path, stamp in bucket.listing().items() if names is None or path.name in names}
-            bucket.download({path: stamp for path, stamp in wanted.items() if not path.exists()})
+    """Downloads the files, or those with these `names`, that the copy of a cache lacks. Cached files never change."""
+    if _is_copy(folder):
+        with explaining_errors(folder):
+            missing = ((path, stamp) for path, stamp in _stored(folder).items() if not path.exists())
+            _download({path: stamp for path, stamp in missing if names is None or path.name in names})
 
 
 def send_missing(folder: PathLike) -> None:
-    if is_copy(folder):
-        with _bucket(folder) as bucket:
-            bucket.upload(_listing(folder).keys() - bucket.listing().keys())
+    """Uploads the files of a cache or a log that the bucket lacks, or holds less of."""
+    if _is_copy(folder):
+        with explaining_errors(folder):
+            sizes = {path: size for path, (size, _) in _stored(folder).items()}
+            _upload([path for path, (size, _) in _copied(folder).items() if size > sizes.get(path, -1)])
 
 
-class _Bucket:
-    """One folder of a bucket. Files go by their local paths."""
-
-    def __init__(self, folder: PathLike) -> None:
-        import fsspec  # Only now, so that a run on local files never starts a cloud client.
-
-        self._folder, self._files = Path(folder), fsspec.filesystem("gs", use_listings_cache=False)
-
-    def listing(self) -> Listing:
-        unfinished = set(self.unfinished())
-        return {
-            path: (entry["size"], round(1000 * entry["mtime"].timestamp()))
-            for path, entry in self._entries().items()
-            if path not in unfinished and not _is_hidden(path, self._folder)
-        }
-
-    def unfinished(self) -> list[Path]:
-        listed = {Path(local(url)) for url in json.loads(self.read(_JOURNAL) or "[]")}
-        return sorted(listed & self._entries().keys()) if listed else []
-
-    def read(self, name: str) -> str | None:
-        with contextlib.suppress(FileNotFoundError):
-            return self._files.cat_file(_url(self._folder / name)).decode()
-        return None
-
-    def write(self, name: str, text: str) -> None:
-        self._files.pipe_file(_url(self._folder / name), text.encode())
-
-    def download(self, wanted: Listing) -> None:
-        def download(path: Path) -> None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._files.get_file(_url(path), os.fspath(partial := partial_path(path)))
-            _set_time(partial, wanted[path][1])
-            partial.replace(path)
-
-        _each(download, wanted)
-
-    def upload(self, paths: Collection[Path]) -> None:
-        _each(lambda path: self._files.put_file(os.fspath(path), _url(path)), paths)
-
-    def delete(self, paths: Collection[Path]) -> None:
-        def delete(path: Path) -> None:
-            with contextlib.suppress(FileNotFoundError):
-                self._files.rm_file(_url(path))
-
-        _each(delete, paths)
-
-    def _entries(self) -> dict[Path, dict[str, Any]]:
-        """A name that ends in a slash only marks a folder, and one with ".." would lead out of the copy."""
-        entries = self._files.find(_url(self._folder), detail=True)
-        return {
-            Path(_copies(), name): entry
-            for name, entry in entries.items()
-            if not name.endswith("/") and ".." not in name.split("/")
-        }
-
-
-@contextlib.contextmanager
-def _bucket(folder: PathLike) -> Iterator[_Bucket]:
-    try:
-        yield _Bucket(folder)
-    except InputError:
-        raise
-    except Exception as error:  # The client raises its own types, and those of its HTTP and login libraries.
-        raise InputError(
-            f"{_url(folder)} cannot be kept in step with its local copy ({type(error).__name__}: {error}). "
-            "Check the bucket's name, your access to it, and the free disk space."
-        ) from error
+def client() -> Any:
+    """An fsspec file system that remembers no listing, and so sees at once what other machines write."""
+    return fsspec.filesystem("gcs", use_listings_cache=False)
 
 
 def _copies() -> str:
     return os.path.join(os.path.abspath(user_cache()), "buckets", "")
 
 
-def _url(path: PathLike) -> str:
-    return with_urls(os.fspath(path))
+def _is_copy(path: PathLike) -> bool:
+    return os.fspath(path).startswith(_copies())
 
 
-def _listing(folder: PathLike) -> Listing:
-    found = (path for path in (Path(folder), *Path(folder).rglob("*")) if not _is_hidden(path, Path(folder)))
-    return {path: ((own := path.stat()).st_size, own.st_mtime_ns // 10**6) for path in found if path.is_file()}
-
-
-def _is_hidden(path: Path, folder: Path) -> bool:
-    """Locks, and files that are still being written."""
+def _is_hidden(path: Path, folder: PathLike) -> bool:
+    """Locks, files that are still being written, and names with "..", which would lead out of the copy."""
     return any(part.startswith(".") for part in path.relative_to(folder).parts)
 
 
-def _set_time(path: PathLike, milliseconds: int) -> None:
-    os.utime(path, ns=(milliseconds * 10**6,) * 2)
+def _unfinished(folder: PathLike) -> set[str]:
+    try:
+        urls = json.loads(client().cat_file(with_urls(Path(folder, _JOURNAL))))
+    except FileNotFoundError:
+        return set()
+    return {url for url in urls if Path(local(url)).is_relative_to(folder)}
 
 
-def _each(transfer: Callable[[Path], None], paths: Collection[Path]) -> None:
-    """Many at a time. The transfers of whole lists in fsspec would read brackets in a name as a pattern."""
-    with concurrent.futures.ThreadPoolExecutor(_TRANSFERS) as pool:
-        for _ in tqdm(pool.map(transfer, paths), "copying", len(paths), mininterval=1, delay=3):
-            pass
+def _stored(folder: PathLike) -> Listing:
+    unfinished = _unfinished(folder)
+    return {
+        path: (entry["size"], round(1000 * entry["mtime"].timestamp()))
+        for name, entry in client().find(with_urls(folder), detail=True).items()
+        # A name that ends in a slash only marks a folder.
+        if not (name.endswith("/") or SCHEME + name in unfinished or _is_hidden(path := Path(_copies(), name), folder))
+    }
+
+
+def _copied(folder: PathLike) -> Listing:
+    paths = (path for path in Path(folder).rglob("*") if path.is_file() and not _is_hidden(path, folder))
+    return {path: ((status := path.stat()).st_size, status.st_mtime_ns // 10**6) for path in paths}
+
+
+def _download(wanted: Listing) -> None:
+    def download(path: Path) -> None:
+        client().get_file(with_urls(path), os.fspath(partial := partial_path(path)))
+        os.utime(partial, ns=(wanted[path][1] * 10**6,) * 2)
+        partial.replace(path)
+
+    _transfer(download, wanted)
+
+
+def _upload(paths: Collection[Path]) -> None:
+    _transfer(lambda path: client().put_file(os.fspath(path), with_urls(path)), paths)
+
+
+def _transfer(copy: Callable[[Path], None], paths: Collection[Path]) -> None:
+    thread_map(copy, list(paths), max_workers=32, desc="copying", mininterval=1, delay=3)

@@ -1,4 +1,4 @@
-"""Keeps the result of slow work on each record, on disk."""
+"""Records that are made on demand or read from a cache on disk, and the threads that do slow work on them."""
 
 import concurrent.futures
 import dataclasses
@@ -58,7 +58,9 @@ def read_arrays(path: files.PathLike) -> dict[str, np.ndarray]:
 
 
 def write_arrays(path: files.PathLike, arrays: Mapping[str, Any]) -> None:
-    files.write_bytes(path, safetensors.numpy.save({name: np.asarray(own, order="C") for name, own in arrays.items()}))
+    files.write_bytes(
+        path, safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+    )
 
 
 def on_threads(

@@ -21,14 +21,22 @@ _FIELDS = {"kind": str, "weights": str, "config": dict, "metadata": dict}
 @dataclasses.dataclass(frozen=True)
 class StoredModel:
     config: dict[str, Any]
-    metadata: dict[str, Any]  # What else training settled, such as the vocabulary.
+    metadata: dict[str, Any]  # What else training produced, such as the vocabulary.
     params: PyTree  # Nested dictionaries of NumPy arrays.
 
 
 def save_model(
     folder: files.PathLike, *, kind: str, config: dict[str, Any], metadata: dict[str, Any], params: PyTree
 ) -> None:
-    """Writes or replaces a model. The manifest goes last and names its weights, so a kill leaves a whole model."""
+    """Writes or replaces a model. The manifest goes last and names its weights, so a kill leaves a whole model.
+
+    Args:
+        folder: Where the model goes, on a disk or in a bucket.
+        kind: Which model this is, such as "dcl".
+        config: The JSON settings that rebuild it.
+        metadata: Any other JSON that it needs.
+        params: Its weights, as nested dictionaries.
+    """
     root = epath.Path(folder)
     data = safetensors.numpy.save({name: np.asarray(leaf, order="C") for name, leaf in named_leaves(params).items()})
     weights = _weights_name(data)
@@ -41,7 +49,15 @@ def save_model(
 
 
 def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
-    """Reads an exported model, or a workdir's."""
+    """Reads a model, and changes no file.
+
+    Args:
+        folder: An exported model, or a finished workdir.
+        kind: As given to `save_model`. A model of another kind is refused.
+
+    Returns:
+        What was saved, with the config migrated to this release's form.
+    """
     root = _model_folder(epath.Path(folder))
     manifest = files.read_json(root / MANIFEST)
     versions.check_version("model", manifest, root / MANIFEST)

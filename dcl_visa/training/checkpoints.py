@@ -21,21 +21,23 @@ class Checkpoints:
     Only the lead host touches the folder, so the others need not see it.
     """
 
-    def __init__(self, folder: epath.Path, settings: dict[str, Any]) -> None:
+    def __init__(self, run_folder: epath.Path, stage: str, settings: dict[str, Any]) -> None:
         """`settings` are the JSON values that a run must share with a checkpoint to resume from it."""
-        self._folder, self._settings = folder, settings
-        if hosts.is_lead():
-            folder.mkdir(parents=True, exist_ok=True)
-            alone = ocp.options.MultiprocessingOptions(active_processes={0} if hosts.count() > 1 else None)
-            options = ocp.CheckpointManagerOptions(
-                max_to_keep=1, enable_async_checkpointing=False, create=False, multiprocessing_options=alone
-            )
-            handlers = {"manifest": ocp.JsonCheckpointHandler(multiprocessing_options=alone)}
+        self._folder, self._settings = run_folder / workdir.CHECKPOINTS / stage, settings
+        workdir.write_on_lead(run_folder, self._open)
+
+    def _open(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        alone = ocp.options.MultiprocessingOptions(active_processes={0} if hosts.count() > 1 else None)
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, enable_async_checkpointing=False, create=False, multiprocessing_options=alone
+        )
+        handlers = {
+            "manifest": ocp.JsonCheckpointHandler(multiprocessing_options=alone),
             # With OCDBT, Orbax reads the folder's path as a pattern, and saves nothing under one with brackets.
-            handlers["state"] = ocp.PyTreeCheckpointHandler(
-                use_ocdbt=False, use_zarr3=True, multiprocessing_options=alone
-            )
-            self._manager = ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
+            "state": ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_zarr3=True, multiprocessing_options=alone),
+        }
+        self._manager = ocp.CheckpointManager(self._folder, options=options, item_handlers=handlers)
 
     def __enter__(self) -> Self:
         return self
@@ -45,16 +47,14 @@ class Checkpoints:
             self._manager.close()
 
     def save(self, step: int, state: PyTree, unlogged: Rows) -> None:
-        if hosts.is_lead():
-            manifest = versions.stamp("checkpoint") | {"settings": self._settings, "unlogged": unlogged}
-            items = ocp.args.Composite(
-                state=ocp.args.PyTreeSave(export.named_leaves(state)), manifest=ocp.args.JsonSave(manifest)
-            )
-            self._manager.save(step, args=items, force=True)
+        """Only the lead host calls it."""
+        manifest = versions.stamp("checkpoint") | {"settings": self._settings, "unlogged": unlogged}
+        items = {"state": ocp.args.PyTreeSave(export.named_leaves(state)), "manifest": ocp.args.JsonSave(manifest)}
+        self._manager.save(step, args=ocp.args.Composite(**items), force=True)
 
     def restore(self, expected: PyTree) -> tuple[PyTree, Rows] | None:
         """The latest state, if there is one. It must have the shapes of `expected`."""
-        leaves = {name: np.zeros(own.shape, own.dtype) for name, own in export.named_leaves(expected).items()}
+        leaves = {name: np.zeros(leaf.shape, leaf.dtype) for name, leaf in export.named_leaves(expected).items()}
         unlogged = hosts.on_lead(lambda: self._read_into(leaves, expected))
         if unlogged is None:
             return None

@@ -11,23 +11,24 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
-from jax._src import distributed
+import numpy as np
+from jax.experimental import multihost_utils
 
 from dcl_visa.errors import InputError
 from dcl_visa.io.problems import ProblemsError
 
 Item = TypeVar("Item")
-_PATIENCE_MS = 7 * 24 * 3600 * 1000  # A host may prepare data for hours. A dead one is found by its heartbeat.
+_TIMEOUT_MS = 7 * 24 * 3600 * 1000  # A host may prepare data for hours. A dead one is found by its heartbeat.
 _rounds = itertools.count()
 
 
 def count() -> int:
-    return distributed.global_state.num_processes
+    return jax.process_count()
 
 
 def index() -> int:
     """As the devices count the hosts, which is what Orbax and broadcasts go by. A pod numbers its workers otherwise."""
-    return jax.process_index() if count() > 1 else 0
+    return jax.process_index()
 
 
 def is_lead() -> bool:
@@ -35,20 +36,24 @@ def is_lead() -> bool:
 
 
 def share(items: Sequence[Item]) -> Sequence[Item]:
-    """This host's stretch of the items. Earlier hosts get the spare ones."""
+    """This host's slice of the items. Earlier hosts get the spare ones."""
     start, stop = (-(-len(items) * host // count()) for host in (index(), index() + 1))
     return items[start:stop]
 
 
 def gather(value: Any) -> list[Any]:
-    """Each host's JSON value, in the hosts' order."""
+    """Waits for all hosts, however long they take, and gives each one's JSON value in the hosts' order."""
     if count() == 1:
         return [value]
-    # JAX's public gather is a collective on the devices, which gives up after minutes.
-    client: Any = distributed.global_state.client
-    prefix = f"dcl-visa/{next(_rounds)}"
-    client.key_value_set(f"{prefix}/{index()}", json.dumps(value))
-    return [json.loads(client.blocking_key_value_get(f"{prefix}/{host}", _PATIENCE_MS)) for host in range(count())]
+    import orbax.checkpoint as ocp  # Slow to import, and a model that only answers never gets here.
+
+    text = json.dumps(value).encode()
+    with explaining_lost_host():
+        # A collective gives up on a late host within minutes, so the hosts first meet at a barrier that does not.
+        ocp.multihost.get_barrier_sync_fn()(key=f"dcl-visa/{next(_rounds)}", timeout_ms=_TIMEOUT_MS)
+        longest = int(multihost_utils.process_allgather(np.int32(len(text))).max())
+        padded = text.ljust(2 ** max(longest.bit_length(), 12))  # Each new size is compiled.
+        return [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(np.frombuffer(padded, np.uint8))]
 
 
 def together(work: Callable[[], Any]) -> list[Any]:
@@ -60,9 +65,9 @@ def together(work: Callable[[], Any]) -> list[Any]:
     except InputError as error:
         outcome = {"error": str(error)}
     outcomes = gather(outcome)
-    if errors := [own["error"] for own in outcomes if "error" in own]:
+    if errors := [outcome["error"] for outcome in outcomes if "error" in outcome]:
         raise ProblemsError(errors[:1])
-    return [own["result"] for own in outcomes]
+    return [outcome["result"] for outcome in outcomes]
 
 
 def on_lead(work: Callable[[], Any]) -> Any:
@@ -79,8 +84,8 @@ def lead_first(work: Callable[[], Item]) -> Item:
 
 
 @contextlib.contextmanager
-def greetings_in_log() -> Iterator[None]:
-    """On CPUs, each new group of several hosts' devices prints a greeting, which would spoil a JSON result."""
+def stdout_to_stderr() -> Iterator[None]:
+    """On CPUs, Gloo prints a line for each new group of several hosts' devices, which would spoil a JSON result."""
     with contextlib.ExitStack() as stack:
         if count() > 1:
             stack.callback(os.close, output := os.dup(1))
@@ -90,11 +95,11 @@ def greetings_in_log() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def noticing_loss() -> Iterator[None]:
-    """Explains a collective that fails on a CPU. Elsewhere, JAX ends the process once a heartbeat is missed."""
+def explaining_lost_host() -> Iterator[None]:
+    """Explains a barrier, or a CPU's collective, that fails. Otherwise JAX ends the process at a missed heartbeat."""
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if "gloo" not in str(error).lower():
+        if not any(word in str(error).lower() for word in ("gloo", "coordination")):
             raise
         raise SystemExit("error: Another host has gone. Run the same command again on every host.") from None

@@ -45,7 +45,18 @@ class BatchRunner:
 def predict_all(
     function: BatchFunction, params: Params, examples: Source, batch_size: int, description: str | None = None
 ) -> list[PyTree]:
-    """`function`'s result for each example. The same function object is compiled once for each shape."""
+    """Runs a model over examples.
+
+    Args:
+        function: Takes the weights and a batch. The same function object is compiled once for each shape.
+        params: The weights.
+        examples: Trees of arrays, all of the same shapes.
+        batch_size: For one device.
+        description: The label of a progress bar, if one is wanted.
+
+    Returns:
+        The result for each example, in order, as a tree of NumPy arrays.
+    """
     return BatchRunner(function, params, batch_size)(examples, description)
 
 

@@ -1,4 +1,4 @@
-"""From a TFDS builder to batches, through Grain."""
+"""From a config's `data` to a TFDS builder, from the builder to records, and from records to batches, through Grain."""
 
 import contextlib
 import functools
@@ -35,8 +35,6 @@ def load_builder(name: str, **kwargs: Any) -> Any:
         raise InputError(
             f'"{name}" is not a TFDS builder that takes these settings ({error}). Name one as "module:Class".'
         ) from None
-    # TFDS has no public switch that stops a new builder from looking itself up in Google's bucket.
-    tfds.core.utils.gcs_utils._is_gcs_disabled = True
     if not isinstance(builder := make(**kwargs), tfds.core.DatasetBuilder):
         raise InputError(f'"{name}" is not a TFDS builder. Name a builder class as "module:Class".')
     return builder
@@ -51,7 +49,7 @@ def with_local_folders(data: Mapping[str, Any]) -> dict[str, Any]:
 def config_builder(data: Mapping[str, Any], **kwargs: Any) -> Any:
     """The builder that a config's `data` names. What it generates under a root in a bucket is uploaded."""
     root = data["root"]
-    with buckets.editing(root):
+    with buckets.synchronized(root):
         return load_builder(
             data["builder"],
             root=root,
@@ -63,9 +61,15 @@ def config_builder(data: Mapping[str, Any], **kwargs: Any) -> Any:
 
 
 def prepared_source(builder: Any, split: str, beam: str = "") -> Source:
-    """A split's records, with random access. The data set is written first if it is not there yet.
+    """Opens a split, and first writes the data set if it is not there yet.
 
-    With `beam`, which holds a pipeline's flags, Apache Beam writes it.
+    Args:
+        builder: A TFDS builder.
+        split: A split's name, or a slice of it such as "train[:10]".
+        beam: A pipeline's flags. With them, Apache Beam writes the data set.
+
+    Returns:
+        The split's records, with random access.
     """
     import tensorflow_datasets as tfds
 
@@ -84,18 +88,28 @@ def prepared_source(builder: Any, split: str, beam: str = "") -> Source:
 def training_batches(
     source: Source, example: Callable[[Any, np.random.Generator], Example], *, batch_size: int, seed: int
 ) -> grain.MapDataset[Batch]:
-    """This host's share of endless batches, shuffled anew each epoch. Batch i depends on the seed and on i alone."""
+    """Makes endless batches, shuffled anew each epoch.
+
+    Args:
+        source: The records.
+        example: Makes a training example from a record and a random generator.
+        batch_size: Over all hosts.
+        seed: Fixes the order and the generators.
+
+    Returns:
+        This host's rows of each batch. Batch i depends on the seed and on i alone, so a run can resume anywhere.
+    """
     if not len(source):
         raise InputError("There are no training examples. Check the config's data settings.")
     rows = hosts.share(range(batch_size))
 
-    @functools.lru_cache(maxsize=4)  # Grain's own shuffle takes milliseconds for each record of a small source.
+    @functools.lru_cache(maxsize=4)  # Grain's shuffle takes milliseconds for each record of a small source.
     def order(epoch: int) -> Int[np.ndarray, " D"]:
         return np.random.default_rng([seed, epoch, 1]).permutation(len(source))
 
-    def example_at(place: int) -> Example:
-        epoch, turn = divmod(place, len(source))
-        return example(source[int(order(epoch)[turn])], np.random.default_rng([seed, place]))
+    def example_at(position: int) -> Example:
+        epoch, offset = divmod(position, len(source))
+        return example(source[int(order(epoch)[offset])], np.random.default_rng([seed, position]))
 
     def batch(step: int, _: int) -> Batch:
         return parallel.stack([example_at(step * batch_size + row) for row in rows])

@@ -33,15 +33,15 @@ def join_hosts() -> None:
             raise InputError("DCL_VISA_HOST must be below DCL_VISA_HOSTS, and JAX_COORDINATOR_ADDRESS be NAME:PORT.")
         if expected_accelerator() == "gpu":  # GPUs tune a program together, and would await a host that has it.
             jax.config.update("jax_enable_compilation_cache", False)
-        patience = _setting("DCL_VISA_HOST_TIMEOUT", "100")
+        timeout = _setting("DCL_VISA_HOST_TIMEOUT", "100")
         try:
             jax.distributed.initialize(
                 address,
                 count,
                 index,
                 cluster_detection_method="deactivate",
-                heartbeat_timeout_seconds=patience,
-                shutdown_timeout_seconds=patience,
+                heartbeat_timeout_seconds=timeout,
+                shutdown_timeout_seconds=timeout,
             )
         except RuntimeError as error:
             raise InputError(f"The hosts cannot meet at {address} ({error}). Train first thing in a process.") from None
@@ -49,11 +49,10 @@ def join_hosts() -> None:
         # Colab has no cluster to find, and a notebook may have used JAX already. Both mean a single host.
         with contextlib.suppress(ValueError, RuntimeError):
             jax.distributed.initialize()
-    if device_count() != hosts.count() * local_device_count():
+    is_even = device_count() == hosts.count() * local_device_count()
+    is_joined = hosts.count() == count if address else hosts.count() == 1 or jax.distributed.is_initialized()
+    if not (is_even and is_joined):
         raise InputError("The hosts are not all connected, or differ in their devices. Train first thing in a process.")
-    if hosts.count() > 1:  # The first collective allows only 30 seconds between the hosts' arrivals.
-        with hosts.greetings_in_log():
-            multihost_utils.sync_global_devices("joined")
 
 
 def device_count() -> int:

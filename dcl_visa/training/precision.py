@@ -15,13 +15,13 @@ from dcl_visa.training.task import Params
 def in_bfloat16(function: Callable[..., Any], layers: str) -> Callable[..., Any]:
     """`function` takes the weights first. `layers` is a pattern that finds names such as "encoder/Dense_0/kernel"."""
 
-    def narrowed(path: tuple[object, ...], weights: Array) -> Array:
+    def cast(path: tuple[object, ...], weights: Array) -> Array:
         name = jax.tree_util.keystr(path, simple=True, separator="/")
         return weights.astype(jnp.bfloat16) if re.search(layers, name) else weights
 
     def mixed(params: Params, *arguments: Any) -> Any:
         with nn.intercept_methods(_in_kernel_type):
-            return function(jax.tree.map_with_path(narrowed, params), *arguments)
+            return function(jax.tree.map_with_path(cast, params), *arguments)
 
     return mixed
 

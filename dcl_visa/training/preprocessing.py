@@ -19,9 +19,17 @@ def materialize(
     key: Any,
     description: str,
 ) -> CachedSource:
-    """Applies `compute` to each record that has no file yet, on threads. Hosts that share `folder` share the work.
+    """Computes and stores the result for each record that has no file yet.
 
-    `key` must hold all that the results depend on, the identity of `source` included: see `files.fingerprint`.
+    Args:
+        source: The records.
+        compute: Makes a record's named arrays. It runs on several threads.
+        folder: The cache, on a disk or in a bucket. Hosts that share it share the work.
+        key: All that the results depend on, the identity of `source` included: see `files.fingerprint`.
+        description: The progress bar's label.
+
+    Returns:
+        The results, each read from its file when it is asked for.
     """
     cached = CachedSource(epath.Path(buckets.local(folder)) / files.fingerprint(key), len(source))
 

@@ -1,61 +1,76 @@
-"""How one stage is trained."""
+"""How one stage is trained: its optimiser, its learning rate, and how often it logs and saves."""
 
 import dataclasses
-import math
+from typing import Annotated, Literal
+
+import optax
+import pydantic
+from pydantic import Field
 
 from dcl_visa.errors import InputError
 from dcl_visa.training import parallel
 
-PRECISIONS = ("float32", "bfloat16")
+# A description completes the sentence "Make it ...".
+Count = Annotated[int, Field(strict=True, gt=0, description="a whole number above 0")]
+Fraction = Annotated[float, Field(ge=0, lt=1, description="at least 0 and below 1, to end before the run does")]
 
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """An optimiser, with a linear warm-up and then a cosine decay to zero or a constant rate."""
+    """An optimiser, with a linear warm-up and then a cosine decay to zero or a constant rate.
 
-    steps: int
-    batch_size: int  # Over all hosts, devices and micro-batches.
-    learning_rate: float
-    warmup_fraction: float = 0.05
-    cosine_decay: bool = True
-    weight_decay: float = 0.0  # Of matrices and kernels, not of biases or scales.
-    clip_norm: float = 1.0  # Of the whole gradient.
-    optimizer: str = "adamw"  # Or "muon", which orthogonalises the kernels' updates and leaves the rest to AdamW.
-    log_every: int = 50
-    checkpoint_every: int = 500
-    precision: str = "float32"  # Or "bfloat16", for the task's wide layers.
-    micro_batches: int = 1  # A batch's gradient is summed over this many passes.
-    rematerialize: bool = False  # The backward pass computes activations again, and so needs less memory.
-    profile_steps: int = 0  # How many steps to trace for TensorBoard.
+    Attributes:
+        steps: The number of updates.
+        batch_size: Examples in one update, over all hosts, devices and micro-batches.
+        learning_rate: The peak, which the warm-up ends at.
+        warmup_fraction: The warm-up's share of the steps.
+        cosine_decay: Whether the rate falls after the warm-up.
+        weight_decay: Of matrices and kernels, not of biases or scales.
+        clip_norm: The largest norm of the whole gradient.
+        optimizer: "muon" orthogonalises the kernels' updates, and leaves the other weights to AdamW.
+        log_every: Steps between rows of metrics.jsonl.
+        checkpoint_every: Steps between checkpoints.
+        precision: Of the task's wide layers.
+        micro_batches: A batch's gradient is summed over this many passes.
+        rematerialize: Whether the backward pass computes activations again, to need less memory.
+        profile_steps: How many steps to trace for TensorBoard.
+    """
+
+    steps: Count
+    batch_size: Count
+    learning_rate: Annotated[float, Field(gt=0, allow_inf_nan=False, description="above 0")]
+    warmup_fraction: Fraction = 0.05
+    cosine_decay: Annotated[bool, Field(description="True or False")] = True
+    weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False, description="at least 0")] = 0.0
+    clip_norm: Annotated[float, Field(gt=0, description="above 0")] = 1.0
+    optimizer: Annotated[Literal["adamw", "muon"], Field(description="adamw or muon")] = "adamw"
+    log_every: Count = 50
+    checkpoint_every: Count = 500
+    precision: Annotated[Literal["float32", "bfloat16"], Field(description="float32 or bfloat16")] = "float32"
+    micro_batches: Count = 1
+    rematerialize: Annotated[bool, Field(description="True or False")] = False
+    profile_steps: Annotated[int, Field(ge=0, description="at least 0")] = 0
 
     def check(self, stage: str) -> None:
         """Refuses a schedule that cannot run on these devices. Call it for every stage before the first starts."""
-        devices = parallel.device_count()
-        counts = ("steps", "batch_size", "log_every", "checkpoint_every", "micro_batches")
-        rules = [
-            *((name, isinstance(n := getattr(self, name), int) and n > 0, "a whole number above 0") for name in counts),
-            ("batch_size", self.batch_size % devices == 0, f"a multiple of the {devices} devices"),
-            (
-                "micro_batches",
-                (share := self.batch_size // devices) % (self.micro_batches or 1) == 0,
-                f"a divisor of the {share} examples that each device gets",
-            ),
-            ("learning_rate", 0 < self.learning_rate < math.inf, "above 0"),
-            ("warmup_fraction", 0 <= self.warmup_fraction < 1, "at least 0 and below 1, to end before the run does"),
-            ("weight_decay", 0 <= self.weight_decay < math.inf, "at least 0"),
-            ("optimizer", self.optimizer in ("adamw", "muon"), "adamw or muon"),
-            ("clip_norm", self.clip_norm > 0, "above 0"),
-            ("precision", self.precision in PRECISIONS, " or ".join(PRECISIONS)),
-            ("profile_steps", self.profile_steps >= 0, "at least 0"),
-        ]
-        for name, holds, remedy in rules:
-            if not holds:
-                raise InputError(f'The stage "{stage}" cannot run with {name}={getattr(self, name)}. Make it {remedy}.')
 
-    def rate(self, step: int) -> float:
-        """After `step` updates. The first is above 0, so that no step is wasted."""
-        warmup = int(self.warmup_fraction * self.steps)
-        if step < warmup:
-            return self.learning_rate * (step + 1) / (warmup + 1)
-        progress = self.cosine_decay * (step - warmup) / (self.steps - warmup)
-        return self.learning_rate * (1 + math.cos(math.pi * progress)) / 2
+        def refusal(name: str, remedy: str) -> InputError:
+            return InputError(f'The stage "{stage}" cannot run with {name}={getattr(self, name)}. Make it {remedy}.')
+
+        rules = pydantic.TypeAdapter(Schedule)
+        try:
+            rules.validate_python(vars(self))
+        except pydantic.ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            raise refusal(name, rules.json_schema()["properties"][name]["description"]) from None
+        per_device, spare = divmod(self.batch_size, parallel.device_count())
+        if spare:
+            raise refusal("batch_size", f"a multiple of the {parallel.device_count()} devices")
+        if per_device % self.micro_batches:
+            raise refusal("micro_batches", f"a divisor of the {per_device} examples that each device gets")
+
+    def learning_rates(self) -> optax.Schedule:
+        """The rate after each number of updates. The first is above 0, so that no step is wasted."""
+        peak, warmup = self.learning_rate, int(self.warmup_fraction * self.steps)
+        end = 0.0 if self.cosine_decay else peak
+        return optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, self.steps, end)

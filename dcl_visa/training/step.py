@@ -24,10 +24,11 @@ from dcl_visa.training.task import Batch, Params, Task
 
 Metrics = Mapping[str, Float[Array, ""]]
 STOP = "stop"  # Among a step's metrics: above 0 if any host was asked to stop.
-_RUN_ONCE = {"xla_backend_optimization_level": 0}  # Optimising the first draw would take longer than it saves.
 
 
 class TrainState(struct.PyTreeNode):
+    """All that a checkpoint holds. The names of its fields are stored."""
+
     step: Int[Array, ""]  # Also the data position: the index of the next batch.
     key_data: UInt32[Array, " 2"]
     params: Params
@@ -101,7 +102,7 @@ class TrainStep:
         self._schedule = schedule
         self._gradient, self._update = _compiled(self.gradient, False), _compiled(self.update, True)
         self._add = parallel.across_hosts(optax.tree.add, donate_first=True)
-        self.start = jax.jit(self._initial_state, compiler_options=_RUN_ONCE if parallel.on_cpu() else None)
+        self.start = _jit_for_one_call(self._initial_state)
 
     def _initial_state(self, seed: UInt32[Array, ""], batch: Batch, params: Params | None) -> TrainState:
         """The task draws the modules that `params` lacks."""
@@ -111,16 +112,26 @@ class TrainStep:
         return TrainState(jnp.int32(0), jax.random.key_data(train_key), params, optimizer_state)
 
     def __call__(self, state: TrainState, batch: Batch, step: int, stop: bool = False) -> tuple[TrainState, Metrics]:
-        """`step` is the state's own, which the host knows without waiting for the devices."""
+        """`step` equals `state.step`, and saves waiting for the devices. `stop` asks every host to stop."""
         rows = np.array(hosts.share(range(self._schedule.batch_size)), np.int32)
         parts = (
             self._gradient(state.params, state.key_data, state.step, *parallel.shard(part))
             for part in _micro_batches((rows, batch), self.update.micro_batches)
         )
-        rate, stops = (
-            np.full(parallel.local_device_count(), value) for value in (np.float32(self._schedule.rate(step)), stop)
-        )
-        return self._update(state, functools.reduce(self._add, parts), rate, stops)
+        rates, stops = (np.full(parallel.local_device_count(), value) for value in (self.learning_rates[step], stop))
+        return self._update(state, functools.reduce(self._add, parts), rates, stops)
+
+    @functools.cached_property
+    def learning_rates(self) -> Float[np.ndarray, " steps"]:
+        """Every step's rate, computed at once so that no step waits for one. float64, where it is sure to work."""
+        with jax.enable_x64(parallel.on_cpu()):
+            rates = _jit_for_one_call(self._schedule.learning_rates())(np.arange(self._schedule.steps))
+            return np.asarray(rates, np.float32)
+
+
+def _jit_for_one_call(function: Callable[..., Any]) -> Any:
+    """On a CPU, optimising it would take longer than it saves."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0} if parallel.on_cpu() else None)
 
 
 @functools.lru_cache(maxsize=2)  # The last stage's two programs.
@@ -131,7 +142,7 @@ def _compiled(function: Callable[..., Any], donate_first: bool) -> Callable[...,
 def _micro_batches(batch: Any, count: int) -> list[Any]:
     leaves, structure = jax.tree.flatten(batch)
     parts = zip(*(np.split(leaf, count) for leaf in leaves), strict=True)
-    return [jax.tree.unflatten(structure, own) for own in parts]
+    return [jax.tree.unflatten(structure, part) for part in parts]
 
 
 def _kernel_axes(params: Params) -> Params:

@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import logging
 import math
+import signal
 import threading
 import zlib
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -13,15 +15,14 @@ from etils import epath
 from tqdm.auto import tqdm
 
 from dcl_visa.errors import DivergenceError
-from dcl_visa.io import buckets, files
+from dcl_visa.io import files
 from dcl_visa.training import hosts, input_pipeline, parallel
-from dcl_visa.training.checkpoints import Checkpoints
+from dcl_visa.training.checkpoints import Checkpoints, Rows
 from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.step import STOP, Metrics, TrainState, TrainStep
 from dcl_visa.training.task import Params, Source, Task
-from dcl_visa.training.termination import TERMINATED, deferring_sigterm
-from dcl_visa.training.timing import Stopwatch
-from dcl_visa.training.workdir import CHECKPOINTS, absolute
+from dcl_visa.training.timing import StepTimer
+from dcl_visa.training.workdir import absolute, write_on_lead
 from dcl_visa.training.writers import MetricsCallback, MetricsWriter
 
 _log = logging.getLogger(__name__)
@@ -38,10 +39,25 @@ def fit(
     params: Params | None = None,
     on_metrics: MetricsCallback | None = None,
 ) -> Params:
-    """Trains from `params`, and returns the weights in NumPy. `task.init` draws the modules that `params` lacks.
+    """Trains one stage. The same call resumes from its latest checkpoint, and for a finished stage changes no file.
 
-    The same call resumes from the stage's latest checkpoint. For a finished stage it changes no file.
-    On SIGTERM it saves, and raises SystemExit.
+    Args:
+        task: Makes the examples, the initial weights and the losses.
+        source: The training records.
+        schedule: The optimiser, and how long it runs.
+        workdir: Where the checkpoints and logs go.
+        stage: Names this stage in the workdir and in the log.
+        seed: With `stage`, fixes the initial weights, the order of the records and every random draw.
+        params: Weights to start from. `task.init` draws the modules that they lack.
+        on_metrics: Called on the lead host with each row of metrics.jsonl, after any checkpoint of that step is saved.
+            A resumed run logs the steps after its checkpoint again. An exception in it ends the run.
+
+    Returns:
+        The trained weights, as NumPy arrays.
+
+    Raises:
+        DivergenceError: A loss, a gradient or a weight is not finite. The last checkpoint is kept.
+        SystemExit: A host got SIGTERM. The current step is saved first.
     """
     schedule.check(stage)
     folder, train_step = absolute(workdir), TrainStep(task, schedule)
@@ -51,60 +67,59 @@ def fit(
     settings = {**dataclasses.asdict(schedule), "seed": seed, "examples": len(source)}
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(hosts.noticing_loss())
-        checkpoints = stack.enter_context(Checkpoints(folder / CHECKPOINTS / stage, settings))
+        stack.enter_context(hosts.explaining_lost_host())
+        checkpoints = stack.enter_context(Checkpoints(folder, stage, settings))
         restored = checkpoints.restore(train_step.start.eval_shape(*arguments))
         saved, unlogged = restored or (jax.device_get(train_step.start(*arguments)), [])
         start = int(saved.step)
         if start == schedule.steps:
             return saved.params
 
-        writer = stack.enter_context(MetricsWriter(folder, stage, start, on_metrics))
-        stopwatch = stack.enter_context(Stopwatch(folder, stage, schedule.profile_steps))
+        writer = stack.enter_context(MetricsWriter(folder, stage, start))
+        timer = stack.enter_context(StepTimer(folder, stage, schedule.profile_steps))
         upcoming = stack.enter_context(input_pipeline.prefetch(batches, start, schedule.steps))
-        progress = stack.enter_context(
-            tqdm(
-                desc=stage, initial=start, total=schedule.steps, unit="step", mininterval=1, disable=not hosts.is_lead()
-            )
+        bar = stack.enter_context(
+            tqdm(None, stage, schedule.steps, initial=start, unit="step", mininterval=1, disable=not hosts.is_lead())
         )
-        record = _Record(folder, stage, checkpoints, saved, unlogged)
+        progress = _Progress(folder, stage, checkpoints, writer, saved, unlogged)
         state, asked_to_stop = parallel.replicate(saved), threading.Event()
-        for step, batch in enumerate(stopwatch.watch(upcoming), start + 1):
+        for step, batch in enumerate(timer.timed(upcoming), start + 1):
             state, metrics = train_step(state, batch, step - 1, asked_to_stop.is_set())
             if step == start + 1:  # While the step compiled, there was nothing to save.
-                stack.enter_context(deferring_sigterm(asked_to_stop))
-            saves = step % schedule.checkpoint_every == 0 or step == schedule.steps
-            record.follow(step, metrics)
+                stack.enter_context(_deferring_sigterm(asked_to_stop))
+            saves, row = step % schedule.checkpoint_every == 0 or step == schedule.steps, None
+            progress.add(step, metrics)
             if saves or step % schedule.log_every == 0:
-                means = record.take_means()
-                writer.write(step, means)
-                progress.set_postfix(loss=f"{means['loss']:.4g}", refresh=False)
-            if saves or record.stopping:
-                record.save(state)
-            progress.update()
-            if record.stopping:
+                row = writer.write(step, means := progress.take_means())
+                bar.set_postfix(loss=f"{means['loss']:.4g}", refresh=False)
+            if saves or progress.stopping:
+                progress.save(state)
+            if row and on_metrics:
+                on_metrics(row)
+            bar.update()
+            if progress.stopping:
                 break
-        hosts.on_lead(stopwatch.save)
-    hosts.on_lead(lambda: buckets.publish(folder))  # TensorBoard's file is whole only now.
+        write_on_lead(folder, timer.save)
     if any(hosts.gather(asked_to_stop.is_set())):
-        _log.warning('Saved step %d of the stage "%s". Run the same command to go on.', record.saved.step, stage)
-        raise SystemExit(TERMINATED)
-    return record.saved.params
+        _log.warning('Saved step %d of the stage "%s". Run the same command to go on.', progress.saved.step, stage)
+        raise SystemExit(128 + signal.SIGTERM)  # As a shell reports that signal.
+    return progress.saved.params
 
 
 @dataclasses.dataclass
-class _Record:
+class _Progress:
     """What the host knows of a run. It reads each step's metrics one step late, so that the devices never wait."""
 
     folder: epath.Path
     stage: str
     checkpoints: Checkpoints
+    writer: MetricsWriter
     saved: TrainState
-    unlogged: list[dict[str, float]]  # Each step's metrics since the last row of the log.
+    unlogged: Rows
     stopping: bool = False  # Every host learns of it at the same step.
     _unread: tuple[int, Metrics] | None = None
 
-    def follow(self, step: int, metrics: Metrics) -> None:
+    def add(self, step: int, metrics: Metrics) -> None:
         self._read()
         self._unread = step, metrics
 
@@ -114,12 +129,15 @@ class _Record:
         return {name: float(np.mean([row[name] for row in rows], dtype=np.float32)) for name in ("loss", *rows[0])}
 
     def save(self, state: TrainState) -> None:
+        def write() -> None:
+            self.writer.flush()
+            self.checkpoints.save(int(latest.step), latest, self.unlogged)
+
         self._read()
         latest = parallel.unreplicate(state)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(latest)):
             raise self._divergence("The weights are", int(latest.step))
-        self.checkpoints.save(int(latest.step), latest, self.unlogged)
-        hosts.on_lead(lambda: buckets.publish(self.folder))
+        write_on_lead(self.folder, write)
         self.saved = latest
 
     def _read(self) -> None:
@@ -137,3 +155,13 @@ class _Record:
             f'{subject} not finite at step {step} of the stage "{self.stage}". {kept}. '
             "Check the data, or lower the stage's learning_rate and train in a new workdir."
         )
+
+
+@contextlib.contextmanager
+def _deferring_sigterm(asked: threading.Event) -> Iterator[None]:
+    """Sets `asked` in place of dying. Outside this block the signal kills at once, which every write survives."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():  # Python gives signals to no other.
+            previous = signal.signal(signal.SIGTERM, lambda *_: asked.set())
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL if previous is None else previous)
+        yield

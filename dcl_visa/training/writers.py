@@ -2,7 +2,7 @@
 
 import json
 import math
-import os
+import shutil
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -10,51 +10,62 @@ import tensorboardX
 from etils import epath
 
 from dcl_visa.errors import InputError
-from dcl_visa.io import files
+from dcl_visa.io import buckets, files
 from dcl_visa.training import hosts, workdir
 
 MetricsCallback = Callable[[dict[str, Any]], object]  # Takes a row of metrics.jsonl.
 
 
 class MetricsWriter:
-    """On any host but the lead, it writes nothing."""
+    """Only the lead host writes. A bucket cannot append, so it gets the logs whole, at each `flush`."""
 
-    def __init__(self, folder: epath.Path, stage: str, resumed_step: int, on_metrics: MetricsCallback | None) -> None:
+    def __init__(self, folder: epath.Path, stage: str, resumed_step: int) -> None:
         """Forgets what `stage` logged after `resumed_step`, since those steps are about to run again."""
-        self._path = folder / workdir.METRICS
-        self._stage, self._on_metrics = stage, on_metrics
-        hosts.on_lead(lambda: self._drop_rows_after(resumed_step) if self._path.exists() else None)
-        if hosts.is_lead():
-            events = os.fspath(folder / workdir.TENSORBOARD / stage)
-            self._tensorboard = tensorboardX.SummaryWriter(events, purge_step=resumed_step + 1, flush_secs=1)
+        self._path, self._stage, self._appends = folder / workdir.METRICS, stage, not buckets.is_url(folder)
+        self._events = buckets.local(folder / workdir.TENSORBOARD / stage)
+        workdir.write_on_lead(folder, lambda: self._start(resumed_step))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, error_type: object, *_: object) -> None:
         if hosts.is_lead():
             self._tensorboard.close()
+            if not error_type:  # The last events, and any trace, are on the disk only now.
+                buckets.send_missing(self._events)
 
-    def write(self, step: int, metrics: Mapping[str, float]) -> None:
+    def write(self, step: int, metrics: Mapping[str, float]) -> dict[str, Any] | None:
+        """Gives the row that it logged."""
         if not hosts.is_lead():
-            return
+            return None
         values = {name: value if math.isfinite(value) else None for name, value in metrics.items()}  # JSON has no NaN.
         row = {"stage": self._stage, "step": step, **values}
-        with self._path.open("a") as file:
-            file.write(json.dumps(row) + "\n")
+        self._lines.append(f"{json.dumps(row)}\n".encode())
+        if self._appends:
+            with self._path.open("ab") as file:
+                file.write(self._lines[-1])
         for name, value in values.items():
             if value is not None:
                 self._tensorboard.add_scalar(f"{self._stage}/{name}", value, step)
-        self._tensorboard.flush()
-        if self._on_metrics:
-            self._on_metrics(row)
+        return row
 
-    def _drop_rows_after(self, step: int) -> None:
-        *lines, torn = self._path.read_bytes().split(b"\n")  # A kill can leave the last line unfinished.
+    def flush(self) -> None:
+        """The lead calls it before each checkpoint, so that a resumed run has all earlier rows."""
+        self._tensorboard.flush()
+        if not self._appends:
+            self._path.write_bytes(b"".join(self._lines))
+            buckets.send_missing(self._events)
+
+    def _start(self, resumed_step: int) -> None:
+        stored = self._path.read_bytes() if self._path.exists() else b""
+        *lines, _ = stored.split(b"\n")  # A kill can leave the last line unfinished.
         try:
-            rows = [(line, json.loads(line)) for line in lines if line.strip()]
-            kept = [line for line, row in rows if row["stage"] != self._stage or row["step"] <= step]
+            rows = [(line + b"\n", json.loads(line)) for line in lines if line.strip()]
+            self._lines = [line for line, row in rows if row["stage"] != self._stage or row["step"] <= resumed_step]
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self._path} has a line that is not a row of metrics. Delete that line.") from None
-        if torn or kept != lines:
-            files.write_bytes(self._path, b"".join(line + b"\n" for line in kept))
+        if (kept := b"".join(self._lines)) != stored:
+            files.write_bytes(self._path, kept)
+        if not self._appends:  # The copy may be left from a run that has since been deleted.
+            shutil.rmtree(self._events, ignore_errors=True)
+        self._tensorboard = tensorboardX.SummaryWriter(self._events, purge_step=resumed_step + 1, flush_secs=1)

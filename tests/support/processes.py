@@ -15,12 +15,13 @@ import numpy as np
 
 from dcl_visa.io import export
 
-ROOT = pathlib.Path(__file__).parents[2]
-PATIENCE = 900  # Seconds, after which a child counts as hung.
+SUPPORT = pathlib.Path(__file__).parent
+ROOT = SUPPORT.parents[1]
+TIMEOUT = 900  # Seconds, after which a child counts as hung.
 
 
-def toy_command(workdir, cache, bucket, pause=0.0):
-    return [sys.executable, ROOT / "tests" / "support" / "toy_run.py", workdir, cache, str(pause), bucket]
+def toy_command(workdir, cache, pause=0.0):
+    return [sys.executable, SUPPORT / "toy_run.py", workdir, cache, str(pause)]
 
 
 def make_train(config, workdir, *overrides):
@@ -42,7 +43,7 @@ def started(command, **environment):
 
 @contextlib.contextmanager
 def hosts_running(commands, homes):
-    """Each host has a user's cache of its own under `homes`."""
+    """Each host has a separate user's cache under `homes`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     shared = {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address}
@@ -55,13 +56,13 @@ def hosts_running(commands, homes):
 
 
 def output_of(child):
-    output = child.communicate(timeout=PATIENCE)[0]
+    output = child.communicate(timeout=TIMEOUT)[0]
     assert child.returncode == 0
     return json.loads(output)
 
 
 def wait_until(happened, child):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not happened():
         assert child.poll() is None and time.monotonic() < deadline, "The run ended or hung before the moment came."
         time.sleep(0.002)
@@ -85,7 +86,7 @@ def stop(command, happened, signal_number):
     with started(command) as child:
         wait_until(happened, child)
         (os.kill if signal_number == signal.SIGTERM else os.killpg)(child.pid, signal_number)
-        child.communicate(timeout=PATIENCE)
+        child.communicate(timeout=TIMEOUT)
     return child.returncode
 
 
@@ -93,7 +94,7 @@ def distance(workdir, other, kind, part=None):
     """Between two runs' weights, as a share of their length."""
     one, two = (
         np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params[part] if part else params)])
-        for params in (export.load_model(own, kind=kind).params for own in (workdir, other))
+        for params in (export.load_model(folder, kind=kind).params for folder in (workdir, other))
     )
     return np.linalg.norm(one - two) / np.linalg.norm(two)
 

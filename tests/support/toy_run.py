@@ -1,15 +1,13 @@
 """A whole run of the toy task, shaped like a real one: a cache, two stages and an evaluation.
 
-As a script, it takes a workdir, a cache folder, the seconds that each example takes, and a folder for gs://.
+As a script, it takes a workdir, a cache folder, and the seconds that each example takes.
 """
 
 import dataclasses
 import json
-import pathlib
 import sys
 import time
 
-from fake_bucket import install
 from ml_collections import ConfigDict
 from toy_task import RECORDS, SCHEDULE, ToyTask
 
@@ -26,7 +24,7 @@ STAGES, HELD_OUT = ("first", "second"), 13
 
 
 def run(workdir, cache, pause=0.0, **changes):
-    schedule, read, computed = dataclasses.replace(SCHEDULE, **changes), [], []
+    schedule, read, computed, logged = dataclasses.replace(SCHEDULE, **changes), [], [], []
 
     class Slow(ToyTask):
         def example(self, record, rng):
@@ -45,17 +43,19 @@ def run(workdir, cache, pause=0.0, **changes):
     def work(folder):
         source, params = materialize(range(len(RECORDS)), compute, cache, "toy", "records"), None
         for stage in STAGES:
-            params = fit(Slow(), source, schedule, workdir=folder, stage=stage, seed=0, params=params)
+            params = fit(
+                Slow(), source, schedule, workdir=folder, stage=stage, seed=0, params=params, on_metrics=logged.append
+            )
         hosts.on_lead(lambda: export.save_model(folder / MODEL, kind="toy", config={}, metadata={}, params=params))
-        own = hosts.share(range(HELD_OUT))
-        found = [float(row[0]) for row in predict_all(predict, params, [RECORDS[index] for index in own], 4)]
-        return {"predictions": hosts.gather(dict(zip(map(str, own), found, strict=True)))}
+        indices = hosts.share(range(HELD_OUT))
+        found = [float(row[0]) for row in predict_all(predict, params, [RECORDS[index] for index in indices], 4)]
+        return {"predictions": hosts.gather(dict(zip(map(str, indices), found, strict=True)))}
 
     parallel.join_hosts()
-    return run_once(workdir, ConfigDict(vars(schedule)), work) | {"read": len(read), "computed": len(computed)}
+    results = run_once(workdir, ConfigDict(vars(schedule)), work)
+    return results | {"read": len(read), "computed": len(computed), "callbacks": hosts.gather(len(logged))}
 
 
 if __name__ == "__main__":
-    workdir, cache, pause, bucket = sys.argv[1:]
-    install(pathlib.Path(bucket))
+    workdir, cache, pause = sys.argv[1:]
     sys.exit(run_command(lambda: print(json.dumps(run(workdir, cache, float(pause))))))

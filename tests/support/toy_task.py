@@ -28,5 +28,5 @@ class ToyTask:
         return {"loss": jnp.mean(error**2, axis=1), "noise": noise[:, 0]}
 
 
-def train(workdir, task=None, source=RECORDS, schedule=SCHEDULE, stage="toy", seed=0, params=None):
-    return fit(task or ToyTask(), source, schedule, workdir=workdir, stage=stage, seed=seed, params=params)
+def train(workdir, task=None, source=RECORDS, schedule=SCHEDULE, stage="toy", seed=0, **options):
+    return fit(task or ToyTask(), source, schedule, workdir=workdir, stage=stage, seed=seed, **options)

@@ -1,11 +1,11 @@
-"""Scenarios 4, 5, 6 and 15 on VISA's own training: kills, two hosts, a bucket. Also Apache Beam."""
+"""Scenarios 4, 5, 6 and 15 on VISA's training: kills, two hosts, a bucket. Also Apache Beam."""
 
 import json
-import pathlib
 import shutil
 import signal
 
 import pytest
+from etils import epath
 from processes import appears, assert_same_run, distance, hosts_running, logs, make_train, output_of, stop
 from snapshots import snapshot
 from toy_logs import assert_close_logs, rows
@@ -13,7 +13,6 @@ from toy_logs import assert_close_logs, rows
 import visa_jax
 from dcl_visa.data_prep.builders import sharded
 from dcl_visa.errors import InputError
-from dcl_visa.io import buckets
 
 pytestmark = pytest.mark.slow
 CONFIG = "visa_small:smoke"
@@ -37,9 +36,8 @@ def alone(tmp_path_factory):
 @pytest.mark.long
 def test_data_cache_and_workdir_may_lie_in_a_bucket(alone, bucket, tmp_path):
     results = train("gs://lab/data", "gs://lab/run")
-    assert {"lab/data/world/train.json", "lab/run/results.json"} <= set(bucket.names())
-    assert any(name.startswith("lab/data/cache/tfds/shards/") for name in bucket.names())
-    assert_same_run(pathlib.Path(buckets.local("gs://lab/run")), alone / "run")
+    assert "train.json" in bucket.read("gs://lab/data/world") and bucket.read("gs://lab/data/cache/tfds/shards")
+    assert_same_run(epath.Path("gs://lab/run"), alone / "run")
     shutil.rmtree(tmp_path / "home")
     assert train("gs://lab/data", "gs://lab/run") == results
     assert visa_jax.load("gs://lab/run").config == visa_jax.load(alone / "run").config
@@ -82,8 +80,10 @@ def test_two_hosts_of_four_devices_equal_one_and_their_model_travels(alone, tmp_
         first, second = map(output_of, children)
     results, expected = (json.loads((folder / "run" / "results.json").read_text()) for folder in (tmp_path, alone))
     assert first == second == results
-    for split, own in expected.items():
-        assert (results[split]["count"], results[split]["miou"]) == pytest.approx((own["count"], own["miou"]), abs=0.5)
+    for split, scores in expected.items():
+        assert (results[split]["count"], results[split]["miou"]) == pytest.approx(
+            (scores["count"], scores["miou"]), abs=0.5
+        )
     # The first ten steps agree to the last digits. Later ones amplify the rounding.
     assert_close_logs(rows(tmp_path / "run")[:1], rows(alone / "run")[:1])
     assert distance(tmp_path / "run", alone / "run", "visa") < 0.02

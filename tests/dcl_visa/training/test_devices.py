@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pytest
 from flax import struct
+from processes import SUPPORT
 from toy_logs import assert_close_logs, interrupt, rows
 from toy_task import SCHEDULE, train
 
@@ -48,13 +49,11 @@ def test_each_example_is_scored_once_on_one_device():
     check_each_example_is_scored_once()
 
 
-@pytest.mark.parametrize("devices", [8, pytest.param(2, marks=pytest.mark.slow)])
-def test_several_devices_equal_one(devices, tmp_path):
+@pytest.mark.parametrize("count", [8, pytest.param(2, marks=pytest.mark.slow)])
+def test_several_devices_equal_one(count, tmp_path):
     interrupt(tmp_path / "from_one", 12)
-    flags = f"--xla_force_host_platform_device_count={devices}"
-    subprocess.run(
-        [sys.executable, __file__, str(devices), tmp_path], env=os.environ | {"XLA_FLAGS": flags}, check=True
-    )
+    settings = {"XLA_FLAGS": f"--xla_force_host_platform_device_count={count}", "PYTHONPATH": str(SUPPORT)}
+    subprocess.run([sys.executable, __file__, str(count), tmp_path], env=os.environ | settings, check=True)
 
     expected = train(tmp_path / "one")
     for name in ("several", "from_one"):
@@ -71,11 +70,11 @@ def test_an_absent_device_is_refused():
     assert result.returncode == 2 and "JAX_PLATFORMS" in result.stderr and "Traceback" not in result.stderr
 
 
-def on_several_devices(devices, folder):
-    assert parallel.device_count() == devices
+def on_several_devices(count, folder):
+    assert parallel.device_count() == count
     check_each_example_is_scored_once()
-    with pytest.raises(InputError, match=f"batch_size={devices + 1}. Make it a multiple of the {devices} devices"):
-        dataclasses.replace(SCHEDULE, batch_size=devices + 1).check("toy")
+    with pytest.raises(InputError, match=f"batch_size={count + 1}. Make it a multiple of the {count} devices"):
+        dataclasses.replace(SCHEDULE, batch_size=count + 1).check("toy")
     for name in ("several", "from_one"):
         export.save_model(folder / name / "model", kind="toy", config={}, metadata={}, params=train(folder / name))
 

@@ -2,7 +2,7 @@
 
 import json
 import signal
-import types
+import sys
 
 import jax
 import numpy as np
@@ -49,22 +49,22 @@ def test_a_cpu_run_looks_for_no_cluster(monkeypatch):
 @pytest.mark.slow
 def test_two_hosts_survive_a_death_and_a_preemption_and_equal_one(tmp_path, bucket, capfd):
     def two_hosts(homes, pause):
-        return hosts_running([toy_command(RUN, "gs://models/cache", bucket.folder, pause)] * 2, tmp_path / homes)
+        return hosts_running([toy_command(RUN, "gs://models/cache", pause)] * 2, tmp_path / homes)
 
-    def stored(name):
-        return lambda: any(name in own for own in bucket.names()) and not bucket.exists(f"{RUN}/.unfinished")
+    def stored(step):
+        return lambda: f"{RUN}/checkpoints/{step}/commit_success.txt" in bucket.objects
 
     with two_hosts("a", 0.04) as (lead, other):
-        wait_until(stored("first/10/"), lead)
+        wait_until(stored("first/10"), lead)
         other.kill()
         assert lead.wait(timeout=90) != 0
-    assert len(bucket.find("gs://models/cache")) == len(RECORDS)
+    assert len(bucket.read("gs://models/cache")) == len(RECORDS)
 
     with two_hosts("b", 0.04) as (lead, other):  # New machines, which have only the bucket.
-        wait_until(stored("second/10/"), lead)
+        wait_until(stored("second/10"), lead)
         other.send_signal(signal.SIGTERM)
         assert [lead.wait(timeout=90), other.wait(timeout=90)] == [143, 143]
-    (step,) = {int(name.split("/")[4]) for name in bucket.names() if "checkpoints/second/" in name}
+    (step,) = {int(name.split("/")[0]) for name in bucket.read(f"{RUN}/checkpoints/second")}
     assert 10 < step < SCHEDULE.steps
 
     with two_hosts("c", 0) as children:
@@ -72,7 +72,8 @@ def test_two_hosts_survive_a_death_and_a_preemption_and_equal_one(tmp_path, buck
     assert first == second and first["computed"] == 0
     assert first["read"] == (len(STAGES) + SCHEDULE.steps - step) * SCHEDULE.batch_size // 2
     assert [len(part) for part in first["predictions"]] == [7, 6]
-    assert not list((tmp_path / "c" / "1").rglob("metrics.jsonl"))
+    assert first["callbacks"][0] > 0 == first["callbacks"][1]
+    assert not list((tmp_path / "c" / "1").rglob(".lock"))
 
     (alone,) = run(tmp_path / "alone", tmp_path / "cache")["predictions"]
     assert len(alone) == HELD_OUT and first["predictions"][0] | first["predictions"][1] == pytest.approx(
@@ -80,7 +81,7 @@ def test_two_hosts_survive_a_death_and_a_preemption_and_equal_one(tmp_path, buck
     )
     weights = (export.load_model(place, kind="toy").params for place in (RUN, tmp_path / "alone"))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *weights)
-    log = [json.loads(line) for line in bucket.cat_file(f"{RUN}/metrics.jsonl").splitlines()]
+    log = [json.loads(line) for line in bucket.read(RUN)["metrics.jsonl"].splitlines()]
     assert_close_logs(log, rows(tmp_path / "alone"))
     assert "Traceback" not in capfd.readouterr().err
 
@@ -88,7 +89,7 @@ def test_two_hosts_survive_a_death_and_a_preemption_and_equal_one(tmp_path, buck
 @pytest.mark.slow
 def test_two_hosts_share_a_cache_s_work_and_a_refusal(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")  # A step then joins another group than the first collective's.
-    command = toy_command(tmp_path / "run", tmp_path / "cache", tmp_path / "bucket")
+    command = toy_command(tmp_path / "run", tmp_path / "cache")
     with hosts_running([command] * 2, tmp_path / "homes") as children:
         assert [output_of(child)["computed"] for child in children] == [11, 10]
     (tmp_path / "run" / "config.json").write_text("{}")
@@ -96,6 +97,20 @@ def test_two_hosts_share_a_cache_s_work_and_a_refusal(tmp_path, monkeypatch):
         assert [child.wait(timeout=120) for child in children] == [2, 2]
 
 
+@pytest.mark.slow
+def test_a_host_waits_for_the_lead_longer_than_a_first_collective_would(tmp_path):
+    script = """
+import json, time
+from dcl_visa.training import hosts, parallel
+parallel.join_hosts()
+with hosts.stdout_to_stderr():
+    values = [hosts.on_lead(lambda: time.sleep(40) or "late"), hosts.gather("é" * 5000 * hosts.index())]
+print(json.dumps(values))
+"""
+    with hosts_running([[sys.executable, "-c", script]] * 2, tmp_path) as children:
+        assert [output_of(child) for child in children] == [["late", ["", "é" * 5000]]] * 2
+
+
 def test_the_lead_is_the_devices_first_host_whatever_its_worker_number(monkeypatch):
-    monkeypatch.setattr(hosts.distributed, "global_state", types.SimpleNamespace(num_processes=4, process_id=2))
+    monkeypatch.setenv("DCL_VISA_HOST", "2")
     assert jax.process_index() == 0 and hosts.is_lead()

@@ -53,7 +53,7 @@ def test_a_batch_may_be_larger_than_the_source():
     assert batches[1000]["record"].tolist() == [7, 7, 7]
 
 
-def test_a_tfds_builder_feeds_batches_with_no_network_and_no_tensorflow(tmp_path, monkeypatch, capsys):
+def test_a_tfds_builder_feeds_batches_with_no_network_and_no_tensorflow(tmp_path, monkeypatch, capsys, bucket):
     (tmp_path / "toy_builders").mkdir()
     (tmp_path / "toy_builders" / "__init__.py").touch()
     (tmp_path / "toy_builders" / "squares.py").write_text(BUILDER)
@@ -69,6 +69,7 @@ def test_a_tfds_builder_feeds_batches_with_no_network_and_no_tensorflow(tmp_path
     np.testing.assert_array_equal(np.sort(batches[3]["square"]), np.arange(6) ** 2)
     assert builder.generated == 1
     assert capsys.readouterr().out == ""
+    assert not bucket.requests  # Older releases of TFDS looked each new builder up in a bucket of theirs.
     assert not lookups and "tensorflow" not in sys.modules
     with pytest.raises(InputError, match=r'no split "test"\. Choose from: train'):
         input_pipeline.prepared_source(builder, "test")

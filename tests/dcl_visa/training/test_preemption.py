@@ -33,7 +33,7 @@ def test_sigterm_saves_the_step_and_the_metrics_that_have_no_row_yet(tmp_path, m
 @pytest.mark.slow
 def test_a_run_survives_kills_at_every_kind_of_moment(tmp_path):
     workdir, cache = tmp_path / "run", tmp_path / "cache"
-    command = toy_command(workdir, cache, tmp_path / "bucket", pause=0.02)
+    command = toy_command(workdir, cache, pause=0.02)
     assert stop(command, appears(cache, "*/0000003.*"), signal.SIGKILL) == -signal.SIGKILL
     assert stop(command, logs(workdir, "first"), signal.SIGTERM) == 143
     assert stop(command, appears(workdir, "checkpoints/first/20*"), signal.SIGKILL) == -signal.SIGKILL

@@ -43,7 +43,9 @@ def test_only_the_named_layers_compute_in_bfloat16():
     params = Clock().init(jax.random.key(0), seconds)["params"]
     mixed = in_bfloat16(lambda params: Clock().apply({"params": params}, seconds), "^wide/")
     assert list(map(float, mixed(params))) == [302, pytest.approx(301.3)]
-    assert {leaf.dtype.name for leaf in jax.tree.leaves(jax.grad(lambda own: sum(mixed(own)))(params))} == {"float32"}
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(jax.grad(lambda weights: sum(mixed(weights)))(params))} == {
+        "float32"
+    }
 
 
 def test_a_step_reuses_the_state_s_memory():

@@ -14,6 +14,7 @@ from toy_logs import interrupt, rows, saved_steps
 from toy_task import RECORDS, SCHEDULE, SLOPE, ToyTask, train
 
 from dcl_visa.errors import DivergenceError, InputError
+from dcl_visa.training.step import TrainStep
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def test_it_learns_and_compiles_its_step_once(tmp_path, monkeypatch, caplog):
         params = train("runs/relative:smoke", schedule=schedule)
     assert isinstance(params["layer"]["kernel"], np.ndarray)
     np.testing.assert_allclose(params["layer"]["kernel"], SLOPE, atol=0.05)
-    assert sum("Finished XLA compilation" in message for message in caplog.messages) <= 3  # Start, gradient, update.
+    assert sum("Finished XLA compilation" in message for message in caplog.messages) <= 4  # With start and rates.
     logged = rows(pathlib.Path("runs/relative:smoke"))
     assert [(row["stage"], row["step"]) for row in logged] == [("toy", 40), ("toy", 80), ("toy", 120)]
     assert set(logged[0]) == {"stage", "step", "loss", "noise", "gradient_norm", "learning_rate"}
@@ -156,6 +157,9 @@ def test_an_error_in_a_later_example_reaches_the_caller(tmp_path):
         ("warmup_fraction", 1.5),
         ("weight_decay", -1),
         ("clip_norm", 0),
+        ("clip_norm", float("nan")),
+        ("optimizer", "sgd"),
+        ("profile_steps", -1),
         ("log_every", 0),
         ("checkpoint_every", 0),
     ],
@@ -166,7 +170,34 @@ def test_a_bad_schedule_is_refused_before_any_file_is_made(tmp_path, name, value
     assert not any(tmp_path.iterdir())
 
 
-def test_the_rate_rises_to_its_peak_and_then_falls():
-    rates = np.array(list(map(dataclasses.replace(SCHEDULE, steps=100, warmup_fraction=0.1).rate, range(100))))
-    assert rates.argmax() == 10 and rates.max() == pytest.approx(SCHEDULE.learning_rate)
-    assert rates.min() > 0 and rates[-1] < 1e-3 * rates.max()
+@pytest.mark.parametrize(
+    ("steps", "warmup", "decays"), [(1000, 100, True), (1000, 100, False), (7, 0, True), (1, 0, True)]
+)
+def test_the_rate_rises_in_a_line_and_then_follows_a_cosine_or_stays(steps, warmup, decays):
+    schedule = dataclasses.replace(SCHEDULE, steps=steps, warmup_fraction=warmup / steps, cosine_decay=decays)
+    rising = np.arange(1, warmup + 1) / (warmup + 1)
+    later = (1 + np.cos(np.pi * decays * np.arange(steps - warmup) / (steps - warmup))) / 2
+    expected = np.float32(SCHEDULE.learning_rate * np.concatenate([rising, later]))
+    np.testing.assert_array_equal(TrainStep(ToyTask(), schedule).learning_rates, expected, strict=True)
+
+
+def test_the_callback_gets_each_new_row_of_the_log_once(interrupted, tmp_path):
+    whole, resumed = [], []
+    for _ in range(2):  # The second call finds the stage finished.
+        train(tmp_path / "whole", on_metrics=whole.append)
+    assert whole == rows(tmp_path / "whole")
+    train(shutil.copytree(interrupted, tmp_path / "resumed"), on_metrics=resumed.append)
+    assert resumed == [row for row in whole if row["step"] > 10]
+
+
+@pytest.mark.parametrize("fails_at", [10, 12])
+def test_a_callback_that_fails_loses_no_checkpoint(finished, tmp_path, fails_at):
+    def report(row):
+        if row["step"] == fails_at:
+            raise ConnectionError("The tracker is down.")
+
+    with pytest.raises(ConnectionError, match="tracker is down"):
+        train(tmp_path, on_metrics=report)
+    assert saved_steps(tmp_path) == ["10"]
+    jax.tree.map(np.testing.assert_array_equal, train(tmp_path), finished[1])
+    assert rows(tmp_path) == rows(finished[0])
