@@ -1,7 +1,7 @@
 """Lists what is public, in the lines of tests/frozen/public.txt.
 
-Every command, flag, config, variant and name in a package's `__all__` is public. A setting, or a class's field or
-method, becomes public when the docs name it, and stays so for good once public.txt has it.
+Every command, flag, config, variant and name in a package's `__all__` is public. A setting, or a class's constructor,
+field or method, becomes public when the docs name it, and stays so for good once public.txt has it.
 """
 
 import contextlib
@@ -14,6 +14,8 @@ import os
 import pathlib
 import re
 from unittest import mock
+
+from flax import linen as nn
 
 import dcl_jax
 import visa_jax
@@ -28,7 +30,7 @@ _FLAX_MEMBERS = {"parent", "name", "scope", "setup"}
 
 def public_names():
     """A line for each name, argument, flag, config and setting. Positions count, where they can be used."""
-    promised = {line.partition("(")[0] for line in PROMISED.read_text().splitlines()}
+    promised = {re.sub(r"\(.*", "()", line) for line in PROMISED.read_text().splitlines()}
     for package in (dcl_jax, visa_jax):
         for name in package.__all__:
             yield (path := f"{package.__name__}.{name}")
@@ -72,18 +74,19 @@ def _class_lines(path, kind, promised):
     code = "\n".join(page for page in docs_code() if kind.__name__.lower() in page.lower())
     ours = [base for base in kind.__mro__ if base.__module__.startswith(("dcl_", "visa_"))]
     members = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
-    if dataclasses.is_dataclass(kind) and re.search(rf"\b{kind.__name__}\(", code):
+    has_fields = dataclasses.is_dataclass(kind) or issubclass(kind, tuple)
+    if has_fields and (f"{path}()" in promised or re.search(rf"\b{kind.__name__}\(", code)):
         yield from _arguments(path, kind)
-    for name in members - _FLAX_MEMBERS:
+    for name in members - _FLAX_MEMBERS if issubclass(kind, nn.Module) else members:
         is_named = not name.startswith("_") and re.search(rf"\.{name}\b(?!\.py)|`{name}[`(]", code)
-        if is_named or name == "__call__" or f"{path}.{name}" in promised:
+        if is_named or name == "__call__" or promised & {f"{path}.{name}", f"{path}.{name}()"}:
             member = getattr(kind, name, None)
             yield from _arguments(f"{path}.{name}", member) if inspect.isroutine(member) else [f"{path}.{name}"]
 
 
 def _arguments(path, function):
     for place, argument in enumerate(inspect.signature(function).parameters.values()):
-        if not (inspect.isclass(function) and argument.name in _FLAX_MEMBERS):
+        if not (inspect.isclass(function) and issubclass(function, nn.Module) and argument.name in _FLAX_MEMBERS):
             default = "" if argument.default is argument.empty else re.sub(r" at 0x\w+", "", f"={argument.default!r}")
             yield f"{path}({'*' if argument.kind == argument.KEYWORD_ONLY else place}: {argument.name}{default})"
 
