@@ -18,7 +18,7 @@ import dcl_jax
 from dcl_jax.data.scenes import find_scene_files
 from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.programs.language import Language
-from dcl_jax.programs.matching import match, stacked
+from dcl_jax.programs.matching import match, stacked, summarize
 
 SCENES = 5000
 QUERIES = (
@@ -47,7 +47,9 @@ def main() -> None:
         for number in range(SCENES):
             shutil.copyfile(given[number % len(given)], f"{folder}/sim_{number:05d}.json")
         opening, index = timed(model.index, folder, index=place)
-    alone = [stacked([model.grounder(path).summary]) for path in given]  # The loop pays for no padding or stacking.
+    alone = [
+        stacked([summarize(model.encode(path).scene, model.vocabulary)]) for path in given
+    ]  # The loop pays for no padding or stacking.
     scenes, rows = [alone[number % len(given)] for number in range(SCENES)], []
     for text in QUERIES:
         node = Language(model.encoder.vocabulary).parse(model.parser.parse([text], [EXPRESSION])[0].program)

@@ -25,7 +25,10 @@ def _parser() -> argparse.ArgumentParser:
     for command in (describe, ask, ground):
         command.add_argument("input", metavar="INPUT", help="a video, a folder of frames or a scene file")
         command.add_argument("--proposals", metavar="FILE", help="CLEVRER proposals to use in place of the detector")
-    ask.add_argument("question", metavar="QUESTION")
+    describe.add_argument("--tracks", action="store_true", help="add every track and every probability")
+    # With nargs="?", argparse would miss a question that comes after an option.
+    ask.add_argument("question", metavar="QUESTION", help="left out with --program").required = False
+    ask.add_argument("--program", metavar="TOKENS", help="run this program, and give each step's value")
     ask.add_argument("--choice", action="extend", nargs="+", default=[], metavar="TEXT", help="a choice to judge")
 
     retrieve = commands.add_parser("retrieve", help="rank a folder's videos by an expression")
@@ -77,20 +80,21 @@ def _run(argv: Sequence[str] | None) -> None:
     args, overrides = parser.parse_known_args(argv)
     if args.command == "train":
         result = dcl_jax.train(load_config(args.config, overrides), args.workdir)
-        text = "\n\n".join(
-            f"The {split} split\n\n{as_text(printing.result_sections(own))}" for split, own in result.items()
-        )
+        tables = {split: as_text(printing.result_sections(scores)) for split, scores in result.items()}
+        text = "\n\n".join(f"The {split} split\n\n{table}" for split, table in tables.items())
     elif overrides:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
+    elif args.command == "ask" and (args.question is None) == (args.program is None):
+        parser.error("give either a QUESTION or --program")
     else:
-        run = {"evaluate": _evaluate, "retrieve": _retrieve}.get(args.command, _on_one_video)
-        result, text = run(dcl_jax.load(args.model, route=args.route, splice=args.splice), args)
+        run = {"describe": _describe, "ask": _ask, "ground": _ground, "retrieve": _retrieve, "evaluate": _evaluate}
+        result, text = run[args.command](dcl_jax.load(args.model, route=args.route, splice=args.splice), args)
     print(json.dumps(result, indent=2) if args.json else text)
 
 
 def _evaluate(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
     elsewhere = "command", "json", "model", "route", "splice", "overlay"
-    options = {name: own for name, own in vars(args).items() if name not in elsewhere}
+    options = {name: value for name, value in vars(args).items() if name not in elsewhere}
     if (expressions := options.pop("expressions")) is None:
         return (result := dcl_jax.evaluate(model, **options)), as_text(printing.result_sections(result))
     shared = {name: options.pop(name) for name in ("videos", "fps", "skip_bad", "report")}
@@ -103,33 +107,47 @@ def _evaluate(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, st
 def _retrieve(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
     if args.top is not None and args.top < 1:
         raise InputError(f"--top cannot be {args.top}. Make it at least 1.")
-    model.check_expression(args.expression)  # Before the time is spent on the videos.
+    expression = model.expression(args.expression)
     index = model.index(args.videos, index=args.index, fps=args.fps, skip_bad=args.skip_bad)
-    ranked = model.retrieve(index, args.expression)[: args.top]
+    ranked = model.retrieve(index, expression)[: args.top]
     return ranked, printing.format_ranking(ranked)
 
 
-def _on_one_video(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
+def _describe(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
+    video = _encode(model, args)
+    if args.overlay is not None:
+        model.overlay(video, args.overlay)
+    return (description := model.describe(video, tracks=args.tracks)), printing.format_description(description)
+
+
+def _ask(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
+    from dcl_jax.asking import parse_question, program_question  # It would slow `--help`.
+
+    if args.program is None:
+        question = parse_question(model.parser, args.question, args.choice)
+    else:
+        question = program_question(model.parser, args.program, args.choice)
+    reply = model.reply(question, _encode(model, args))
+    if args.report is not None:
+        model.report(reply).save(args.report)
+    return (document := reply.document()), printing.format_reply(document)
+
+
+def _ground(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
+    expression, video = model.expression(args.expression), _encode(model, args)
+    if args.overlay is not None:
+        model.overlay(video, args.overlay, expression)
+    return (found := model.ground(video, expression)), printing.format_grounding(found)
+
+
+def _encode(model: "dcl_jax.Model", args: argparse.Namespace) -> "dcl_jax.EncodedVideo":
+    """It is the slow step, so the text and the outputs' names are checked before it."""
     from dcl_jax.reports.overlay import check_overlay  # These would slow `--help`.
     from dcl_visa.reports.page import check_report
 
     check_report(args.report, [args.input, args.proposals])
     check_overlay(args.overlay, [args.input, args.proposals])
-    if args.command == "ask":  # Before the time is spent on the video.
-        model.check_question(args.question, args.choice)
-    elif args.command == "ground":
-        model.check_expression(args.expression)
-    video = model.encode(args.input, proposals=args.proposals, fps=args.fps)
-    if args.overlay is not None:
-        model.overlay(video, args.overlay, getattr(args, "expression", None))
-    if args.command == "describe":
-        return (description := model.describe(video)), printing.format_description(description)
-    if args.command == "ground":
-        return (found := model.ground(video, args.expression)), printing.format_grounding(found)
-    if args.report is None:
-        return (reply := model.ask(video, args.question, args.choice)), printing.format_reply(reply)
-    (page := model.explain(video, args.question, args.choice)).save(args.report)
-    return page.result, printing.format_reply(page.result)
+    return model.encode(args.input, proposals=args.proposals, fps=args.fps)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,31 +1,124 @@
-"""A video once it has been perceived."""
+"""A video once it has been perceived, and its scene in the video's own ids, frames and pixels."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
+from scipy.special import expit, softmax
 
+from dcl_jax.concepts.conversion import facts_of
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
-from dcl_jax.scene import Scene
+from dcl_jax.facts import Event, EventKind
+from dcl_jax.programs.phrases import EVENT_NOUNS
+from dcl_jax.scene import CERTAIN, Scene, event_in_slot
 from dcl_visa.io.playback import Size
 from dcl_visa.io.video import FOLDER_FPS
+
+_EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncodedVideo:
-    """What `Model.encode` saw in a video, or read in a scene file. Its fields are internal."""
+    """What `Model.encode` saw in a video, or read in a scene file. Only the attributes listed here are public.
+
+    Attributes:
+        scene: The objects, tracks and events, as NumPy arrays at the model's frame rate. It may be padded.
+        object_ids: The id that results give to each of the scene's real objects.
+        source_frames: The input's own number for each of the scene's real frames.
+        boxes: Left, top, right and bottom, as fractions of the image. None where there were no pixels.
+    """
 
     name: str
+    vocabulary: Vocabulary
     scene: Scene
-    object_ids: Sequence[int]  # For each of the scene's objects.
-    source_frames: Int[np.ndarray, " T"]  # The input's own number for each of the scene's frames.
-    trajectories: Trajectories | None = None  # A scene file has none.
+    object_ids: Sequence[int]
+    source_frames: Int[np.ndarray, " T"]
+    boxes: Float[np.ndarray, "N T 4"] | None = None
+    cut_patches: Callable[[], Trajectories] | None = None
     source_size: Size = (480, 320)  # A scene file's is CLEVRER's.
     folder_fps: float = FOLDER_FPS
+
+    @functools.cached_property
+    def trajectories(self) -> Trajectories | None:
+        """PropNet's input. Its patches are cut on first use, since the other routes never read them."""
+        return self.cut_patches() if self.cut_patches else None
+
+    @functools.cached_property
+    def objects(self) -> Sequence[Any]:
+        """Each object's likeliest value for each attribute."""
+        return facts_of(self.scene, self.vocabulary).objects
+
+    @property
+    def events(self) -> list[tuple[Event, float]]:
+        """The observed entries, exits and collisions in time order, each with its probability."""
+        last = len(self.source_frames) - 1
+        found = [(event, chance) for event, chance in scored_events(self.scene) if chance > 0.5]
+        return sorted((row for row in found if (row[0].frame or 0) <= last), key=lambda row: row[0][::-1])
 
     def frame_id(self, frame: int) -> int:
         """The input's own number for one of the scene's frames. Predicted frames count on at the same rate."""
         end = len(self.source_frames) - 1
         rate = (int(self.source_frames[-1]) + 1) / (end + 1)
         return int(self.source_frames[min(frame, end)]) + round(max(frame - end, 0) * rate)
+
+    def ids(self, slots: Sequence[int]) -> list[int]:
+        return sorted(self.object_ids[slot] for slot in slots)
+
+    def object_name(self, slot: int) -> str:
+        return self.vocabulary.name(self.objects[slot])
+
+    def event_name(self, event: Event) -> str:
+        """Such as "the exit of the red metal cube at frame 17"."""
+        if not event.objects:
+            return f"the {event.kind.name.lower()} of the video"
+        names = " and ".join(f"the {self.object_name(slot)}" for slot in event.objects)
+        when = "" if event.frame is None else f" at frame {self.frame_id(event.frame)}"
+        return f"the {EVENT_NOUNS[event.kind]} of {names}{when}"
+
+    def pixel_boxes(self, slots: Any) -> Float[np.ndarray, "... T 4"] | None:
+        return None if self.boxes is None else self.boxes[slots].clip(0, 1) * np.tile(self.source_size, 2)
+
+    def track(self, slot: int) -> list[dict[str, Any]]:
+        """Where an object is in each frame that shows it. Resampling may skip or repeat frames: each is listed once."""
+        length = len(self.source_frames)
+        columns = {"center": np.asarray(self.scene.centers[slot, :length], float) * self.source_size}
+        if (boxes := self.pixel_boxes(slot)) is not None:
+            columns["box"] = boxes
+        frame_ids = np.arange(self.source_frames[-1] + 1)
+        frames = np.interp(frame_ids, self.source_frames, np.arange(length)).round().astype(int)
+        return [
+            {"frame_id": frame_id} | {name: values[frame].round(1).tolist() for name, values in columns.items()}
+            for frame_id, frame in enumerate(frames)
+            if self.scene.visible[slot, frame]
+        ]
+
+    def describe(self, tracks: bool) -> dict[str, list[dict[str, Any]]]:
+        """The result of `Model.describe`."""
+        objects = [{"id": id_, **values} for id_, values in zip(self.object_ids, self.objects, strict=True)]
+        for slot, item in enumerate(objects if tracks else ()):
+            item |= {"probabilities": self._probabilities(slot), "track": self.track(slot)}
+        description: dict[str, list[dict[str, Any]]] = {"objects": objects} | {key: [] for key in _EVENT_LISTS.values()}
+        for event, probability in self.events:
+            ids = self.ids(event.objects)
+            item = {"object_ids": ids} if event.kind == EventKind.COLLISION else {"object_id": ids[0]}
+            item |= {"frame_id": self.frame_id(event.frame or 0)} | ({"probability": probability} if tracks else {})
+            description[_EVENT_LISTS[event.kind]].append(item)
+        return description
+
+    def _probabilities(self, slot: int) -> dict[str, dict[str, float]]:
+        logits = np.asarray(self.scene.attributes[slot], float)
+        return {
+            attribute: dict(zip(values, softmax(logits[members]).tolist(), strict=True))
+            for (attribute, values), members in zip(self.vocabulary.attributes, self.vocabulary.membership, strict=True)
+        }
+
+
+def scored_events(scene: Scene) -> list[tuple[Event, float]]:
+    """Every candidate entry, exit and collision, with its probability."""
+    logits = np.asarray(scene.events.logits, float)
+    slots = np.flatnonzero((logits > -CERTAIN) & (scene.events.kinds >= EventKind.IN)).tolist()
+    return [(event_in_slot(scene.events, slot), float(expit(logits[slot]))) for slot in slots]

@@ -15,32 +15,31 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from scipy.special import expit
 
-from dcl_jax.asking import Asked, observed_reply, understand, unseen_reply
-from dcl_jax.concepts.conversion import facts_of
+from dcl_jax.asking import Question, Reply, answer_question, parse_question, program_question
+from dcl_jax.concepts.arrays import check_values
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.layout import JSON_SUFFIXES
 from dcl_jax.data.proposals import read_proposals
 from dcl_jax.data.scenes import read_object_ids, read_scene
 from dcl_jax.dynamics.propnet.network import draw_weights
-from dcl_jax.dynamics.propnet.trajectories import trajectories_of
+from dcl_jax.dynamics.propnet.trajectories import Trajectories, trajectories_of
 from dcl_jax.dynamics.routes import Dynamics, DynamicsConfig
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.encoder import PerceptionConfig, VideoEncoder
 from dcl_jax.facts import EventKind
 from dcl_jax.parser import parser as parsing
-from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.parser.lexicon import Words
 from dcl_jax.parser.model import ParserConfig
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.familiarity import Domain
 from dcl_jax.perception.observation import NO_FRAMES
-from dcl_jax.programs.language import Language, Node
 from dcl_jax.programs.matching import NEVER, Summary, summarize
+from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report
 from dcl_jax.reports.overlay import check_overlay, write_overlay
 from dcl_jax.scene import Scene
-from dcl_jax.search.grounding import Grounder
+from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referent
 from dcl_jax.search.index import VideoIndex, update_index
 from dcl_visa.errors import InputError
 from dcl_visa.io import export, files
@@ -50,8 +49,8 @@ from dcl_visa.settings import build_settings
 from dcl_visa.training.task import Params
 
 MODEL_KIND = "dcl"
+Video = EncodedVideo | Scene | files.PathLike  # A path is encoded anew at each call.
 _log = logging.getLogger(__name__)
-_EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,110 +61,131 @@ class ModelConfig:
 
 
 class Model:
-    """A trained DCL, from `load`. Its constructor, attributes, `perceived`, `grounder` and `check_*` are internal."""
+    """A trained DCL, from `load`. Its results are the commands' JSON documents, and bad input raises `InputError`.
+
+    Wherever a method takes a `video`, give the result of `encode`, a `Scene`, or a path to encode. The constructor is
+    internal, as is each method whose docstring has no Args.
+
+    Attributes:
+        vocabulary: The concepts that the model knows.
+    """
 
     def __init__(
-        self,
-        config: ModelConfig,
-        vocabulary: Vocabulary,
-        words: Words,
-        params: Params,
-        domains: Sequence[Domain],
+        self, config: ModelConfig, vocabulary: Vocabulary, words: Words, params: Params, domains: Sequence[Domain]
     ) -> None:
-        self._config, self._vocabulary, self._words = config, vocabulary, words
-        self.params, self.domains = params, tuple(domains)
+        self.config, self.vocabulary, self.params, self.domains = config, vocabulary, params, tuple(domains)
         self.encoder = VideoEncoder(config.perception, vocabulary, params)
         self.parser = Parser(config.parser, vocabulary, words, params["parser"])
         self.dynamics = Dynamics(config.dynamics, self.encoder.learner, params)
+        self.thresholds = Thresholds(config.dynamics.threshold(False), config.dynamics.threshold(True))
         self._predicted: weakref.WeakKeyDictionary[EncodedVideo, Scene] = weakref.WeakKeyDictionary()
-
-    def save(self, folder: files.PathLike) -> None:
-        """Writes a portable model folder."""
-        metadata = {
-            "concepts": self._vocabulary.to_json(),
-            "words": self._words,
-            "domains": list(map(vars, self.domains)),
-        }
-        config = dataclasses.asdict(self._config)
-        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=self.params)
 
     def encode(
         self, video: files.PathLike, *, proposals: files.PathLike | None = None, fps: float = FOLDER_FPS
     ) -> EncodedVideo:
-        """Reads a video, a scene file, or a folder of frames at `fps`. `proposals` take the detector's place."""
+        """Detects and tracks the objects, and scores their concepts. It is the slow step, so do it once for a video.
+
+        Args:
+            video: A video file, a folder of frames, or a scene file.
+            proposals: CLEVRER's proposal file, in the detector's place.
+            fps: The rate of a folder of frames.
+
+        Returns:
+            The video's `Scene`, with the input's own ids and frame numbers.
+        """
         name = os.fspath(video)
         if name.lower().endswith(JSON_SUFFIXES):
             if proposals is not None:
                 raise InputError(f"{name} is a scene file, which has no pixels for proposals. Leave them out.")
-            scene = read_scene(video, self._vocabulary)
-            return EncodedVideo(name, scene, read_object_ids(video), np.arange(scene.visible.shape[1]))
-        watched = self.encoder.watch(video, None if proposals is None else read_proposals(proposals, name), fps)
-        if not any(domain.holds(watched.appearance) for domain in self.domains):
+            scene = read_scene(video, self.vocabulary)
+            return EncodedVideo(name, self.vocabulary, scene, read_object_ids(video), np.arange(scene.visible.shape[1]))
+        detected = self.encoder.watch(video, None if proposals is None else read_proposals(proposals, name), fps)
+        if not any(domain.holds(detected.appearance) for domain in self.domains):
             _log.warning("%s is unlike the videos that the model was trained on, so its results may be wrong.", name)
-        detections, frames = watched.detections, watched.frames
+        detections, frames = detected.detections, detected.frames
         tracks = self.encoder.track(detections, self.encoder.attributes(detections, frames))
-        encoded = self.perceived(detections, tracks, name, watched.source_frames, frames)
-        return dataclasses.replace(encoded, source_size=watched.source_size, folder_fps=fps)
+        encoded = self.perceived(detections, tracks, name, detected.source_frames, frames)
+        return dataclasses.replace(encoded, source_size=detected.source_size, folder_fps=fps)
 
-    def perceived(
-        self,
-        detections: Detections,
-        tracks: Int[np.ndarray, "N T"],
-        name: str,
-        source_frames: Int[np.ndarray, " T"],
-        frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES,
-    ) -> EncodedVideo:
-        self.encoder.check_count(tracks, name)
-        observation = self.encoder.observe(detections, tracks, frames)
-        trajectories = trajectories_of(detections, tracks, observation, self._config.dynamics.propnet.stride)
-        return EncodedVideo(name, self.encoder.scene(observation), range(len(tracks)), source_frames, trajectories)
+    def describe(self, video: Video, *, tracks: bool = False) -> dict[str, list[dict[str, Any]]]:
+        """Lists what the model sees.
 
-    def describe(self, video: EncodedVideo | files.PathLike) -> dict[str, list[dict[str, Any]]]:
-        """Lists the objects, and the collisions, entries and exits in time order."""
+        Args:
+            video: The video.
+            tracks: Adds each object's `track` and `probabilities`, and each event's `probability`.
+
+        Returns:
+            The `objects`, and the `collisions`, `entries` and `exits` in time order.
+        """
+        return self._encoded(video).describe(tracks)
+
+    def ask(self, video: Video, question: str, choices: Sequence[str] = ()) -> dict[str, Any]:
+        """Parses a question, and runs its program on the video's scene. It raises rather than guesses.
+
+        Args:
+            video: The video.
+            question: In English.
+            choices: The options of a multiple-choice question.
+
+        Returns:
+            The `answer`, or the `choices` with a verdict on each, and the `program`. About the future or a removal,
+            each choice has a `probability`, and without choices there are the likely `events`.
+        """
+        return self.reply(parse_question(self.parser, question, choices), video).document()
+
+    def run(self, video: Video, program: str | Sequence[str], choices: Sequence[str] = ()) -> dict[str, Any]:
+        """As `ask`, with a program of your own in the question's place.
+
+        Args:
+            video: The video.
+            program: Postfix tokens, in a list or with spaces between, such as a reply's `program`.
+            choices: The options in English, if the program is a multiple-choice question's.
+
+        Returns:
+            The reply of `ask`, and the `steps`: each `token` with its `value`.
+        """
+        return self.reply(program_question(self.parser, program, choices), video).document()
+
+    def explain(self, video: Video, question: str, choices: Sequence[str] = ()) -> Report:
+        """Shows how `ask` comes to its reply.
+
+        Args:
+            video: The video.
+            question: In English.
+            choices: The options of a multiple-choice question.
+
+        Returns:
+            A page with the tracks, the events and the program's steps. Its `result` is the reply.
+        """
+        return self.report(self.reply(parse_question(self.parser, question, choices), video))
+
+    def ground(self, video: Video, expression: str | Expression) -> dict[str, Any]:
+        """Finds the one object or event that an expression names. It raises if there is none, or if there are several.
+
+        Args:
+            video: The video.
+            expression: Such as "The first collision".
+
+        Returns:
+            The `object_ids`, with an object's `track` or an event's `frame_id` and `box`.
+        """
+        expression, video = self.expression(expression), self._encoded(video)
+        return locate(video, referent(video, expression)) | {"program": list(expression.program)}
+
+    def overlay(self, video: Video, path: files.PathLike, expression: str | Expression | None = None) -> None:
+        """Draws the tracks, attributes and events on the video.
+
+        Args:
+            video: The video.
+            path: The mp4 file to write.
+            expression: Draws only what this names.
+        """
+        source = video.name if isinstance(video, EncodedVideo) else None if isinstance(video, Scene) else video
+        check_overlay(path := os.path.expanduser(path), [source])
+        expression = None if expression is None else self.expression(expression)
         video = self._encoded(video)
-        facts = facts_of(video.scene, self._vocabulary)
-        objects = [{"id": id_, **looks} for id_, looks in zip(video.object_ids, facts.objects, strict=True)]
-        description: dict[str, list[dict[str, Any]]] = {"objects": objects} | {key: [] for key in _EVENT_LISTS.values()}
-        for event in sorted(facts.events, key=lambda event: (event.frame, event.objects)):
-            if event.kind in _EVENT_LISTS:
-                ids = sorted(video.object_ids[index] for index in event.objects)
-                who = {"object_ids": ids} if event.kind == EventKind.COLLISION else {"object_id": ids[0]}
-                description[_EVENT_LISTS[event.kind]].append(who | {"frame_id": video.frame_id(event.frame or 0)})
-        return description
-
-    def ask(self, video: EncodedVideo | files.PathLike, question: str, choices: Sequence[str] = ()) -> dict[str, Any]:
-        """Gives `answer`, or a verdict on each of the `choices`, and the `program`. Raises rather than guesses.
-
-        A question about the future or a removal gives each choice's `probability`, or without choices the `events`.
-        """
-        asked = understand(self.parser, question, choices)
-        return self._reply(asked, self._encoded(video))
-
-    def explain(self, video: EncodedVideo | files.PathLike, question: str, choices: Sequence[str] = ()) -> Report:
-        """A page that shows how `ask` comes to its reply, which is the page's `result`."""
-        asked, video = understand(self.parser, question, choices), self._encoded(video)
-        reply = self._reply(asked, video)
-        predicted = self._predicted[video] if asked.is_unseen else None
-        return answer_report(asked, reply, video, predicted, self.dynamics, self._config.perception)
-
-    def overlay(
-        self, video: EncodedVideo | files.PathLike, path: files.PathLike, expression: str | None = None
-    ) -> None:
-        """Writes an mp4 with the tracks, attributes and events drawn on it, or only what the `expression` names."""
-        check_overlay(path := os.path.expanduser(path), [video.name if isinstance(video, EncodedVideo) else video])
-        nodes = [] if expression is None else self._read([expression])
-        grounder = self.grounder(video)
-        focus = grounder.only(nodes[0][1], str(expression), quiet=True) if nodes else None
-        write_overlay(path, grounder.video, self._vocabulary, self._config.perception, focus)
-
-    def ground(self, video: EncodedVideo | files.PathLike, expression: str) -> dict[str, Any]:
-        """Gives the `object_ids`, with an object's `track` or an event's `frame_id` and `box`.
-
-        Raises if nothing matches the expression, or if several things do.
-        """
-        ((program, node),) = self._read([expression])
-        grounder = self.grounder(video)
-        return grounder.report(grounder.only(node, expression)) | {"program": program}
+        focus = referent(video, expression, quiet=True) if expression else None
+        write_overlay(path, video, self.config.perception, focus)
 
     def index(
         self,
@@ -175,71 +195,128 @@ class Model:
         fps: float = FOLDER_FPS,
         skip_bad: bool = False,
     ) -> VideoIndex:
-        """Brings a folder's index up to date. It is kept in the folder `index`, by default under the user's cache."""
+        """Brings a folder's index up to date. Only new and changed videos are encoded.
+
+        Args:
+            folder: Holds the videos, at any depth or in zips.
+            index: The folder in which the index is kept. By default it is under the user's cache.
+            fps: The rate of a folder of frames.
+            skip_bad: Goes on without the videos that cannot be read.
+
+        Returns:
+            The index, for `retrieve`.
+        """
 
         def summary(path: Path) -> Summary:
-            return summarize(self.encode(path, fps=fps).scene, self._vocabulary)
+            return summarize(self.encode(path, fps=fps).scene, self.vocabulary)
 
         return update_index(folder, index, self._identity, summary, fps, skip_bad)
 
-    def retrieve(self, videos: VideoIndex | files.PathLike, expression: str) -> list[dict[str, Any]]:
-        """Each `video`, with its `path` and `score`, best first. It matches the expression if its score is over 0.5."""
-        ((_, node),) = self._read([expression])
+    def retrieve(self, videos: VideoIndex | files.PathLike, expression: str | Expression) -> list[dict[str, Any]]:
+        """Text to video: ranks videos by an expression.
+
+        Args:
+            videos: An index, or a folder to index.
+            expression: Such as "A video in which a cube collides with a metal sphere".
+
+        Returns:
+            Each `video` with its `path` and `score`, best first. It matches if its score is over 0.5.
+        """
+        expression = self.expression(expression)
         videos = videos if isinstance(videos, VideoIndex) else self.index(videos)
         if videos.model != self._identity:
             raise InputError("The index was made by another model. Make one with this model's `index`.")
-        scores = expit(videos.gallery.logits(node))
+        scores = expit(videos.gallery.logits(expression.root))
         if scores.max() <= 0.5:
-            _log.warning("No video matches %r.", expression)
+            _log.warning("No video matches %r.", expression.text)
         ranked = ((videos.paths[index], scores[index]) for index in np.argsort(-scores, kind="stable").tolist())
         return [{"video": path.name, "path": str(path), "score": float(score)} for path, score in ranked]
 
-    def rank_expressions(
-        self, video: EncodedVideo | files.PathLike, expressions: Sequence[str]
-    ) -> list[dict[str, Any]]:
-        """Video to text: each `expression` with its `score`, best first."""
-        expressions = [expressions] if isinstance(expressions, str) else list(expressions)
-        parsed, grounder = self._read(expressions), self.grounder(video)
-        logits = [max((own.logit for own in grounder.candidates(node)), default=float(NEVER)) for _, node in parsed]
-        scored = (
-            {"expression": own, "score": float(expit(logit))} for own, logit in zip(expressions, logits, strict=True)
-        )
+    def rank_expressions(self, video: Video, expressions: Sequence[str]) -> list[dict[str, Any]]:
+        """Video to text: ranks expressions by a video.
+
+        Args:
+            video: The video.
+            expressions: The texts.
+
+        Returns:
+            Each `expression` with its `score`, best first.
+        """
+        parsed = parse_expressions(self.parser, [expressions] if isinstance(expressions, str) else list(expressions))
+        video, scored = self._encoded(video), list[dict[str, Any]]()
+        for text, _, root in parsed:
+            logit = max((found.logit for found in candidates(video, root)), default=float(NEVER))
+            scored.append({"expression": text, "score": float(expit(logit))})
         return sorted(scored, key=lambda item: -item["score"])
 
-    def grounder(self, video: EncodedVideo | files.PathLike) -> Grounder:
-        return Grounder(self._encoded(video), self._vocabulary, self._config.perception.camera)
+    def save(self, folder: files.PathLike) -> None:
+        """Exports the model.
 
-    def check_question(self, question: str, choices: Sequence[str]) -> None:
-        """Raises if the parser refuses it."""
-        understand(self.parser, question, choices)
+        Args:
+            folder: Gets all that `load` needs, and can be moved or copied alone.
+        """
+        domains = list(map(vars, self.domains))
+        metadata = {"concepts": self.vocabulary.to_json(), "words": self.parser.words, "domains": domains}
+        config = dataclasses.asdict(self.config)
+        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=self.params)
 
-    def check_expression(self, expression: str) -> None:
-        """Raises if the parser refuses it."""
-        self._read([expression])
+    def perceived(
+        self,
+        detections: Detections,
+        tracks: Int[np.ndarray, "N T"],
+        name: str,
+        source_frames: Int[np.ndarray, " T"],
+        frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES,
+    ) -> EncodedVideo:
+        """The second half of `encode`, for tracks that are at hand."""
+        self.encoder.check_count(tracks, name)
+        observation = self.encoder.observe(detections, tracks, frames)
+        scene, boxes = (
+            self.encoder.scene(observation),
+            observation.boxes / np.tile(self.config.perception.camera.size, 2),
+        )
+        stride = self.config.dynamics.propnet.stride
+        cut_patches = functools.partial(trajectories_of, detections, tracks, observation, stride)
+        return EncodedVideo(name, self.vocabulary, scene, range(len(tracks)), source_frames, boxes, cut_patches)
 
-    def _encoded(self, video: EncodedVideo | files.PathLike) -> EncodedVideo:
+    def predicted_scene(self, video: EncodedVideo) -> Scene:
+        """The video's scene with its future and counterfactual events. It is kept for as long as the video is."""
+        if video not in self._predicted:
+            self._predicted[video] = self.dynamics(video.scene, video.name, self._trajectories(video))
+        return self._predicted[video]
+
+    def reply(self, question: Question, video: Video) -> Reply:
+        """The one way from a question to its answer."""
+        video = self._encoded(video)
+        scene = self.predicted_scene(video) if question.needs_dynamics else video.scene
+        return answer_question(question, video, scene, self.thresholds)
+
+    def report(self, reply: Reply) -> Report:
+        """The page for a reply."""
+        video, rollout = reply.video, None
+        if reply.question.needs_dynamics:
+            rollout = self.dynamics.replay(video.scene, video.name, self._trajectories(video), reply.removed)
+        return answer_report(reply, rollout, self.config.dynamics.route, self.config.perception)
+
+    def expression(self, text: str | Expression) -> Expression:
+        """Parses it, unless that is done."""
+        return text if isinstance(text, Expression) else parse_expressions(self.parser, [text])[0]
+
+    def _trajectories(self, video: EncodedVideo) -> Trajectories | None:
+        return video.trajectories if self.config.dynamics.needs_pixels else None
+
+    def _encoded(self, video: Video) -> EncodedVideo:
+        if isinstance(video, Scene):
+            check_values(scene := jax.device_get(video), self.vocabulary)
+            end = int(scene.events.frames[np.argmax(scene.events.kinds == EventKind.END)])
+            return EncodedVideo("The scene", self.vocabulary, scene, range(scene.present.sum()), np.arange(end + 1))
         return video if isinstance(video, EncodedVideo) else self.encode(video)
-
-    def _reply(self, asked: Asked, video: EncodedVideo) -> dict[str, Any]:
-        if asked.is_unseen:
-            if video not in self._predicted:
-                self._predicted[video] = self.dynamics(video.scene, video.name, video.trajectories)
-            reply = unseen_reply(asked, video, self._predicted[video], self._config.dynamics, self._vocabulary)
-        else:
-            reply = observed_reply(asked, video, self._vocabulary)
-        return reply | {"program": list(asked.question.program)}
-
-    def _read(self, expressions: Sequence[str]) -> list[tuple[list[str], Node]]:
-        parses = self.parser.parse(expressions, [EXPRESSION] * len(expressions))
-        if problem := next((parse.problem for parse in parses if parse.problem), None):
-            raise InputError(problem)
-        return [(list(parse.program), Language(self._vocabulary).parse(parse.program)) for parse in parses]
 
     @functools.cached_property
     def _identity(self) -> str:
         """Stands for all that `encode` depends on. Synonyms and the parser are no part of it."""
-        concepts = dataclasses.replace(self._vocabulary, synonyms=())
-        return files.fingerprint(self._config.perception, concepts, self.params["detector"], self.params["concepts"])
+        concepts = dataclasses.replace(self.vocabulary, synonyms=())
+        return files.fingerprint(self.config.perception, concepts, self.params["detector"], self.params["concepts"])
 
 
 def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) -> Params:
@@ -251,16 +328,22 @@ def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) 
 
 def trained_parts(shapes: Params, params: Params) -> Params:
     """A model has no weights for the stages 3 and 4 if it skipped them."""
-    shapes = {part: own for part, own in shapes.items() if part != "propnet" or part in params}
+    shapes = {part: shape for part, shape in shapes.items() if part != "propnet" or part in params}
     if "concepts" in shapes and "allowance" not in params.get("concepts", {}):
-        shapes["concepts"] = {name: own for name, own in shapes["concepts"].items() if name != "allowance"}
+        shapes["concepts"] = {name: shape for name, shape in shapes["concepts"].items() if name != "allowance"}
     return shapes
 
 
 def load(folder: files.PathLike | None = None, *, route: str | None = None, splice: bool | None = None) -> Model:
-    """Loads a workdir's or an exported model, or by default the packaged one.
+    """Loads a trained model.
 
-    `route` and `splice` replace the model's own choice of dynamics.
+    Args:
+        folder: A workdir or an exported model. The default is the packaged weights.
+        route: Other dynamics than the model's: "rigid", "propnet", "paper" or "observed".
+        splice: Whether an object keeps to its observed track until a removal can reach it.
+
+    Returns:
+        The model.
     """
     is_packaged = folder is None
     folder = str(resources.files("dcl_jax") / "weights") if folder is None else folder
@@ -275,7 +358,7 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
         raise InputError(f"The route {config.dynamics.route} never splices. Choose the route rigid or propnet.")
     try:
         vocabulary, words = Vocabulary.from_json(stored.metadata["concepts"]), stored.metadata["words"]
-        domains = [Domain(**own) for own in stored.metadata["domains"]]
+        domains = [Domain(**fields) for fields in stored.metadata["domains"]]
         # Tracing every part takes seconds. The packaged weights have their checksum, and a test checks their shapes.
         expected = stored.params if is_packaged else parameter_shapes(config, vocabulary, words)
     except (KeyError, TypeError, AttributeError) as error:

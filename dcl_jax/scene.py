@@ -19,24 +19,42 @@ NO_OBJECT = -1
 
 
 class Events(struct.PyTreeNode):
-    """Candidate events in any order, one START and one END among them. Padding has the logit -CERTAIN."""
+    """Candidate events, in any order.
+
+    Attributes:
+        kinds: Each one's `EventKind`. In a scene there is one START and one END.
+        objects: The slots of the one or two objects that take part, and then -1.
+        frames: When it happens. An event after END's frame is a predicted one.
+        logits: Whether it happens. Padding has the logit -20.
+    """
 
     kinds: Int[Array, " E"]
-    objects: Int[Array, "E 2"]  # Slots of the participants, then NO_OBJECT.
-    frames: Int[Array, " E"]  # An event after END's frame is a predicted one.
+    objects: Int[Array, "E 2"]
+    frames: Int[Array, " E"]
     logits: Float[Array, " E"]
 
 
 class Scene(struct.PyTreeNode):
-    """Objects, their tracks and their events, padded to fixed sizes."""
+    """N objects, their tracks over T frames, and their events: a pytree of arrays, which may be padded.
 
-    present: Bool[Array, " N"]  # False for padding.
-    attributes: Float[Array, "N C"]  # An object's value for an attribute is the highest-scoring one.
-    centers: Float[Array, "N T 2"]  # x and y, as fractions of the image's width and height.
-    visible: Bool[Array, "N T"]  # In view, even if hidden behind another object. False on padded frames.
-    motion: Float[Array, "N T M"]  # Meaningful only where visible.
+    Attributes:
+        present: False for an object slot that is padding. The real objects come first.
+        attributes: A logit for each of `Vocabulary.concepts`. A softmax over an attribute's values gives their
+            probabilities.
+        centers: x and y, as fractions of the image's width and height.
+        visible: In view, even if hidden behind another object. False on padded frames.
+        motion: A logit for each of `Vocabulary.motion_names`. It counts only where the object is visible.
+        events: Entries, exits and collisions.
+        counterfactual: [k, i, j] is the logit that i and j ever collide once k is removed. Symmetric in i and j.
+    """
+
+    present: Bool[Array, " N"]
+    attributes: Float[Array, "N C"]
+    centers: Float[Array, "N T 2"]
+    visible: Bool[Array, "N T"]
+    motion: Float[Array, "N T M"]
     events: Events
-    counterfactual: Float[Array, "N N N"]  # [k, i, j]: i and j ever collide once k is removed. Symmetric in i, j.
+    counterfactual: Float[Array, "N N N"]
 
 
 class Sizes(NamedTuple):
@@ -69,6 +87,7 @@ def event_in_slot(events: Events, slot: int) -> Event:
 
 
 def pad_scene(scene: Scene, sizes: Sizes) -> Scene:
+    """On the host. A scene that is larger than `sizes` is refused."""
     for name, size, limit in zip(Sizes._fields, sizes_of(scene), sizes, strict=True):
         if size > limit:
             raise InputError(f"The scene has {size} {name}, over the limit of {limit}. Use a shorter or simpler video.")
@@ -92,4 +111,5 @@ def pad_scene(scene: Scene, sizes: Sizes) -> Scene:
 
 
 def pair_slots(n: int) -> Int[np.ndarray, "P 2"]:
+    """Every unordered pair of n slots."""
     return np.stack(np.triu_indices(n, 1), axis=-1)

@@ -41,9 +41,9 @@ def descriptive_accuracies(videos: Iterable[VideoQuestions], predictions: Predic
     """Table 5's columns, which the labels tell apart."""
     marks = defaultdict(list)
     for video in videos:
-        for own in filter(lambda question: question.answer, video.questions):
-            subtype = descriptive_subtype(str(own.answer))
-            marks[subtype].append(predictions.get(Key(video.scene_index, own.question_id)) == own.answer)
+        for question in filter(lambda question: question.answer, video.questions):
+            subtype = descriptive_subtype(str(question.answer))
+            marks[subtype].append(predictions.get(Key(video.scene_index, question.question_id)) == question.answer)
     return {subtype: _percent(marks[subtype]) for subtype in ("query", "exist", "count") if subtype in marks}
 
 

@@ -9,16 +9,17 @@ from jaxtyping import Bool, Float
 from tqdm.auto import tqdm
 
 from dcl_jax.data.expressions import Expressions, LabelledVideo, Target, read_expressions
+from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.perception import COLLISION_TOLERANCE
 from dcl_jax.model import Model
 from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.parser.templates.expressions import TYPES
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.programs.language import Language, Node
-from dcl_jax.programs.matching import Summary
+from dcl_jax.programs.matching import Summary, summarize
 from dcl_jax.reports.printing import expression_sections
 from dcl_jax.search.gallery import Gallery
-from dcl_jax.search.grounding import Grounder
+from dcl_jax.search.grounding import candidates, locate
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.catalog import video_catalog
 from dcl_visa.io.files import PathLike
@@ -49,30 +50,40 @@ def evaluate_expressions(
     skip_bad: bool = False,
     report: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Takes each expression's likeliest referent. One that is refused, or whose video is skipped, counts as missed.
+    """Scores grounding and retrieval. It takes each expression's likeliest referent, and a refused one is a miss.
 
-    `report` gets a page with the tables and the errors.
+    Args:
+        model: A trained model.
+        expressions: A file from `dcl-visa-data expressions`.
+        videos: The folder of the videos.
+        fps: The rate of a folder of frames.
+        skip_bad: Goes on past a missing or damaged video, and counts its expressions as missed.
+        report: An HTML file to write the tables and the errors to.
+
+    Returns:
+        The scores for `grounding` (table 3) and `retrieval` (table 4).
     """
     check_report(report, [expressions])
     labelled = read_expressions(expressions)
     by_name = {video.name: video for video in labelled.videos}
     paths = _usable(list(dict.fromkeys([*by_name, *labelled.gallery])), videos, model, fps, skip_bad)
-    texts = [own.text for video in labelled.videos for own in video.targets] + [own.text for own in labelled.queries]
-    parses, language = model.parser.parse(texts, [EXPRESSION] * len(texts)), Language(model.encoder.vocabulary)
-    nodes = {text: language.parse(own.program) for text, own in zip(texts, parses, strict=True) if not own.problem}
+    texts = [target.text for video in labelled.videos for target in video.targets]
+    texts += [query.text for query in labelled.queries]
+    parses, language = model.parser.parse(texts, [EXPRESSION] * len(texts)), Language(model.vocabulary)
+    nodes = {text: language.parse(read.program) for text, read in zip(texts, parses, strict=True) if not read.problem}
     summaries, found = {}, {}
     for name, path in tqdm(paths.items(), "encoding", mininterval=1):
         with skipping(skip_bad):
-            grounder = model.grounder(model.encode(path, fps=fps))
-            summaries[name] = grounder.summary
+            encoded = model.encode(path, fps=fps)
+            summaries[name] = summarize(encoded.scene, model.vocabulary)
             if name in by_name:
                 found[name] = [
-                    _placed(grounder, nodes.get(own.text), own, by_name[name]) for own in by_name[name].targets
+                    _placed(encoded, nodes.get(target.text), target, by_name[name]) for target in by_name[name].targets
                 ]
     placed = [
-        own
+        result
         for video in labelled.videos
-        for own in found.get(video.name) or [_missed(target, video, "video skipped") for target in video.targets]
+        for result in found.get(video.name) or [_missed(target, video, "video skipped") for target in video.targets]
     ]
     scores, positive = _retrieve(labelled, nodes, summaries)
     results = {
@@ -101,7 +112,7 @@ def _usable(names: Sequence[str], folder: PathLike, model: Model, fps: float, sk
 
     def whole(name: str) -> Any:
         with findings.skippable.noting():
-            measure_video(path := catalog.find(name), model.encoder.config.max_seconds, fps)
+            measure_video(path := catalog.find(name), model.config.perception.max_seconds, fps)
             return path
 
     paths = dict(zip(names, on_threads(whole, names, "checking"), strict=True))
@@ -114,18 +125,18 @@ def _missed(target: Target, video: LabelledVideo, cause: str) -> _Placed:
     return _Placed(video.name, target, 0.0, max(target.frame, video.tracks.shape[1] - 1 - target.frame), cause)
 
 
-def _placed(grounder: Grounder, node: Node | None, target: Target, video: LabelledVideo) -> _Placed:
+def _placed(encoded: EncodedVideo, node: Node | None, target: Target, video: LabelledVideo) -> _Placed:
     """Two tracks' IoU is the mean over the frames that either has."""
-    candidates = grounder.candidates(node) if node else []
-    if not candidates or (candidates[0].kind is None) != (target.kind == "object"):
+    ranked = candidates(encoded, node) if node else []
+    if not ranked or (ranked[0].event is None) != (target.kind == "object"):
         return _missed(target, video, "nothing found" if node else "not understood")
-    report, true = grounder.report(candidates[0]), video.tracks[target.objects] * np.tile(grounder.video.source_size, 2)
+    report, true = locate(encoded, ranked[0]), video.tracks[target.objects] * np.tile(encoded.source_size, 2)
     if target.kind != "object":
         boxes = true[:, target.frame]
         union = np.r_[boxes[:, :2].min(0), boxes[:, 2:].max(0)]
         overlap = float(box_iou(np.array(report["box"]), union))
         return _Placed(video.name, target, overlap, abs(report["frame_id"] - target.frame))
-    track, seen = {own["frame_id"]: own["box"] for own in report["track"]}, np.flatnonzero(true[0].any(-1)).tolist()
+    track, seen = {row["frame_id"]: row["box"] for row in report["track"]}, np.flatnonzero(true[0].any(-1)).tolist()
     shared = [frame for frame in seen if frame in track]
     overlaps = box_iou(np.reshape([track[frame] for frame in shared], (-1, 4)), true[0, shared])
     return _Placed(video.name, target, float(overlaps.sum()) / max(len({*track, *seen}), 1), 0)

@@ -13,7 +13,7 @@ def question_mistakes(videos: Iterable[VideoQuestions], scored: Scored) -> Itera
     """One for each descriptive question, and each choice, that is answered wrongly or not at all."""
     for video in videos:
         for question in video.questions:
-            programs = {own.choice_id: own.program or () for own in question.choices}
+            programs = {choice.choice_id: choice.program or () for choice in question.choices}
             for key, text, label in labelled_items(video, question):
                 if label is None or (given := scored.predictions.get(key)) == label:
                     continue
@@ -25,7 +25,7 @@ def question_mistakes(videos: Iterable[VideoQuestions], scored: Scored) -> Itera
                 else:
                     cause = "unclear referent" if key in scored.problems else "wrong answer"
                     program = (*programs.get(key.choice_id or 0, ()), *(question.program or ()))
-                    notes = [own for own in (scored.problems.get(key), " ".join(program)) if own]
+                    notes = [note for note in (scored.problems.get(key), " ".join(program)) if note]
                 kind = f"{DESCRIPTIVE}: {descriptive_subtype(label)}" if question.kind == DESCRIPTIVE else question.kind
                 facets = {"Type": [kind], "Cause": [cause]}
                 yield Mistake(facets, video.video_filename, text, label, given or "no answer", notes)

@@ -89,9 +89,9 @@ def count_concepts(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary
 def concept_table(parts: Iterable[ConceptCounts]) -> dict[str, Any]:
     right: Counter[str] = Counter()
     counts: Counter[str] = Counter()
-    for own_right, own_counts in parts:
-        right.update(own_right)
-        counts.update(own_counts)
+    for part_right, part_counts in parts:
+        right.update(part_right)
+        counts.update(part_counts)
     totals = {name: counts["pairs" if name == "collision" else "objects"] for name in right}
     events = counts["collisions"] + counts["collisions_found"]
     return {
@@ -131,8 +131,8 @@ def match_tracks(found: Float[np.ndarray, "N T 4"], true: Float[np.ndarray, "n T
 def track_accuracies(videos: Iterable[TrackMatches]) -> dict[str, dict[str, float]]:
     """Table 10."""
     overlaps, found_count, true_count = [], 0, 0
-    for own, found, true in videos:
-        overlaps += own
+    for matched, found, true in videos:
+        overlaps += matched
         found_count, true_count = found_count + found, true_count + true
     correct = {str(threshold): sum(overlap > threshold for overlap in overlaps) for threshold in TRACK_THRESHOLDS}
     return {

@@ -47,13 +47,25 @@ def evaluate(
     skip_bad: bool = False,
     report: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Answers from a folder of `videos` or of `scenes`, and writes CLEVRER's submission file to `predictions`.
+    """Answers a file of questions.
 
-    Concepts are scored against the scene files in `annotations`, by default the folder of that name beside the videos.
-    NS-DR's files of parsed `programs` take the parser's place, for the questions that they have.
-    With `one_right_choice`, a predictive question's likeliest choice is correct, and no other.
-    With `skip_bad`, the questions on a missing or damaged video count as wrongly answered.
-    `report` gets a page with the tables and the errors.
+    Args:
+        model: A trained model.
+        questions: CLEVRER's JSON, or a CSV. It needs no answers or programs.
+        videos: The folder of the videos.
+        scenes: A folder of scene files, in the videos' place.
+        annotations: Scene files to score the concepts against. By default, the folder of that name beside the videos.
+        proposals: A folder of CLEVRER's proposals, in the detector's place.
+        predictions: A file to write the answers to, in CLEVRER's submission format.
+        stored_programs: Runs the file's programs, and parses nothing.
+        programs: NS-DR's files of parsed programs. They take the parser's place for the questions that they have.
+        one_right_choice: Marks a predictive question's likeliest choice correct, and no other.
+        fps: The rate of a folder of frames.
+        skip_bad: Goes on past a missing or damaged video, and counts its questions as wrongly answered.
+        report: An HTML file to write the tables and the errors to.
+
+    Returns:
+        The accuracies on the `questions` (table 1) and on the `concepts` (table 2), where labels exist.
     """
     if (videos is None) == (scenes is None):
         raise InputError("Give either a folder of videos or a folder of scenes.")
@@ -62,32 +74,32 @@ def evaluate(
     programs = [programs] if isinstance(programs, str | os.PathLike) else programs
     findings, given = Findings(), {}
     inputs: dict[int, Any] = {}
-    asked = read_questions(questions, model.encoder.vocabulary, findings.fatal)
+    asked = read_questions(questions, model.vocabulary, findings.fatal)
     with findings.fatal.noting():
-        if stored_programs and asked and not any(own.program for video in asked for own in video.questions):
+        if stored_programs and asked and not any(q.program for video in asked for q in video.questions):
             raise InputError(f"{questions} stores no programs. Let the parser read its questions.")
         found = (
             _video_files(asked, videos, annotations, proposals) if videos is not None else _scene_files(asked, scenes)
         )
-        paths = [questions, *programs, *(path for own in found for path in own if isinstance(path, Path))]
+        paths = [questions, *programs, *(path for files in found for path in files if isinstance(path, Path))]
         check_report(report, [*paths, predictions])
         if predictions is not None:
             check_target(predictions, paths)
         given = read_parsed_programs(programs, asked)
-        limits = model.encoder.vocabulary, model.encoder.config.max_seconds, fps
-        checked = on_threads(lambda own: inspect(own, *limits)[0], found, "checking")
-        for video, own, problems in zip(asked, found, checked, strict=True):
+        limits = model.vocabulary, model.config.perception.max_seconds, fps
+        checked = on_threads(lambda files: inspect(files, *limits)[0], found, "checking")
+        for video, files, problems in zip(asked, found, checked, strict=True):
             findings.skippable.add(problems)
-            inputs |= {} if problems else {video.scene_index: own}
+            inputs |= {} if problems else {video.scene_index: files}
     findings.settle(skip_bad, "--skip-bad")
 
     def encoded() -> Iterator[tuple[int, EncodedVideo]]:
-        for index, own in tqdm(inputs.items(), "encoding", mininterval=1):
+        for index, files in tqdm(inputs.items(), "encoding", mininterval=1):
             with skipping(skip_bad):
-                yield index, model.encode(own.video or own.annotation, proposals=own.proposals, fps=fps)
+                yield index, model.encode(files.video or files.annotation, proposals=files.proposals, fps=fps)
 
     parsed = with_parsed_programs(asked if stored_programs else parse_questions(model.parser, asked), given)
-    labels = {index: own.annotation for index, own in inputs.items() if own.video}
+    labels = {index: files.annotation for index, files in inputs.items() if files.video}
     scored = score(model, parsed, encoded(), labels, one_right_choice, skip_bad)
     if predictions is not None:
         write_submission(predictions, asked, scored.predictions)
@@ -114,12 +126,12 @@ def _video_files(
     labels = _find_annotations(videos) if annotations is None else find_scene_files(annotations)
     boxes = {} if proposals is None else numbered(walk(proposals), "proposal")
     found = []
-    for video, own in zip(asked, find_files(asked, catalog, []), strict=True):
+    for video, files in zip(asked, find_files(asked, catalog, []), strict=True):
         if proposals is not None and video.scene_index not in boxes:
-            own = own._replace(
-                problems=(*own.problems, f"{proposals} has no proposals for {video.video_filename}. Add them.")
+            files = files._replace(
+                problems=(*files.problems, f"{proposals} has no proposals for {video.video_filename}. Add them.")
             )
-        found.append(own._replace(proposals=boxes.get(video.scene_index), annotation=labels.get(video.scene_index)))
+        found.append(files._replace(proposals=boxes.get(video.scene_index), annotation=labels.get(video.scene_index)))
     return found
 
 

@@ -1,4 +1,4 @@
-"""Answers programs on scenes with the hard executor, from the host."""
+"""Runs the hard executor from the host, and reads its registers back. Every answer of a model comes from here."""
 
 import functools
 from collections import defaultdict
@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Float
 
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.programs import language
-from dcl_jax.programs.codes import NO_CODE, decode_answer
+from dcl_jax.programs.codes import decode_answer
 from dcl_jax.programs.compiler import (
     DEFAULT_LENGTH,
     OBJECT_TYPES,
@@ -22,10 +22,11 @@ from dcl_jax.programs.compiler import (
     lay_out,
     stack_programs,
 )
-from dcl_jax.programs.executor import execute
-from dcl_jax.programs.interpreter import NO_ANSWER, Step, in_time_order
+from dcl_jax.programs.executor import Execution, execute
+from dcl_jax.programs.interpreter import in_time_order
 from dcl_jax.programs.language import Language, Node, Operator
 from dcl_jax.programs.phrases import problem_with
+from dcl_jax.programs.tables import EVEN_ODDS, Thresholds
 from dcl_jax.scene import LIMITS, Scene, Sizes, event_in_slot, pad_scene, pair_slots, sizes_of
 from dcl_visa.padding import padded_size
 from dcl_visa.training.inference import predict_all
@@ -39,20 +40,40 @@ _PROGRAMS_AT_ONCE = 32
 
 
 class Answer(NamedTuple):
+    """What one program gives on one scene. Objects are the scene's slots."""
+
     text: str  # After a problem, the answer for the likeliest referent. A choice's is "yes" or "no".
     problem: str | None  # Names the first referent that is absent or ambiguous.
-    steps: tuple[Step, ...]  # Objects are the scene's slots. The value is None where nothing could be a referent.
+    root: Node
+    values: dict[Node, Any]  # Each operation's, as in the interpreter's `Step`. None where nothing could be a referent.
+    probability: float  # Of "yes".
+    event_probabilities: dict[Event, float]  # If it needs dynamics: for each member of its last set of events.
 
 
-def answer_programs(scene: Scene, programs: Sequence[Tokens], vocabulary: Vocabulary) -> list[Answer]:
+def answer_programs(
+    scene: Scene, programs: Sequence[Tokens], vocabulary: Vocabulary, thresholds: Thresholds = EVEN_ODDS
+) -> list[Answer]:
     """Runs complete programs on one scene. For a choice, give its program followed by its question's."""
-    return answer_scenes([(scene, programs)], vocabulary)[0]
+    return answer_scenes([(scene, programs)], vocabulary, thresholds)[0]
 
 
 def answer_scenes(
-    work: Sequence[tuple[Scene, Sequence[Tokens]]], vocabulary: Vocabulary, description: str | None = None
+    work: Sequence[tuple[Scene, Sequence[Tokens]]],
+    vocabulary: Vocabulary,
+    thresholds: Thresholds = EVEN_ODDS,
+    description: str | None = None,
 ) -> list[list[Answer]]:
-    """Runs each scene's programs, on all devices. With a description, shows a progress bar."""
+    """Runs each scene's programs, on all devices.
+
+    Args:
+        work: Scenes, each with its complete programs.
+        vocabulary: The concepts.
+        thresholds: Above which a predicted collision happens.
+        description: The label of a progress bar, if there should be one.
+
+    Returns:
+        For each scene, an answer for each of its programs.
+    """
     jobs: dict[tuple[Sizes, int], list[tuple[int, Scene, Program]]] = defaultdict(list)
     for index, (scene, programs) in enumerate(work):
         sizes = sizes_of(padded := padded_scene(scene))
@@ -60,35 +81,27 @@ def answer_scenes(
         compiled += compiled[-1:] * (-len(compiled) % _PROGRAMS_AT_ONCE)
         for start in range(0, len(compiled), _PROGRAMS_AT_ONCE):
             jobs[sizes, length].append((index, padded, stack_programs(compiled[start : start + _PROGRAMS_AT_ONCE])))
-
     answers: list[list[Answer]] = [[] for _ in work]
     for bucket in jobs.values():
-        outcomes = predict_all(_runner(vocabulary), {}, [job[1:] for job in bucket], 1, description)
-        for (index, scene, _), outcome in zip(bucket, outcomes, strict=True):
-            events = event_slots(scene)
-            waiting = work[index][1][len(answers[index]) :]
-            for tokens, *row in zip(waiting, *outcome, strict=False):  # Ends with the programs or with this job.
-                answers[index].append(_decode(tokens, _Outcome(*row), events, vocabulary))
+        executions = predict_all(_batched(vocabulary), thresholds, [job[1:] for job in bucket], 1, description)
+        for (index, scene, _), execution in zip(bucket, executions, strict=True):
+            events, waiting = event_slots(scene), work[index][1][len(answers[index]) :]
+            for row, tokens in enumerate(waiting[:_PROGRAMS_AT_ONCE]):
+                answers[index].append(_read(tokens, program_result(execution, row), events, vocabulary))
     return answers
 
 
-class _Outcome(NamedTuple):
-    """An `Execution` cut down to what the host reads."""
-
-    answer: Int[Array, "*Q"]
-    objects: Bool[Array, "*Q object_registers N"]
-    events: Bool[Array, "*Q event_registers X"]
-    absent: Bool[Array, "*Q L"]
-    ambiguous: Bool[Array, "*Q L"]
+def program_result(execution: Execution, row: int) -> Any:
+    """One program's part of an `Execution` that is on the host."""
+    return Execution(**{name: array[row] for name, array in vars(execution).items()})
 
 
 @functools.cache
-def _runner(vocabulary: Vocabulary) -> Callable[[Any, tuple[Scene, Program]], _Outcome]:
-    def run(scene: Scene, programs: Program) -> _Outcome:
-        result = execute(scene, programs, vocabulary, hard=True)
-        return _Outcome(result.answer, result.objects > 0.5, result.events > 0.5, result.absent, result.ambiguous)
+def _batched(vocabulary: Vocabulary) -> Callable[[Thresholds, tuple[Scene, Program]], Execution]:
+    def run(thresholds: Thresholds, job: tuple[Scene, Program]) -> Execution:
+        return execute(*job, vocabulary, hard=True, thresholds=thresholds)
 
-    return lambda _, batch: jax.vmap(run)(*batch)
+    return jax.vmap(run, (None, 0))
 
 
 def padded_scene(scene: Scene) -> Scene:
@@ -96,7 +109,7 @@ def padded_scene(scene: Scene) -> Scene:
 
 
 def compile_programs(programs: Sequence[Tokens], vocabulary: Vocabulary) -> tuple[int, list[Program]]:
-    """Gives the length that they share, too."""
+    """The shorter of two lengths that holds them all, and the programs at that length."""
     try:
         return DEFAULT_LENGTH, [compile_program(tokens, vocabulary, DEFAULT_LENGTH) for tokens in programs]
     except ProgramTooLongError:
@@ -109,33 +122,42 @@ def event_slots(scene: Scene) -> list[Event]:
     return timed + [Event(EventKind.COLLISION, (i, j), None) for i, j in pair_slots(len(scene.present)).tolist()]
 
 
-def _decode(tokens: Tokens, outcome: _Outcome, events: list[Event], vocabulary: Vocabulary) -> Answer:
+def _read(tokens: Tokens, result: Any, events: list[Event], vocabulary: Vocabulary) -> Answer:
     root = Language(vocabulary).parse(tokens)
-    layout = lay_out(root, len(outcome.absent))
-    text = NO_ANSWER if outcome.answer == NO_CODE else decode_answer(int(outcome.answer), vocabulary)
+    layout, text = lay_out(root, len(result.absent)), decode_answer(result.answer, vocabulary)
 
     def value(node: Node) -> Any:
-        result = node.signature.result
-        if result == language.BOOL:  # Only `negate` can follow, so the steps between it and the end tell its value.
+        kind = node.signature.result
+        if kind == language.BOOL:  # Only `negate` can follow, so the steps between it and the end tell its value.
             return (text == "yes") ^ ((_negations(root) - _negations(node)) % 2 == 1)
-        if result in language.ANSWER_TYPES:
-            return int(text) if result == language.COUNT else text
-        if result in OBJECT_TYPES:
-            members: tuple[Any, ...] = tuple(np.flatnonzero(outcome.objects[layout.registers[node]]).tolist())
+        if kind in language.ANSWER_TYPES:
+            return int(text) if kind == language.COUNT else text
+        if kind in OBJECT_TYPES:
+            members: tuple[Any, ...] = tuple(np.flatnonzero(result.objects[layout.registers[node]] > 0.5).tolist())
         else:
-            members = in_time_order(events[slot] for slot in np.flatnonzero(outcome.events[layout.registers[node]]))
-        if result in (language.OBJECTS, language.EVENTS):
+            slots = np.flatnonzero(result.events[layout.registers[node]] > 0.5)
+            members = in_time_order(events[slot] for slot in slots)
+        if kind in (language.OBJECTS, language.EVENTS):
             return members
         if not members:
             return None
-        return members[0].frame if result == language.FRAME else members[0]
+        return members[0].frame if kind == language.FRAME else members[0]
 
     problems = (
-        problem_with(node, ambiguous=bool(outcome.ambiguous[slot]))
+        problem_with(node, ambiguous=bool(result.ambiguous[slot]))
         for node, slot in layout.slots.items()
-        if outcome.absent[slot] or outcome.ambiguous[slot]
+        if result.absent[slot] or result.ambiguous[slot]
     )
-    return Answer(text, next(problems, None), tuple(Step(node.token, value(node)) for node in root.operations()))
+    values, members = {node: value(node) for node in root.operations()}, {}
+    if language.needs_dynamics(tokens):
+        *_, last = (node for node in values if node.signature.result == language.EVENTS)
+        members = by_event(events, result.event_probabilities[layout.registers[last]])
+    return Answer(text, next(problems, None), root, values, float(result.probability), members)
+
+
+def by_event(events: Sequence[Event], register: Float[np.ndarray, " X"]) -> dict[Event, float]:
+    """A register's probabilities. Where several slots stand for one event, the likeliest counts."""
+    return {events[slot]: float(register[slot]) for slot in np.argsort(register, kind="stable") if register[slot] > 0}
 
 
 def _negations(node: Node) -> int:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.programs.language import Operator
+from dcl_jax.programs.language import NO_ANSWER, Operator
 from dcl_visa.errors import InputError
 
 NO_CODE = -1
@@ -14,7 +14,15 @@ _MAX_DIGITS = 6
 
 
 def encode_answer(answer: str, vocabulary: Vocabulary) -> int:
-    """A choice's "correct" and "wrong" count as "yes" and "no"."""
+    """Turns an answer into the integer that `answer_losses` takes.
+
+    Args:
+        answer: A concept, a count such as "2", "yes" or "no". A choice's "correct" and "wrong" count as the last two.
+        vocabulary: The concepts.
+
+    Returns:
+        The answer's code.
+    """
     concepts = vocabulary.concepts
     if answer in concepts:
         return concepts.index(answer)
@@ -28,7 +36,18 @@ def encode_answer(answer: str, vocabulary: Vocabulary) -> int:
 
 
 def decode_answer(code: int, vocabulary: Vocabulary) -> str:
+    """The inverse of `encode_answer`.
+
+    Args:
+        code: One program's `Execution.answer`.
+        vocabulary: The concepts.
+
+    Returns:
+        The answer as text, or "error" for a program that ends in objects or events.
+    """
     words = (*vocabulary.concepts, "no", "yes")
+    if (code := int(code)) == NO_CODE:
+        return NO_ANSWER
     return words[code] if code < len(words) else str(code - len(words))
 
 

@@ -31,7 +31,7 @@ _SOURCE_COLUMNS = {language.OBJECTS: 0, language.OBJECT: 0, language.EVENTS: 1, 
 
 
 class Program(struct.PyTreeNode):
-    """Instructions, whose empty slots hold Operator.LITERAL. Several programs stack on leading axes."""
+    """A compiled program: a pytree of instructions, whose empty slots hold Operator.LITERAL. Several stack on Q."""
 
     operators: Int[Array | np.ndarray, "*Q L"]
     sources: Int[Array | np.ndarray, "*Q L 3"]  # The registers of the objects, the events and the single event read.
@@ -56,9 +56,22 @@ def attribute_slots(length: int) -> int:
     return 2 * length // 3
 
 
-def compile_program(tokens: Iterable[str], vocabulary: Vocabulary, length: int = DEFAULT_LENGTH) -> Program:
-    """Compiles a program in either spelling. For a choice, give its program followed by its question's."""
-    return _compile(tuple(tokens), vocabulary, length)
+def compile_program(program: str | Iterable[str], vocabulary: Vocabulary, length: int = DEFAULT_LENGTH) -> Program:
+    """Compiles a program for `execute`. It runs on the host, and its arrays can be passed to any JAX function.
+
+    Args:
+        program: Postfix tokens, in a list or with spaces between, such as "objects red filter_color count". For a
+            choice, give its program followed by its question's.
+        vocabulary: The concepts that the program may name.
+        length: The number of instruction slots. All programs of one length share one compilation of the executor.
+
+    Returns:
+        The instructions, as NumPy arrays.
+
+    Raises:
+        InputError: If the program is ill-formed, or needs more slots.
+    """
+    return _compile(language.tokenize(program), vocabulary, length)
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -71,10 +84,19 @@ def compiles(tokens: tuple[str, ...], vocabulary: Vocabulary, length: int = DEFA
 
 
 def stack_programs(programs: Sequence[Program]) -> Program:
+    """Joins programs, so that one call of `execute` runs them all.
+
+    Args:
+        programs: Compiled programs of one length.
+
+    Returns:
+        Their arrays, with a new leading axis Q.
+    """
     return jax.tree.map(lambda *arrays: np.stack(arrays), *programs)
 
 
 def lay_out(root: Node, length: int) -> Layout:
+    """Gives each operation a slot and a register."""
     split = attribute_slots(length)
     first_section, middle_section = iter(range(split)), iter(range(split, length - 1))
     slots: dict[Node, int] = {}

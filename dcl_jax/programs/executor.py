@@ -1,7 +1,7 @@
 """The symbolic executor (appendix E): a register machine that one compilation fits to every program.
 
-Soft mode keeps probabilities, for training. Hard mode runs two views side by side: one on truth values, which gives
-the results, and one on probabilities, which only ranks the candidates for an absent or ambiguous referent.
+Soft mode keeps probabilities, for training. Hard mode runs two views side by side. One on truth values gives the
+answers. One on probabilities says how likely they are, and ranks the candidates for an absent or ambiguous referent.
 """
 
 import dataclasses
@@ -17,21 +17,36 @@ from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.programs import codes, operators
 from dcl_jax.programs.compiler import Program, attribute_slots
 from dcl_jax.programs.operators import Conjunction, Instruction, Operands, row
-from dcl_jax.programs.tables import Tables, tabulate, within_attribute
+from dcl_jax.programs.tables import EVEN_ODDS, Tables, Thresholds, tabulate, within_attribute
 from dcl_jax.scene import Scene
 
 
 class Execution(struct.PyTreeNode):
-    """Of `word_logits`, `truth` and `count`, the one that suits a program's last operator is meaningful."""
+    """What programs give on a scene. Of `word_logits`, `truth` and `count`, a program's last operator picks one.
 
-    answer: Int[Array, " Q"]  # As `encode_answer` gives it, or NO_CODE if the program ends in objects or events.
-    word_logits: Float[Array, "Q C"]
-    truth: Float[Array, " Q"]  # The logit of "yes".
-    count: Float[Array, " Q"]
-    objects: Float[Array, "Q object_registers N"]  # Every step's result, where the compiler's `Layout` says.
-    events: Float[Array, "Q event_registers X"]
-    absent: Bool[Array, "Q L"]  # The instruction found no referent, and went on with the likeliest.
-    ambiguous: Bool[Array, "Q L"]  # It found several, and went on with the likeliest.
+    Attributes:
+        answer: The likeliest answer, for `decode_answer`. It is -1 if the program ends in objects or events.
+        word_logits: A score for each concept, after a `query_*`.
+        truth: The logit of "yes", after `exist` or `belong_to`.
+        count: The expected number, after `count`.
+        probability: The probability of "yes". In hard mode, it takes the chosen referents as given.
+        objects: Each step's objects, in the registers that the compiler's `Layout` names.
+        events: Each step's events, likewise.
+        event_probabilities: As `events`, but never rounded to 0 or 1.
+        absent: The instruction found no referent, and went on with the likeliest.
+        ambiguous: It found several, and went on with the likeliest.
+    """
+
+    answer: Int[Array, "*Q"]
+    word_logits: Float[Array, "*Q C"]
+    truth: Float[Array, "*Q"]
+    count: Float[Array, "*Q"]
+    probability: Float[Array, "*Q"]
+    objects: Float[Array, "*Q object_registers N"]
+    events: Float[Array, "*Q event_registers X"]
+    event_probabilities: Float[Array, "*Q event_registers X"]
+    absent: Bool[Array, "*Q L"]
+    ambiguous: Bool[Array, "*Q L"]
 
 
 class _Registers(NamedTuple):
@@ -45,13 +60,31 @@ class _Registers(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames=("vocabulary", "hard", "conjunction"))
 def execute(
-    scene: Scene, programs: Program, vocabulary: Vocabulary, hard: bool, conjunction: Conjunction = "product"
+    scene: Scene,
+    programs: Program,
+    vocabulary: Vocabulary,
+    hard: bool = False,
+    conjunction: Conjunction = "product",
+    thresholds: Thresholds = EVEN_ODDS,
 ) -> Execution:
-    """Runs Q programs on one scene. Map it over videos with `vmap`."""
+    """Runs programs on one scene. It is a pure function: map it over videos with `vmap`, and differentiate it.
+
+    Args:
+        scene: The objects and events, with a logit for each statement about them.
+        programs: One program from `compile_program`, or Q of them from `stack_programs`.
+        vocabulary: The one that the programs were compiled with. Under `jit` it is static, as are the next two.
+        hard: Decides each statement as true or false, to answer. Otherwise the results have gradients, to train.
+        conjunction: How "and" combines two probabilities: "product", or the paper's "min".
+        thresholds: Where hard mode decides that a predicted collision happens.
+
+    Returns:
+        The results, with a leading axis Q if the programs have one.
+    """
     with jax.default_matmul_precision("highest"):  # Products stand in for indexing, and must be exact on a TPU too.
-        views = [tabulate(scene, vocabulary, hard=view) for view in ((True, False) if hard else (False,))]
+        views = [tabulate(scene, vocabulary, thresholds, hard=view) for view in ((True, False) if hard else (False,))]
         machine = _Machine(jax.tree.map(lambda *arrays: jnp.stack(arrays), *views), hard, conjunction)
-        return jax.vmap(lambda program: machine.run(program, scene.attributes, vocabulary))(programs)
+        run = functools.partial(machine.run, attributes=scene.attributes, vocabulary=vocabulary)
+        return jax.vmap(run)(programs) if programs.negated.ndim else run(programs)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,7 +105,7 @@ class _Machine:
         def general_step(registers: _Registers, line: Any) -> tuple[_Registers, Array]:
             slot, instruction, sources = line
             candidates = self.apply(operators.to_sets, instruction, registers.read(sources))
-            (objects, object_matches), (events, event_matches) = (self.settle(instruction, own) for own in candidates)
+            (objects, object_matches), (events, event_matches) = (self.choose(instruction, kind) for kind in candidates)
             place = slot + 1 - length  # From the end of the registers, as the constants come first.
             registers = _Registers(registers.objects.at[place].set(objects), registers.events.at[place].set(events))
             return registers, object_matches + event_matches
@@ -81,7 +114,7 @@ class _Machine:
             return jnp.pad(jnp.concatenate(filled), ((0, length - 1 - split), (0, 0), (0, 0)))
 
         filtered = jax.vmap(operators.filter_all, (None, 0, None), 1)(program.filters, self.tables, self.conjunction)
-        described, early_matches = jax.vmap(self.settle)(section(slice(split))[1], filtered)
+        described, early_matches = jax.vmap(self.choose)(section(slice(split))[1], filtered)
         registers = _Registers(
             with_room(self.tables.object_constants.swapaxes(0, 1), described),
             with_room(self.tables.event_constants.swapaxes(0, 1)),
@@ -92,17 +125,19 @@ class _Machine:
 
         _, last, sources = section(-1)
         operands = registers.read(sources)
-        truth = self.apply(operators.to_truth, last, operands)[0] * jnp.where(program.negated, -1, 1)
+        truths = self.apply(operators.to_truth, last, operands) * jnp.where(program.negated, -1, 1)
         count = operands.objects[0].sum() + operands.events[0].sum()
         members = jnp.take(vocabulary.membership, last.literal, axis=0, mode="clip")
         word_logits = within_attribute(operands.objects[0] @ attributes, members)
         return Execution(
-            answer=codes.likeliest(last.operator, word_logits, truth, count),
+            answer=codes.likeliest(last.operator, word_logits, truths[0], count),
             word_logits=word_logits,
-            truth=truth,
+            truth=truths[0],
             count=count,
+            probability=jax.nn.sigmoid(truths[-1]),
             objects=registers.objects[:, 0],
             events=registers.events[:, 0],
+            event_probabilities=registers.events[:, -1],
             absent=chooses & (matches == 0),
             ambiguous=chooses & (matches > 1),
         )
@@ -113,7 +148,7 @@ class _Machine:
             self.tables, operands
         )
 
-    def settle(
+    def choose(
         self, instruction: Instruction, candidates: Float[Array, "views slots"]
     ) -> tuple[Float[Array, "views slots"], Int[Array, ""]]:
         """Chooses among the candidates if the operator gives a single thing, and counts those that match."""

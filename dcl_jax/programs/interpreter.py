@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import Event, EventKind, Facts
-from dcl_jax.programs.language import ANSWER_TYPES, BOOL, Language, Node, Operator
+from dcl_jax.programs.language import ANSWER_TYPES, BOOL, NO_ANSWER, Language, Node, Operator
 from dcl_jax.programs.phrases import problem_with
-
-NO_ANSWER = "error"  # As in CLEVRER's submissions.
 
 
 class Step(NamedTuple):

@@ -11,6 +11,7 @@ from dcl_jax.facts import EventKind
 from dcl_visa.errors import InputError
 
 MAX_TOKENS = 256
+NO_ANSWER = "error"  # As in CLEVRER's submissions.
 ORDERS = ("first", "second", "last")
 
 
@@ -70,12 +71,15 @@ class Node(NamedTuple):
     signature: Signature
     arguments: tuple["Node", ...]
 
+    def postfix(self) -> Iterator["Node"]:
+        """A node for each of the program's tokens, in their order."""
+        for argument in self.arguments:
+            yield from argument.postfix()
+        yield self
+
     def operations(self) -> Iterator["Node"]:
         """Every node but the literals, in the order of execution."""
-        for argument in self.arguments:
-            yield from argument.operations()
-        if self.signature.operator != Operator.LITERAL:
-            yield self
+        return (node for node in self.postfix() if node.signature.operator != Operator.LITERAL)
 
 
 def _rows(vocabulary: Vocabulary) -> Iterator[tuple[str, Signature]]:
@@ -124,6 +128,16 @@ _NS_DR_SPELLINGS = {
     "query_collision_partner": "get_col_partner",
     "filter_counterfact": "get_counterfact",
 }
+
+
+def tokenize(program: str | Iterable[str]) -> tuple[str, ...]:
+    """A program's tokens, from a list of them or from text with spaces between."""
+    return tuple(program.split() if isinstance(program, str) else program)
+
+
+def needs_dynamics(program: Iterable[str]) -> bool:
+    """Whether it reads events that were not observed: those of the future, or those without an object."""
+    return not {"unseen_events", "get_counterfact"}.isdisjoint(program)
 
 
 def normalize(tokens: Iterable[str]) -> tuple[str, ...]:
@@ -203,4 +217,4 @@ def _names(types: Iterable[Type]) -> str:
 
 
 def _ill_formed(program: tuple[str, ...], cause: str) -> InputError:
-    return InputError(f"The program '{' '.join(program)}' is ill-formed: {cause}. Correct the program.")
+    return InputError(f"The program {' '.join(program)!r:.400} is ill-formed: {cause}. Correct the program.")

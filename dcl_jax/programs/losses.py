@@ -15,9 +15,16 @@ from dcl_jax.programs.tables import EXCLUDED
 def answer_losses(
     execution: Execution, programs: Program, answers: Int[Array, "*Q"]
 ) -> tuple[Float[Array, "*Q"], Bool[Array, "*Q"]]:
-    """Each program's loss, and whether its answer is right.
+    """Cross-entropy for a word and for yes or no, and the squared error for a count.
 
-    An answer that its program could never give, as after a wrong parse or for padding, teaches nothing: its loss is 0.
+    Args:
+        execution: The results of `execute`, in soft mode.
+        programs: The programs that it ran.
+        answers: The true answers, from `encode_answer`. One that its program could never give, such as -1 for
+            padding, has a loss of 0.
+
+    Returns:
+        Each program's loss, and whether its likeliest answer is right.
     """
     last = jnp.asarray(programs.operators)[..., -1]
     c = execution.word_logits.shape[-1]

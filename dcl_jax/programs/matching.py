@@ -37,14 +37,14 @@ class Summary(NamedTuple):
 
 def summarize(scene: Scene, vocabulary: Vocabulary) -> Summary:
     """The present objects must fill the first slots, as they do in any encoded video."""
-    own: Any = scene
-    count, events = int(own.present.sum()), own.events
+    arrays: Any = scene  # In NumPy.
+    count, events = int(arrays.present.sum()), arrays.events
     end = events.frames[np.argmax(events.kinds == EventKind.END)]  # Nothing that is predicted can be named.
     order = np.lexsort((events.kinds, events.frames))
     order = order[(events.logits[order] > -CERTAIN) & (events.frames[order] <= end)]
     rivals = vocabulary.membership.T @ vocabulary.membership & ~np.eye(len(vocabulary.concepts), dtype=bool)
-    attributes, visible = own.attributes[:count].T, own.visible[:count, : end + 1]
-    motion = own.motion[:count, : end + 1].transpose(2, 0, 1)
+    attributes, visible = arrays.attributes[:count].T, arrays.visible[:count, : end + 1]
+    motion = arrays.motion[:count, : end + 1].transpose(2, 0, 1)
     ever, always = np.where(visible, motion, NEVER).max(-1), np.where(visible, motion, -NEVER).min(-1)
     needs_all = np.array([reading == "always" for _, reading in vocabulary.motions])[:, None] & visible.any(1)
     return Summary(
@@ -60,17 +60,20 @@ def summarize(scene: Scene, vocabulary: Vocabulary) -> Summary:
 
 
 def stacked(summaries: Sequence[Summary]) -> Summary:
+    """Pads them to one size, and stacks them on a last axis B."""
+
     def stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
-        shape, is_logit = np.max([own.shape for own in arrays], 0).clip(1), arrays[0].dtype.kind == "f"
+        shape, is_logit = np.max([array.shape for array in arrays], 0).clip(1), arrays[0].dtype.kind == "f"
         whole = np.full((*shape, len(arrays)), NEVER if is_logit else NO_OBJECT, np.float32 if is_logit else np.int32)
-        for index, own in enumerate(arrays):
-            whole[..., index][tuple(slice(size) for size in own.shape)] = own
+        for index, array in enumerate(arrays):
+            whole[..., index][tuple(slice(size) for size in array.shape)] = array
         return whole
 
     return Summary(*map(stack, zip(*summaries, strict=True)))
 
 
 def match(expression: Node, scenes: Summary) -> Logits:
+    """In each of the stacked scenes, the logit that each object, or each event, is what the expression names."""
     return _Matcher(scenes).logits(expression)
 
 

@@ -21,7 +21,7 @@ _BOTH = {"product": jnp.multiply, "min": jnp.minimum}
 # These give candidates, of which the executor keeps one.
 CHOOSING = (Operator.UNIQUE, Operator.FILTER_ORDER, Operator.GET_FRAME, Operator.GET_OBJECT, Operator.GET_PARTNER)
 
-_DOUBT = 1e-5  # Keeps the logarithm of a complement finite.
+_EPSILON = 1e-5  # Keeps the logarithm of a complement finite.
 TINY = 1e-12  # Guards divisions. Its square, which their gradients hold, is still a normal float32.
 
 
@@ -93,16 +93,18 @@ def to_truth(
         Operator.OBJECT_BELONGS: _involves(tables, objects, conjunction),
         Operator.EVENT_BELONGS: event @ tables.alike,
     }
-    witnesses = jnp.concatenate(
+    members = jnp.concatenate(
         [_BOTH[conjunction](events, instruction.select(cases)), objects * (instruction.operator == Operator.EXIST)]
     )
-    log_none = _log_complement(witnesses).sum() if conjunction == "product" else _log_complement(witnesses.max())
+    log_none = _log_complement(members).sum() if conjunction == "product" else _log_complement(members.max())
     return jnp.log(TINY - jnp.expm1(log_none)) - log_none
 
 
 @jax.custom_jvp
 def row(table: Float[Array, "rows ..."], index: Int[Array, ""]) -> Array:
-    """Indexing, with the gradient of a masked sum. Its own would be a scatter, which is slow."""
+    """Indexing, with the gradient of a masked sum. That of plain indexing is a scatter, which is slow."""
+    if not len(table):  # A vocabulary may have no motions.
+        return jnp.zeros(table.shape[1:])
     return jnp.take(table, index, 0, mode="clip")
 
 
@@ -119,13 +121,13 @@ def _involves(tables: Tables, objects: Float[Array, " N"], conjunction: Conjunct
 
 
 def _log_complement(probabilities: Float[Array, "*slots"]) -> Float[Array, "*slots"]:
-    return jnp.log1p(-(1 - _DOUBT) * probabilities)
+    return jnp.log1p(-(1 - _EPSILON) * probabilities)
 
 
 def _has_rank(events: Float[Array, " X"], precedes: Float[Array, "X X"], order: Int[Array, ""]) -> Float[Array, " X"]:
     """For each event, the probability that none comes before it, that exactly one does, or that none comes after."""
     log_absent = _log_complement(events)
-    odds = events / (1 - (1 - _DOUBT) * events)
+    odds = events / (1 - (1 - _EPSILON) * events)
     log_none_before, odds_before = jnp.stack([log_absent, odds]) @ precedes
     log_none_after = log_absent.sum() - log_none_before - log_absent
     none = jnp.exp(jnp.where(order == ORDERS.index("last"), log_none_after, log_none_before))

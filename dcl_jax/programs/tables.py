@@ -4,10 +4,13 @@ The axis X holds the scene's E event slots, then one timeless collision for each
 A table's rows are indexed by the operand, which spares each instruction a transposition.
 """
 
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.scipy.special import logit
 from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
@@ -15,6 +18,16 @@ from dcl_jax.facts import EventKind
 from dcl_jax.scene import CERTAIN, Scene, pair_slots
 
 EXCLUDED = -1e9  # A finite logit below any score.
+
+
+class Thresholds(NamedTuple):
+    """The probabilities above which the hard executor takes a predicted collision to happen."""
+
+    future: float = 0.5
+    counterfactual: float = 0.5
+
+
+EVEN_ODDS = Thresholds()
 
 
 class Tables(struct.PyTreeNode):
@@ -41,12 +54,12 @@ def within_attribute(
     return jnp.where(members, logits, EXCLUDED)
 
 
-def tabulate(scene: Scene, vocabulary: Vocabulary, *, hard: bool) -> Tables:
+def tabulate(scene: Scene, vocabulary: Vocabulary, thresholds: Thresholds, *, hard: bool) -> Tables:
     """With `hard`, every probability is 0 or 1."""
 
-    def probability(logits: Array) -> Array:
+    def probability(logits: Array, threshold: Any = 0.0) -> Array:
         # Padding must weigh exactly nothing, or it would shift the choice among unlikely candidates.
-        return (logits > 0).astype(float) if hard else jnp.where(logits > -CERTAIN, jax.nn.sigmoid(logits), 0.0)
+        return (logits > threshold).astype(float) if hard else jnp.where(logits > -CERTAIN, jax.nn.sigmoid(logits), 0.0)
 
     events, present = scene.events, scene.present.astype(float)
     n, e = len(present), len(events.kinds)
@@ -56,10 +69,10 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, *, hard: bool) -> Tables:
     roles = jax.nn.one_hot(objects.T, n, axis=1)
     participants = roles.sum(axis=0).T
 
-    happens = probability(events.logits)
     is_start, is_end = ((events.kinds == kind) & (events.logits > 0) for kind in (EventKind.START, EventKind.END))
     end = jnp.sum(events.frames * is_end)
     seen = events.frames <= end
+    happens = probability(events.logits, jnp.where(seen, 0.0, logit(thresholds.future)))
     timed = jnp.pad(jnp.stack([happens * seen, happens * ~seen, is_start, is_end]), ((0, 0), (0, len(pairs))))
     timeless = jnp.pad(present[pairs].prod(axis=-1), (e, 0))
 
@@ -73,7 +86,7 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, *, hard: bool) -> Tables:
     at_events = jnp.take(scene.motion, events.frames, axis=1, mode="clip")
     visible_at_events = jnp.take(visible, events.frames, axis=1, mode="fill", fill_value=False)
     observed = visible & (jnp.arange(visible.shape[1]) <= end)
-    would_collide = probability(scene.counterfactual[:, objects[:, 0], objects[:, 1]])
+    would_collide = probability(scene.counterfactual[:, objects[:, 0], objects[:, 1]], logit(thresholds.counterfactual))
 
     def on_all_slots(table: Array, axes: int = 2) -> Array:
         """Padding each instruction's result instead would keep a CPU from vectorising it."""

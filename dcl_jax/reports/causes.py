@@ -23,12 +23,12 @@ def causal_graph(objects: int, events: Sequence[Event]) -> list[Cause]:
         parents = []
         for slot in event.objects:
             earlier = {
-                objects + index: own.frame or 0
-                for index, own in enumerate(events)
-                if slot in own.objects and (own.frame or 0) < (event.frame or 0)
+                objects + index: other.frame or 0
+                for index, other in enumerate(events)
+                if slot in other.objects and (other.frame or 0) < (event.frame or 0)
             }
             latest = [node for node, frame in earlier.items() if frame == max(earlier.values())]
             parents += [(node, slot) for node in latest or [slot]]
-        ancestors = frozenset(own for node, _ in parents for own in (node, *nodes[node].ancestors))
+        ancestors = frozenset(cause for node, _ in parents for cause in (node, *nodes[node].ancestors))
         nodes.append(Cause(event, column, sum(event.objects) / len(event.objects), parents, ancestors))
     return nodes

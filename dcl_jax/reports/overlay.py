@@ -1,4 +1,4 @@
-"""Draws a sketch over its video, or where there are no pixels over a plain floor."""
+"""Draws a timeline over its video, or where there are no pixels over a plain floor."""
 
 import itertools
 import os
@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.encoder import PerceptionConfig
+from dcl_jax.facts import Event
 from dcl_jax.perception.boxes import box_centers, box_sizes
 from dcl_jax.programs.phrases import EVENT_NOUNS
-from dcl_jax.reports.sketch import Actor, Happening, Sketch, actors_of, observed_sketch
+from dcl_jax.reports.timeline import ObjectStyle, Timeline, object_styles, observed_timeline
 from dcl_jax.search.grounding import Candidate
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
@@ -33,30 +33,23 @@ def check_overlay(path: files.PathLike | None, others: Iterable[files.PathLike |
             raise InputError(f"An overlay is an mp4 file, and {path} is named otherwise. End its name in .mp4.")
 
 
-def write_overlay(
-    path: files.PathLike, video: EncodedVideo, vocabulary: Vocabulary, config: PerceptionConfig, focus: Candidate | None
-) -> None:
-    sketch = observed_sketch(video, config.camera)
+def write_overlay(path: files.PathLike, video: EncodedVideo, config: PerceptionConfig, focus: Candidate | None) -> None:
+    """Draws all that was seen, or only the `focus`."""
+    timeline = observed_timeline(video, config.camera)
     if focus:
-        named = focus.kind, set(focus.slots), focus.frame
-        sketch = sketch._replace(
-            visible=sketch.visible & np.isin(np.arange(len(sketch.visible)), focus.slots)[:, None],
-            happenings=[
-                own for own in sketch.happenings if (own.event.kind, set(own.event.objects), own.event.frame) == named
-            ],
+        timeline = timeline._replace(
+            visible=timeline.visible & np.isin(np.arange(len(timeline.visible)), focus.slots)[:, None],
+            events=[row for row in timeline.events if row[0] == focus.event],
         )
-    size = even_size(video.source_size)
-    files.write_bytes(path, film(video, sketch, actors_of(video, vocabulary), config, size, plain=False))
+    files.write_bytes(path, draw_video(video, timeline, config, even_size(video.source_size), plain=False))
 
 
-def film(
-    video: EncodedVideo, sketch: Sketch, actors: Sequence[Actor], config: PerceptionConfig, size: Size, plain: bool
-) -> bytes:
+def draw_video(video: EncodedVideo, timeline: Timeline, config: PerceptionConfig, size: Size, plain: bool) -> bytes:
     """An mp4 at the model's frame rate, with the video's own frame numbers on it."""
-    plain = plain or video.trajectories is None
+    plain = plain or video.boxes is None
     images = (Image.new("RGB", size, _FLOOR) for _ in itertools.count()) if plain else _frames(video, config, size)
-    painter = _Painter(sketch, actors, size, solid=plain)
-    frames = zip(range(sketch.visible.shape[1]), images, strict=False)
+    painter = _Painter(timeline, object_styles(video), size, solid=plain)
+    frames = zip(range(timeline.visible.shape[1]), images, strict=False)
     return mp4((painter.paint(image, frame, video.frame_id(frame)) for frame, image in frames), size, config.fps)
 
 
@@ -64,50 +57,52 @@ def _frames(video: EncodedVideo, config: PerceptionConfig, size: Size) -> Iterat
     stream = stream_video(
         video.name, 1, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=video.folder_fps
     )
-    for number, own in itertools.zip_longest(video.source_frames, stream):
-        if own is None or own.source_frames[0] != number:
+    for number, shown in itertools.zip_longest(video.source_frames, stream):
+        if shown is None or shown.source_frames[0] != number:
             raise InputError(f"{video.name} has changed since it was encoded. Encode it again.")
-        yield Image.fromarray(own.frames[0])
+        yield Image.fromarray(shown.frames[0])
 
 
 class _Painter:
-    def __init__(self, sketch: Sketch, actors: Sequence[Actor], size: Size, solid: bool) -> None:
-        self._sketch, self._actors, self._solid = sketch, actors, solid
-        self._boxes = sketch.boxes.clip(-1, 2) * np.tile(size, 2)
+    def __init__(self, timeline: Timeline, styles: Sequence[ObjectStyle], size: Size, solid: bool) -> None:
+        self._timeline, self._styles, self._solid = timeline, styles, solid
+        self._boxes = timeline.boxes.clip(-1, 2) * np.tile(size, 2)
         self._boxes[..., 2:] = np.maximum(self._boxes[..., 2:], self._boxes[..., :2] + 1)
         self._line, self._em = max(round(max(size) / 400), 1), max(max(size) / 50, 9)
         self._font = ImageFont.load_default(self._em)
         self._taken: list[tuple[float, ...]] = []  # By the frame's tags so far.
 
     def paint(self, image: Image.Image, frame: int, frame_id: int) -> Image.Image:
-        draw, sketch, boxes = ImageDraw.Draw(image), self._sketch, self._boxes[:, frame]
-        shown = sorted(np.flatnonzero(sketch.visible[:, frame]).tolist(), key=lambda own: boxes[own, 3])  # Far first.
+        draw, timeline, boxes = ImageDraw.Draw(image), self._timeline, self._boxes[:, frame]
+        shown = sorted(
+            np.flatnonzero(timeline.visible[:, frame]).tolist(), key=lambda slot: boxes[slot, 3]
+        )  # Far first.
         for slot in shown:
             self._trail(draw, slot, frame)
         for slot in shown:
-            actor, box = self._actors[slot], boxes[slot].tolist()
+            style, box = self._styles[slot], boxes[slot].tolist()
             if self._solid:
-                radius = int(_ROUNDNESS.get(actor.shape, 0.28) * (box[2] - box[0]))
-                edge = _LIGHT if sketch.predicted[slot, frame] else _DARK
-                draw.rounded_rectangle(box, radius, actor.color, edge, 2 * self._line)
+                radius = int(_ROUNDNESS.get(style.shape, 0.28) * (box[2] - box[0]))
+                edge = _LIGHT if timeline.predicted[slot, frame] else _DARK
+                draw.rounded_rectangle(box, radius, style.color, edge, 2 * self._line)
             else:
-                draw.rectangle(box, None, actor.color, self._line + 1)
+                draw.rectangle(box, None, style.color, self._line + 1)
         self._taken.clear()
         for slot in shown[::-1]:
             left, top, right, _ = boxes[slot]
-            self._tag(image, (left + right) / 2, top, self._actors[slot].label, self._actors[slot].color)
-        for happening in sketch.happenings:
-            if abs(frame - (happening.event.frame or 0)) <= _FLASH:
-                self._mark(image, happening)
+            self._tag(image, (left + right) / 2, top, self._styles[slot].label, self._styles[slot].color)
+        for event, probability in timeline.events:
+            if abs(frame - (event.frame or 0)) <= _FLASH:
+                self._mark(image, event, probability)
         self._tag(image, 0, image.height, f"frame {frame_id}", _LIGHT)
         return image
 
-    def _mark(self, image: Image.Image, happening: Happening) -> None:
+    def _mark(self, image: Image.Image, event: Event, probability: float) -> None:
         """A collision that the drawn run misses by over an object's width is left to the timeline."""
-        (kind, objects, frame), probability = happening
-        own = self._boxes[list(objects), frame]
-        low, high = own[:, :2].min(0) - 3 * self._line, own[:, 2:].max(0) + 3 * self._line
-        if np.ptp(box_centers(own), axis=0).max() <= 2 * box_sizes(own).max():
+        kind, objects, frame = event
+        boxes = self._boxes[list(objects), frame]
+        low, high = boxes[:, :2].min(0) - 3 * self._line, boxes[:, 2:].max(0) + 3 * self._line
+        if np.ptp(box_centers(boxes), axis=0).max() <= 2 * box_sizes(boxes).max():
             ImageDraw.Draw(image).rectangle((*low, *high), None, _LIGHT, self._line)
             text = f"{EVENT_NOUNS[kind]} {probability:.0%}"
             self._tag(image, (low[0] + high[0]) / 2, high[1] + self._em * 1.4, text, _LIGHT)
@@ -116,14 +111,14 @@ class _Painter:
         """Solid where it was observed, and dashed where it is predicted."""
         centers = box_centers(self._boxes[slot])
         for past in range(max(frame - _TRAIL, 0), frame):
-            if self._sketch.visible[slot, past] and not (self._sketch.predicted[slot, past] and past // 2 % 2):
-                draw.line(centers[past : past + 2].ravel().tolist(), self._actors[slot].color, self._line + 1)
+            if self._timeline.visible[slot, past] and not (self._timeline.predicted[slot, past] and past // 2 % 2):
+                draw.line(centers[past : past + 2].ravel().tolist(), self._styles[slot].color, self._line + 1)
 
     def _tag(self, image: Image.Image, middle: float, bottom: float, text: str, color: str) -> None:
         """It moves up, past any tag in its way."""
         draw, width, height = ImageDraw.Draw(image), self._font.getlength(text) + 8, self._em * 1.35
         left, top = max(min(middle - width / 2, image.width - width), 0), max(min(bottom, image.height) - height, 0)
-        for other_left, other_top, other_right in sorted(self._taken, key=lambda own: -own[1]):
+        for other_left, other_top, other_right in sorted(self._taken, key=lambda tag: -tag[1]):
             if left < other_right and other_left < left + width and abs(top - other_top) < height - 1 <= other_top:
                 top = other_top - height
         self._taken.append((left, top, left + width))

@@ -40,7 +40,7 @@ def _answers(results: Mapping[str, Any]) -> Section:
         rows = [[*row, baseline[row[0]]["per_question"]] for row in rows]
         fields.append("question_only")
     if subtypes := results.get("descriptive"):
-        notes.append(f"Descriptive questions: {', '.join(f'{name} {own:.1f}' for name, own in subtypes.items())}.")
+        notes.append(f"Descriptive questions: {', '.join(f'{name} {score:.1f}' for name, score in subtypes.items())}.")
     if {"predictive", "counterfactual"} & set(accuracies) and results["dynamics"] == "observed":
         notes.append("The model has no dynamics: it answers about the unseen from observed collisions alone.")
     if forced := results.get("one_right_choice"):
@@ -80,40 +80,72 @@ def expression_sections(results: Mapping[str, Any]) -> list[Section]:
 def format_grounding(found: Mapping[str, Any]) -> str:
     lines = [f"{found['description']} (score {found['score']:.2f})"]
     if track := found.get("track"):
-        lines.append(f"in view from frame {track[0]['frame_id']} to {track[-1]['frame_id']}; --json gives the track")
+        lines.append(_in_view(track))
     if "box" in found:
         lines.append("box: left {:.0f}, top {:.0f}, right {:.0f}, bottom {:.0f}".format(*found["box"]))
     return "\n".join(lines)
 
 
 def format_ranking(ranked: Sequence[Mapping[str, Any]]) -> str:
-    return "\n".join(f"{own['score']:.3f}  {own['path']}{'  (no match)' * (own['score'] <= 0.5)}" for own in ranked)
+    return "\n".join(f"{row['score']:.3f}  {row['path']}{'  (no match)' * (row['score'] <= 0.5)}" for row in ranked)
 
 
 def format_description(description: Mapping[str, list[dict[str, Any]]]) -> str:
-    names = {item["id"]: " ".join(item[key] for key in item if key != "id") for item in description["objects"]}
+    objects = {item["id"]: item for item in description["objects"]}
+    names = {id_: " ".join(word for word in item.values() if isinstance(word, str)) for id_, item in objects.items()}
     events = [
-        (event["frame_id"], f"the {names[event['object_id']]} {verb}")
+        (event["frame_id"], f"the {names[event['object_id']]} {verb}{_chance(event)}")
         for key, verb in (("entries", "enters"), ("exits", "exits"))
         for event in description[key]
     ]
     events += [
-        (event["frame_id"], "the {} collides with the {}".format(*map(names.get, event["object_ids"])))
+        (event["frame_id"], "the {} collides with the {}".format(*map(names.get, event["object_ids"])) + _chance(event))
         for event in description["collisions"]
     ]
-    lines = [f"object {id_}: {name}" for id_, name in names.items()]
+    lines = [f"object {id_}: {name}{_track_summary(objects[id_])}" for id_, name in names.items()]
     return "\n".join(lines + [f"frame {frame}: {text}" for frame, text in sorted(events)]) or "no objects"
 
 
 def format_reply(reply: Mapping[str, Any]) -> str:
-    def chance(item: Mapping[str, Any]) -> str:
-        return f" (probability {item['probability']:.2f})" if "probability" in item else ""
-
+    lines = [] if "choices" in reply else _steps(reply)
     if "events" in reply:
-        return "\n".join(event["event"] + chance(event) for event in reply["events"]) or "no likely event"
-    lines = [f"{choice['answer']}: {choice['choice']}{chance(choice)}" for choice in reply.get("choices", ())]
+        lines += [event["event"] + _chance(event) for event in reply["events"]] or ["no likely event"]
+    if "answer" in reply:
+        lines.append(reply["answer"] + _chance(reply))
+    for choice in reply.get("choices", ()):
+        lines += [*_steps(choice), f"{choice['answer']}: {choice['choice']}{_chance(choice)}"]
     # Said only where a verdict would else look like a mistake.
     low, high = sorted((0.5, reply.get("threshold", 0.5)))
-    if any(low < choice.get("probability", 0) <= high for choice in reply.get("choices", ())):
-        lines.append(f"A choice is correct above a probability of {reply['threshold']:.2f}.")
-    return reply.get("answer") or "\n".join(lines)
+    if any(low < verdict.get("probability", 0) <= high for verdict in reply.get("choices", [reply])):
+        subject = "A choice is correct" if "choices" in reply else "The answer is yes"
+        lines.append(f"{subject} above a probability of {reply['threshold']:.2f}.")
+    return "\n".join(lines)
+
+
+def _chance(item: Mapping[str, Any]) -> str:
+    return f" (probability {item['probability']:.2f})" if "probability" in item else ""
+
+
+def _track_summary(item: Mapping[str, Any]) -> str:
+    if "probabilities" not in item:
+        return ""
+    chances = ", ".join(f"{item[name]} {values[item[name]]:.2f}" for name, values in item["probabilities"].items())
+    return f" ({chances}), {_in_view(item['track'])}"
+
+
+def _in_view(track: Sequence[Mapping[str, Any]]) -> str:
+    if not track:
+        return "never in view"
+    return f"in view from frame {track[0]['frame_id']} to {track[-1]['frame_id']}; --json gives the track"
+
+
+def _steps(reply: Mapping[str, Any]) -> list[str]:
+    def text(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(text, value))}]"
+        if isinstance(value, dict):
+            when = "" if value["frame_id"] is None else f" at frame {value['frame_id']}"
+            return f"{value['type']}{text(value['object_ids']) if value['object_ids'] else ''}{when}"
+        return str(value)
+
+    return [f"  {step['token']}: {text(step['value'])}" for step in reply.get("steps", ())]

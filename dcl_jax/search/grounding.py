@@ -1,106 +1,95 @@
 """Places an expression's object or event in one video, in the video's own frames and pixels."""
 
-import dataclasses
-import functools
 import logging
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import expit
 
-from dcl_jax.concepts.conversion import facts_of
-from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.encoded import EncodedVideo
-from dcl_jax.facts import EventKind
-from dcl_jax.perception.camera import Camera
-from dcl_jax.programs.language import OBJECT, Node
-from dcl_jax.programs.matching import NEVER, Summary, match, stacked, summarize
-from dcl_jax.programs.phrases import EVENT_NOUNS
+from dcl_jax.facts import Event, EventKind
+from dcl_jax.parser.grammar import EXPRESSION
+from dcl_jax.parser.parser import Parser
+from dcl_jax.programs.language import OBJECT, Language, Node
+from dcl_jax.programs.matching import NEVER, match, stacked, summarize
 from dcl_jax.scene import NO_OBJECT
 from dcl_visa.errors import InputError
 
-_LISTED = 4
+_LISTED = 4  # Of an ambiguous expression's matches.
 _log = logging.getLogger(__name__)
 
 
+class Expression(NamedTuple):
+    """An expression that was understood."""
+
+    text: str
+    program: tuple[str, ...]
+    root: Node
+
+
 class Candidate(NamedTuple):
+    """An object or an event that an expression may name."""
+
     logit: float
     slots: tuple[int, ...]  # The object, or the event's.
-    kind: EventKind | None = None
-    frame: int = 0  # Of the scene.
+    event: Event | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class Grounder:
-    video: EncodedVideo
-    vocabulary: Vocabulary
-    camera: Camera
+def parse_expressions(parser: Parser, texts: Sequence[str]) -> list[Expression]:
+    """Refuses the first that it does not understand."""
+    parses, language = parser.parse(texts, [EXPRESSION] * len(texts)), Language(parser.vocabulary)
+    if problem := next((parse.problem for parse in parses if parse.problem), None):
+        raise InputError(problem)
+    pairs = zip(texts, parses, strict=True)
+    return [Expression(text, parse.program, language.parse(parse.program)) for text, parse in pairs]
 
-    @functools.cached_property
-    def summary(self) -> Summary:
-        return summarize(self.video.scene, self.vocabulary)
 
-    def candidates(self, expression: Node) -> list[Candidate]:
-        """All that the expression could name, however unlikely, with the likeliest first."""
-        own, logits = self.summary, match(expression, stacked([self.summary]))[:, 0]
-        ranked = [slot for slot in np.argsort(-logits, kind="stable").tolist() if logits[slot] > NEVER]
+def candidates(video: EncodedVideo, expression: Node) -> list[Candidate]:
+    """All that the expression could name, however unlikely, with the likeliest first."""
+    summary = summarize(video.scene, video.vocabulary)
+    logits = match(expression, stacked([summary]))[:, 0]
+
+    def candidate(slot: int) -> Candidate:
         if expression.signature.result == OBJECT:
-            return [Candidate(float(logits[slot]), (slot,)) for slot in ranked]
-        pairs = [tuple(n for n in pair if n != NO_OBJECT) for pair in own.objects.T.tolist()]
-        events = [Candidate(float(logits[e]), pairs[e], EventKind(own.kinds[e]), int(own.frames[e])) for e in ranked]
-        return [event for event in events if event.slots]
+            return Candidate(float(logits[slot]), (slot,))
+        objects = tuple(n for n in summary.objects[:, slot].tolist() if n != NO_OBJECT)
+        event = Event(EventKind(summary.kinds[slot]), objects, int(summary.frames[slot]))
+        return Candidate(float(logits[slot]), objects, event)
 
-    def only(self, expression: Node, text: str, quiet: bool = False) -> Candidate:
-        """Raises rather than guesses. Of one pair's several collisions, it takes the likeliest."""
-        matches = [own for own in self.candidates(expression) if own.logit > 0]
-        if not matches:
-            raise InputError(f"{self.video.name}: nothing matches {text!r}. `dcl-jax describe` lists what was seen.")
-        if len(matches) > 1:
-            listed = "; ".join(map(self.name, matches[:_LISTED])) + "; ..." * (len(matches) > _LISTED)
-            message = f"{self.video.name}: {text!r} is ambiguous. It matches {listed}."
-            if len({(own.kind, own.slots) for own in matches}) > 1:
-                raise InputError(f"{message} Say more about the one that you mean.")
-            if not quiet:
-                _log.warning("%s The likeliest is given: add 'first' or 'last' for another.", message)
-        return matches[0]
+    ranked = (candidate(slot) for slot in np.argsort(-logits, kind="stable").tolist() if logits[slot] > NEVER)
+    return [found for found in ranked if found.slots]
 
-    def name(self, candidate: Candidate) -> str:
-        objects = facts_of(self.video.scene, self.vocabulary).objects
-        names = " and ".join(f"the {self.vocabulary.name(objects[slot])}" for slot in candidate.slots)
-        if candidate.kind is None:
-            return f"{names} (object {self.video.object_ids[candidate.slots[0]]})"
-        return f"the {EVENT_NOUNS[candidate.kind]} of {names} at frame {self.video.frame_id(candidate.frame)}"
 
-    def report(self, candidate: Candidate) -> dict[str, Any]:
-        ids = sorted(self.video.object_ids[slot] for slot in candidate.slots)
-        found = {"object_ids": ids, "description": self.name(candidate), "score": float(expit(candidate.logit))}
-        if candidate.kind is None:
-            return {"type": "object", **found, "track": self._track(candidate.slots[0])}
-        found = {
-            "type": candidate.kind.name.lower(),
-            **found,
-            "frame_id": self.video.frame_id(candidate.frame),
-        }
-        if self.video.trajectories is None:
-            return found
-        boxes = self._boxes[list(candidate.slots), candidate.frame]
-        return found | {"box": np.r_[boxes[:, :2].min(0), boxes[:, 2:].max(0)].round(1).tolist()}
+def referent(video: EncodedVideo, expression: Expression, quiet: bool = False) -> Candidate:
+    """The one thing that matches. It raises rather than guesses, but of one pair's collisions takes the likeliest."""
+    text, matches = expression.text, [found for found in candidates(video, expression.root) if found.logit > 0]
+    if not matches:
+        raise InputError(f"{video.name}: nothing matches {text!r}. `dcl-jax describe` lists what was seen.")
+    if len(matches) > 1:
+        listed = "; ".join(_name(video, found) for found in matches[:_LISTED]) + "; ..." * (len(matches) > _LISTED)
+        message = f"{video.name}: {text!r} is ambiguous. It matches {listed}."
+        if len({(found.event and found.event.kind, found.slots) for found in matches}) > 1:
+            raise InputError(f"{message} Say more about the one that you mean.")
+        if not quiet:
+            _log.warning("%s The likeliest is given: add 'first' or 'last' for another.", message)
+    return matches[0]
 
-    @functools.cached_property
-    def _boxes(self) -> Float[np.ndarray, "N T 4"]:
-        trajectories: Any = self.video.trajectories
-        return (trajectories.boxes / np.tile(self.camera.size, 2)).clip(0, 1) * np.tile(self.video.source_size, 2)
 
-    def _track(self, slot: int) -> list[dict[str, Any]]:
-        """Resampling may have skipped or repeated the video's frames, and each is listed once."""
-        video, length = self.video, len(self.video.source_frames)
-        columns = {"center": np.asarray(video.scene.centers[slot, :length], float) * video.source_size}
-        columns |= {} if video.trajectories is None else {"box": self._boxes[slot]}
-        frames = np.arange(video.source_frames[-1] + 1)
-        nearest = np.interp(frames, video.source_frames, np.arange(length)).round().astype(int)
-        return [
-            {"frame_id": frame} | {name: values[own].round(1).tolist() for name, values in columns.items()}
-            for frame, own in enumerate(nearest)
-            if video.scene.visible[slot, own]
-        ]
+def locate(video: EncodedVideo, candidate: Candidate) -> dict[str, Any]:
+    """The result of `Model.ground`, but for its program."""
+    logit, slots, event = candidate
+    found = {"object_ids": video.ids(slots), "description": _name(video, candidate), "score": float(expit(logit))}
+    if event is None:
+        return {"type": "object", **found, "track": video.track(slots[0])}
+    found = {"type": event.kind.name.lower(), **found, "frame_id": video.frame_id(event.frame or 0)}
+    if (boxes := video.pixel_boxes(list(slots))) is not None:
+        boxes = boxes[:, event.frame]
+        found["box"] = np.r_[boxes[:, :2].min(0), boxes[:, 2:].max(0)].round(1).tolist()
+    return found
+
+
+def _name(video: EncodedVideo, candidate: Candidate) -> str:
+    if candidate.event:
+        return video.event_name(candidate.event)
+    return f"the {video.object_name(candidate.slots[0])} (object {video.object_ids[candidate.slots[0]]})"

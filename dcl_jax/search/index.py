@@ -44,7 +44,19 @@ def update_index(
     fps: float,
     skip_bad: bool,
 ) -> VideoIndex:
-    """Encodes what is new or changed, and forgets what is gone. Each video is committed as soon as it is done."""
+    """Encodes what is new or changed, and forgets what is gone. Each video is committed as soon as it is done.
+
+    Args:
+        folder: Holds the videos.
+        place: The folder for the index's file, or None for the user's cache.
+        model: Stands for all that `summarize` depends on.
+        summarize: Encodes one video.
+        fps: The rate of a folder of frames.
+        skip_bad: Goes on without the videos that cannot be read.
+
+    Returns:
+        The summaries of all the usable videos.
+    """
     findings, summaries = Findings(), {}
     paths = find_videos(folder, findings.skippable)
     home = Path(place or Path(user_cache(), "indexes")).expanduser()
@@ -99,14 +111,14 @@ def _stamp(path: Path, fps: float) -> str:
     """Any write changes a file's ctime, even one that keeps its size and its mtime."""
     try:
         parts = sorted(path.iterdir()) if path.is_dir() else [archives.archive_of(path) or path]
-        facts = [(own.st_size, own.st_mtime_ns, own.st_ctime_ns, own.st_ino) for own in map(os.stat, parts)]
+        facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino) for stat in map(os.stat, parts)]
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Mend it, or remove it.") from None
     return repr(facts[0]) if not path.is_dir() else files.fingerprint(facts, float(fps))
 
 
 def _packed(summary: Summary) -> bytes:
-    return safetensors.numpy.save({name: np.asarray(own, order="C") for name, own in summary._asdict().items()})
+    return safetensors.numpy.save({name: np.asarray(part, order="C") for name, part in summary._asdict().items()})
 
 
 @contextlib.contextmanager

@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from program_samples import LANGUAGE, VOCABULARY, random_program, random_scene, respell
+from scipy.special import logit
 
+from dcl_jax import Events, make_scene
 from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.facts import EventKind
 from dcl_jax.programs import language
@@ -15,6 +17,7 @@ from dcl_jax.programs.compiler import DEFAULT_LENGTH, ProgramTooLongError, compi
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.losses import answer_losses
+from dcl_jax.programs.tables import Thresholds
 from dcl_jax.scene import CERTAIN, Sizes, observed_counterfactual, pad_scene
 from dcl_visa.errors import InputError
 
@@ -41,6 +44,10 @@ def compiled(programs):
     return stack_programs([compile_program(tokens, VOCABULARY) for tokens in programs])
 
 
+def steps_of(answer):
+    return tuple((node.token, answer.values[node]) for node in answer.root.operations())
+
+
 def test_hard_executor_equals_interpreter_at_every_step():
     rng = np.random.default_rng(0)
     scenes = [random_scene(rng, n) for n in [0, 1, *rng.integers(2, 8, 38)]]
@@ -53,7 +60,7 @@ def test_hard_executor_equals_interpreter_at_every_step():
         for tokens, answer in zip(own_programs, own_answers, strict=True):
             expected = interpret(tokens, own_facts, VOCABULARY)
             assert answer.problem == expected.problem, tokens
-            assert answer.steps[: len(expected.steps)] == expected.steps, tokens
+            assert steps_of(answer)[: len(expected.steps)] == expected.steps, tokens
             if expected.problem:
                 problems.add("ambiguous" in expected.problem)
             else:
@@ -93,6 +100,24 @@ def test_bad_referents_go_on_with_the_likeliest_candidate():
     assert green.problem is None
 
 
+def test_predicted_events_are_decided_at_their_thresholds_and_observed_ones_at_a_half():
+    programs = (
+        "events objects filter_collision",
+        "unseen_events",
+        "all_events objects red filter_color unique get_counterfact",
+    )
+    attributes = np.outer([-1, -1, 1], np.array(VOCABULARY.concepts) == "red")
+    for future, removal, holds in ((0.11, 0.36, True), (0.09, 0.34, False)):
+        events = Events([EventKind.COLLISION] * 2, [[0, 1]] * 2, [0, 1], logit([0.45, future]))
+        counterfactual = np.full((3, 3, 3), logit(removal))
+        scene = make_scene(VOCABULARY, attributes, events=events, counterfactual=counterfactual)
+        answers = answer_programs(
+            scene, [[*text.split(), "exist"] for text in programs], VOCABULARY, Thresholds(0.1, 0.35)
+        )
+        assert [answer.text == "yes" for answer in answers] == [False, holds, holds]
+        assert [answer.probability for answer in answers[:2]] == pytest.approx([0.45, future], abs=1e-4)
+
+
 def test_scenes_past_the_limits_are_refused():
     with pytest.raises(InputError, match="33 objects, over the limit of 32"):
         answer_programs(random_scene(np.random.default_rng(0), 33), [["objects", "count"]], VOCABULARY)
@@ -103,7 +128,7 @@ def test_larger_scenes_and_longer_programs_take_larger_buckets():
     scene = random_scene(np.random.default_rng(0), 10, frames=200)
     tokens = ["events", *20 * ["objects", "filter_collision"], "count"]
     (answer,) = answer_programs(scene, [tokens], VOCABULARY)
-    assert (answer.text, answer.steps) == interpret(tokens, facts_of(scene, VOCABULARY), VOCABULARY)[:2]
+    assert (answer.text, steps_of(answer)) == interpret(tokens, facts_of(scene, VOCABULARY), VOCABULARY)[:2]
 
 
 def test_soft_mode_on_certain_facts_agrees_with_the_interpreter_in_one_compilation():

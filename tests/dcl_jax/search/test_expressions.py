@@ -85,11 +85,11 @@ def test_fresh_expressions_of_every_form_are_parsed_exactly(model):
 
 
 def test_the_expressions_in_the_docs_are_understood(model, pytestconfig):
-    text = (pytestconfig.rootpath / "docs" / "grounding.md").read_text()
+    text = (pytestconfig.rootpath / "docs" / "usage.md").read_text()
     examples = set(re.findall(r'"((?:The|A) [\w ]+)"', text)) - {"A video that contains"}
     assert len(examples) > 12
     for example in examples:
-        model.check_expression(example)
+        assert model.expression(example).program
 
 
 @pytest.mark.parametrize(

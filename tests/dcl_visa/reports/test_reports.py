@@ -13,14 +13,15 @@ from snapshots import snapshot
 from video_files import frames_of, write_video
 
 import dcl_jax
+from dcl_jax.asking import program_question
 from dcl_jax.concepts.conversion import facts_of
-from dcl_jax.dynamics.outlook import outlook
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.perception.camera import Camera
+from dcl_jax.programs.answer import answer_programs
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.reports.causes import causal_graph
-from dcl_jax.reports.sketch import observed_sketch, unseen_sketch
 from dcl_jax.reports.steps import trace
+from dcl_jax.reports.timeline import observed_timeline, predicted_timeline
 from dcl_visa.data_prep.worlds.clevrer.physics import World
 from dcl_visa.data_prep.worlds.clevrer.records import annotation
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body, centers
@@ -51,14 +52,16 @@ def test_a_step_is_as_sure_as_the_scores_say(model, chain):
         "objects red filter_color unique query_material",
         f"{metals} blue filter_color exist negate",
     ]
-    counted, queried, negated = trace(scene, scene, [own.split() for own in programs], vocabulary)
+    counted, queried, negated = trace(
+        scene, answer_programs(scene, [text.split() for text in programs], vocabulary), vocabulary
+    )
     assert (counted[1].token, counted[1].arguments) == ("filter_material", [1, "metal"])
     assert [(own.thing, round(own.probability, 3), own.selected) for own in counted[1].members] == [
         (0, 0.8, True),
         (2, 1, True),
         (1, 0.3, False),
     ]
-    lasts = [(step.answer, step.sureness) for step in (counted[1], counted[2], queried[-1], *negated[-2:])]
+    lasts = [(step.answer, step.confidence) for step in (counted[1], counted[2], queried[-1], *negated[-2:])]
     wanted = [(None, 0.8 * 0.7), ("2", 0.8 * 0.7 + 0.2 * 0.3), ("metal", 0.8), ("no", 0.7), ("yes", 0.7)]
     assert lasts == [(answer, pytest.approx(chance, abs=1e-3)) for answer, chance in wanted]
 
@@ -67,10 +70,12 @@ def test_every_generated_program_is_traced_to_the_interpreter_s_steps(model, wor
     vocabulary, scene = model.encoder.vocabulary, model.encode(next(world.rglob("annotation_15000.json"))).scene
     questions = json.loads((world / "questions" / "test.json").read_text())[0]["questions"]
     programs = [own["program"] for own in questions if "choices" not in own]
-    for tokens, steps in zip(programs, trace(scene, scene, programs, vocabulary), strict=True):
+    for tokens, steps in zip(
+        programs, trace(scene, answer_programs(scene, programs, vocabulary), vocabulary), strict=True
+    ):
         result = interpret(tokens, facts_of(scene, vocabulary), vocabulary)
         assert steps[-1].answer == result.answer and {own.token for own in steps} == {own.token for own in result.steps}
-        assert all(step.sureness > 0.99 for step in steps)
+        assert all(step.confidence > 0.99 for step in steps)
 
 
 def test_the_causal_graph_follows_earlier_events_that_share_an_object():
@@ -99,19 +104,13 @@ def test_a_replay_follows_the_true_run(model, chain, removed, run):
 def test_an_exit_is_marked_where_it_is_and_a_kept_collision_when_it_was(model, tmp_path):
     leaving = Body("gray", "metal", "sphere", position=(1.2, 0.8), velocity=(0, 2.0))
     files.write_json(tmp_path / "a.json", annotation(World.of([*CHAIN.bodies, leaving]), 0))
-    seen = observed_sketch(video := model.encode(tmp_path / "a.json"), Camera())
-    (frame,) = (own.frame for own, _ in seen.happenings if own.objects == (4,))
+    seen = observed_timeline(video := model.encode(tmp_path / "a.json"), Camera())
+    (frame,) = (own.frame for own, _ in seen.events if own.objects == (4,))
     assert seen.boxes[4, frame, 2] > 1
-    predicted, question = (
-        model.dynamics(video.scene),
-        "all_events objects yellow filter_color unique get_counterfact belong_to",
-    )
-    view, replay = (
-        outlook(predicted, question.split(), model.encoder.vocabulary, ""),
-        model.dynamics.replay(video.scene, "", None, 3),
-    )
-    other = unseen_sketch(video, predicted, replay, view, Camera())
-    assert [own for own, _ in other.happenings][:2] == [own for own, _ in seen.happenings if len(own.objects) == 2][:2]
+    program = "all_events objects yellow filter_color unique get_counterfact belong_to"
+    reply = model.reply(program_question(model.parser, program, ()), video)
+    other = predicted_timeline(reply, model.dynamics.replay(video.scene, "", None, 3), Camera())
+    assert [own for own, _ in other.events][:2] == [own for own, _ in seen.events if len(own.objects) == 2][:2]
     assert not other.visible[4, frame:].any()
 
 
@@ -156,8 +155,10 @@ def test_an_overlay_draws_on_the_objects_and_a_grounding_on_its_own(run, model, 
         np.array(list(frames_of(path)), int) for path in (video.name, tmp_path / "all.mp4", tmp_path / "one.mp4")
     )
     assert plain.shape == every.shape == one.shape
-    sketch = observed_sketch(video, Camera())
-    bottoms = [(round(480 * box[::2].mean()), round(320 * box[3]) - 1) for box in sketch.boxes[sketch.visible[:, 0], 0]]
+    timeline = observed_timeline(video, Camera())
+    bottoms = [
+        (round(480 * box[::2].mean()), round(320 * box[3]) - 1) for box in timeline.boxes[timeline.visible[:, 0], 0]
+    ]
     marked = [[abs(own[0] - plain[0])[y - 2 : y + 2, x].max() > 35 for x, y in bottoms] for own in (every, one)]
     assert len(bottoms) > 1 and marked == [[True] * len(bottoms), [True] + [False] * (len(bottoms) - 1)]
 

@@ -1,0 +1,111 @@
+"""Builds a `Scene` from arrays that came from elsewhere, such as a user's own network."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import ArrayLike, Bool, Float
+
+from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.facts import EventKind
+from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene, observed_counterfactual
+from dcl_visa.errors import InputError
+
+
+def make_scene(
+    vocabulary: Vocabulary,
+    attributes: Float[ArrayLike, "N C"],
+    *,
+    present: Bool[ArrayLike, " N"] | None = None,
+    centers: Float[ArrayLike, "N T 2"] | None = None,
+    visible: Bool[ArrayLike, "N T"] | None = None,
+    motion: Float[ArrayLike, "N T M"] | None = None,
+    events: Events | None = None,
+    counterfactual: Float[ArrayLike, "N N N"] | None = None,
+) -> Scene:
+    """Checks the arrays' shapes, and fills in those that are left out. It works under `jit`, `vmap` and `grad`.
+
+    Args:
+        vocabulary: Gives the meaning of the axes C and M.
+        attributes: Each object's logit for each of `vocabulary.concepts`.
+        present: False for the last objects if they are padding. By default there is none.
+        centers: x and y in each frame, as fractions of the image. Only the dynamics and the tracks need them.
+        visible: By default, every object is in view throughout. With no array over time, there is one frame.
+        motion: A logit for each of `vocabulary.motion_names`. By default, none of them holds.
+        events: Entries, exits and collisions. The video's start and end are added.
+        counterfactual: See `Scene`. By default, removing an object cancels its collisions and leaves the rest.
+
+    Returns:
+        The scene, for `execute` or for a model's methods.
+
+    Raises:
+        InputError: If an array's shape does not fit the others' or the vocabulary.
+    """
+    timed = [jnp.asarray(array) for array in (centers, visible, motion) if array is not None]
+    n = _length(attributes)
+    t = timed[0].shape[1] if timed and timed[0].ndim > 1 else 1
+    e = _length(events.kinds) if events else 0
+
+    def checked(name: str, array: Any, default: Any, *shape: int) -> Any:
+        """It takes the type of its default."""
+        array = jnp.full(shape, default) if array is None else jnp.asarray(array, jnp.asarray(default).dtype)
+        if array.shape != shape:
+            raise InputError(f"A scene's {name} cannot have the shape {array.shape}. Give it the shape {shape}.")
+        return array
+
+    attributes = checked("attributes", attributes, 0.0, n, len(vocabulary.concepts))
+    given = Events(
+        kinds=checked("events.kinds", events and events.kinds, 0, e),
+        objects=checked("events.objects", events and events.objects, 0, e, 2),
+        frames=checked("events.frames", events and events.frames, 0, e),
+        logits=checked("events.logits", events and events.logits, 0.0, e),
+    )
+    bounds: Any = [EventKind.START, EventKind.END], np.full((2, 2), NO_OBJECT), [0, t - 1], [CERTAIN, CERTAIN]
+    events = jax.tree.map(lambda *parts: jnp.concatenate(parts), Events(*map(jnp.asarray, bounds)), given)
+    if counterfactual is None:
+        counterfactual = observed_counterfactual(events, n)
+    present = checked("present", present, True, n)
+    return Scene(
+        present=present,
+        attributes=attributes,
+        centers=checked("centers", centers, 0.5, n, t, 2),
+        visible=checked("visible", visible, True, n, t) & present[:, None],
+        motion=checked("motion", motion, -CERTAIN, n, t, len(vocabulary.motions)),
+        events=events,
+        counterfactual=checked("counterfactual", counterfactual, 0.0, n, n, n),
+    )
+
+
+def check_values(scene: Scene, vocabulary: Vocabulary) -> None:
+    """On the host: refuses a user's scene that would be misread."""
+    arrays: Any = scene
+    events, count = arrays.events, int(arrays.present.sum())
+    real = events.logits > -CERTAIN
+    kinds, objects = events.kinds[real], events.objects[real]
+    partners = np.select([kinds == EventKind.COLLISION, kinds >= EventKind.IN], [2, 1])
+    takes_part = np.arange(2) < partners[:, None]
+    rules = {
+        "must be one scene, with no batch axis": lambda: arrays.present.ndim == 1,
+        "must have a score for each of the model's concepts and motions": lambda: (
+            (arrays.attributes.shape[-1], arrays.motion.shape[-1])
+            == (len(vocabulary.concepts), len(vocabulary.motions))
+        ),
+        "must hold only finite numbers": lambda: all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(scene)),
+        "must have its padding after its real objects": lambda: arrays.present[:count].all(),
+        "must have events of known kinds, with one start and one end": lambda: (
+            np.isin(kinds, list(EventKind)).all() and sorted(kinds[partners == 0]) == [EventKind.START, EventKind.END]
+        ),
+        "must name two real objects in a collision, and one and then -1 in an entry or an exit": lambda: (
+            np.where(takes_part, (objects >= 0) & (objects < count), objects == NO_OBJECT).all()
+            and (objects[:, 0] != objects[:, 1])[partners == 2].all()
+        ),
+        "must have no event before frame 0": lambda: (events.frames[real] >= 0).all(),
+    }
+    for rule, holds in rules.items():
+        if not holds():
+            raise InputError(f"The scene {rule}. Correct its arrays.")
+
+
+def _length(array: Any) -> int:
+    return next(iter(jnp.asarray(array).shape), 0)
