@@ -273,7 +273,7 @@ class Model:
         observation = self.encoder.observe(detections, tracks, frames)
         scene, boxes = (
             self.encoder.scene(observation),
-            observation.boxes / np.tile(self.config.perception.camera.size, 2),
+            np.asarray(observation.boxes) / np.tile(self.config.perception.camera.size, 2),
         )
         stride = self.config.dynamics.propnet.stride
         cut_patches = functools.partial(trajectories_of, detections, tracks, observation, stride)

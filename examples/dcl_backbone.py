@@ -38,13 +38,11 @@ class Backbone(nn.Module):
 def draw_scenes(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Gives the pictures [B, N, 12, 12, 3], the programs' answers [B, Q], and each picture's true colour and shape."""
     labels = rng.integers((len(COLORS), len(SHAPES)), size=(count, 4, 2))
-    offsets = np.stack(np.indices((12, 12)), -1) - rng.uniform(4.5, 6.5, (count, 4, 1, 1, 2))
+    offsets = np.indices((12, 12)).T - rng.uniform(4.5, 6.5, (count, 4, 1, 1, 2))
     masks = np.choose(labels[..., 1, None, None], [np.linalg.norm(offsets, norm, -1) < 4 for norm in SHAPES.values()])
     pictures = masks[..., None] * np.array(list(COLORS.values()))[labels[..., 0], None, None]
-    counts = np.hstack(
-        [np.eye(len(values), dtype=int)[labels[..., a]].sum(1) for a, values in enumerate((COLORS, SHAPES))]
-    )
-    answers = np.array([[dcl_jax.encode_answer(str(n), VOCABULARY) for n in row] for row in counts])
+    counts = np.dstack([np.eye(len(COLORS))[labels[..., 0]], np.eye(len(SHAPES))[labels[..., 1]]]).sum(1)
+    answers = np.array([[dcl_jax.encode_answer(f"{n:.0f}", VOCABULARY) for n in row] for row in counts])
     return pictures + rng.normal(0, 0.05, pictures.shape), answers, labels
 
 

@@ -61,10 +61,11 @@ def to_sets(
     participants, motion_then = jnp.sum(event * tables.participants, 1), jnp.tensordot(event, tables.motion_at, axes=1)
     qualities = {
         Operator.FILTER_ATTRIBUTE: row(tables.concepts, literal),
-        Operator.FILTER_MOTION_AT: row(motion_then, literal),
-        Operator.FILTER_MOTION_OVERALL: row(tables.motion_overall, literal),
         Operator.UNIQUE: jnp.ones(()),
     }
+    if len(motion_then):  # A vocabulary may have no motions.
+        qualities[Operator.FILTER_MOTION_AT] = row(motion_then, literal)
+        qualities[Operator.FILTER_MOTION_OVERALL] = row(tables.motion_overall, literal)
     named = {Operator.GET_OBJECT: participants, Operator.GET_PARTNER: both(participants, 1 - objects)}
 
     passes = {  # Those in time are expectations over the reference event, and no timeless event passes them.
@@ -103,8 +104,6 @@ def to_truth(
 @jax.custom_jvp
 def row(table: Float[Array, "rows ..."], index: Int[Array, ""]) -> Array:
     """Indexing, with the gradient of a masked sum. That of plain indexing is a scatter, which is slow."""
-    if not len(table):  # A vocabulary may have no motions.
-        return jnp.zeros(table.shape[1:])
     return jnp.take(table, index, 0, mode="clip")
 
 

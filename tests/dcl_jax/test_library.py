@@ -131,7 +131,7 @@ def test_a_program_may_end_in_anything(model, program, answer):
         ("What will happen next?", []),
         ("Without the blue object, what will not happen?", ["The red object collides with the green object"]),
         (
-            "Which of the following is responsible for the blue object's colliding with the green object?",
+            "Which of the following is responsible for the collision between the red object and the blue object?",
             ["The presence of the red object"],
         ),
     ],
