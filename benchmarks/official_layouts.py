@@ -45,8 +45,10 @@ def clevrer_downloads(root: Path, videos: dict[str, int], world: Path, seed: int
             for name, descriptive in (("oe", True), ("mc", False)):
                 files.write_json(root / f"{name}_{split}.json", _parsed_programs(entries, descriptive, split == "test"))
         if split == "test":
-            for own in (own for entry in entries for q in entry["questions"] for own in (q, *q.get("choices", ()))):
-                own.pop("answer", None), own.pop("program")
+            for record in (
+                record for entry in entries for q in entry["questions"] for record in (q, *q.get("choices", ()))
+            ):
+                record.pop("answer", None), record.pop("program")
         files.write_json(root / "questions" / f"{split}.json", entries)
 
 
@@ -58,18 +60,25 @@ def _zip(folder: Path, archive: Path, base: Path) -> None:
 
 
 def _parsed_programs(entries: list[Any], descriptive: bool, test: bool) -> Any:
-    def program(own: Any) -> list[str]:
-        return ["<START>", *" ".join(_NS_DR.get(token, token) for token in own["program"]).split(), "<END>", "<NULL>"]
+    def program(record: Any) -> list[str]:
+        return [
+            "<START>",
+            *" ".join(_NS_DR.get(token, token) for token in record["program"]).split(),
+            "<END>",
+            "<NULL>",
+        ]
 
     def record(question: Any) -> dict[str, Any]:
         name, choice_name = ("question_id", "choice_id") if test else ("question", "answer")
-        choices = [{choice_name: own[choice_name], "program": program(own)} for own in question.get("choices", ())]
+        choices = [
+            {choice_name: choice[choice_name], "program": program(choice)} for choice in question.get("choices", ())
+        ]
         key = "program" if test or descriptive else "question_program"
         return {name: question[name], key: program(question)} | ({} if descriptive else {"choices": choices})
 
     videos = {
         entry["scene_index"]: {
-            "questions": [record(own) for own in entry["questions"] if ("choices" in own) != descriptive]
+            "questions": [record(question) for question in entry["questions"] if ("choices" in question) != descriptive]
         }
         for entry in entries
     }
@@ -81,13 +90,13 @@ def questions_about(annotation: Path, count: int) -> dict[str, Any]:
     document = files.read_json(annotation)
 
     def column(key: str) -> np.ndarray:
-        return np.array([[own[key] for own in frame["objects"]] for frame in document["motion_trajectory"]])
+        return np.array([[item[key] for item in frame["objects"]] for frame in document["motion_trajectory"]])
 
-    collisions = sorted(Collision(own["frame_id"], *sorted(own["object_ids"])) for own in document["collision"])
+    collisions = sorted(Collision(event["frame_id"], *sorted(event["object_ids"])) for event in document["collision"])
     planar, upright = slice(2), 2
     motion = column("location")[..., planar], column("orientation")[..., upright], column("velocity")[..., planar]
     run = Run(*motion, column("angular_velocity")[..., upright], column("inside_camera_view"), tuple(collisions))
-    bodies = tuple(Body(own["color"], own["material"], own["shape"]) for own in document["object_property"])
+    bodies = tuple(Body(item["color"], item["material"], item["shape"]) for item in document["object_property"])
     questions = ask_about(World(bodies, run, ()), np.random.default_rng(0), QuestionCounts(count, count // 10, 0, 0))
     return {key: document[key] for key in ("scene_index", "video_filename")} | {"questions": questions}
 
@@ -107,10 +116,10 @@ def real_videos(root: Path, clevrer: Path, *, as_table: bool) -> None:
 
 def write_question_table(path: Path, entries: list[Any]) -> None:
     rows = [
-        (entry["video_filename"], question["question"], own.get("choice"), own["answer"])
+        (entry["video_filename"], question["question"], item.get("choice"), item["answer"])
         for entry in entries
         for question in entry["questions"]
-        for own in question.get("choices", [question])
+        for item in question.get("choices", [question])
     ]
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([("video", "question", "choice", "answer"), *rows])
@@ -135,8 +144,8 @@ def grounding_downloads(root: Path, world: Path, benchmark: str, videos: int) ->
     widen, prefix = rng.normal(size=(stories.WIDTH, 1024 if is_charades else 500)), "" if is_charades else "v_"
     for split in ("train", "test_trivial", "novel_composition", "novel_word"):
         annotations = files.read_json(world / f"{split}.json")
-        files.write_json(root / f"{split}.json", {prefix + video: own for video, own in annotations.items()})
-        for video, own in annotations.items():
+        files.write_json(root / f"{split}.json", {prefix + video: entry for video, entry in annotations.items()})
+        for video, entry in annotations.items():
             features = (np.load(world / stories.FEATURES / f"{video}.npy").repeat(4, 0) @ widen).astype(np.float32)
             if is_charades:
                 (root / "features").mkdir(exist_ok=True)
@@ -144,5 +153,5 @@ def grounding_downloads(root: Path, world: Path, benchmark: str, videos: int) ->
             else:
                 with h5py.File(root / "sub_activitynet_v1-3.c3d.hdf5", "a") as store:
                     store[f"v_{video}/c3d_features"] = features
-            colours = rng.integers(256, size=(round(own["duration"]), 3)).tolist()
+            colours = rng.integers(256, size=(round(entry["duration"]), 3)).tolist()
             write_video(root / "videos" / f"{video}.mp4", (Image.new("RGB", (64, 48), tuple(c)) for c in colours), 1)

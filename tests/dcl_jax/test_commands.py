@@ -256,7 +256,8 @@ def test_104_frames_and_proposals_from_1_with_an_empty_frame_and_8_masks_line_up
     frames = document["frames"]
     frames[50]["objects"], frames[70]["objects"] = [], (frames[70]["objects"] * 8)[:8]
     frames = sorted(
-        (own | {"frame_index": own["frame_index"] + 1} for own in frames), key=lambda own: str(own["frame_index"])
+        (frame | {"frame_index": frame["frame_index"] + 1} for frame in frames),
+        key=lambda frame: str(frame["frame_index"]),
     )
     files.write_json(tmp_path / "odd.json", {"frames": frames})
     plain, odd = (
@@ -305,7 +306,9 @@ def test_a_folder_of_videos_and_a_table_tune_the_packaged_concepts(model, world,
     assert results["skipped_videos"] == 1 and 35 < results["questions"]["descriptive"]["per_question"] <= 50
     tuned = dcl_jax.load(tmp_path / "run")
     assert dcl_jax.evaluate(tuned, root / "validation.csv", videos=root, skip_bad=True).items() <= results.items()
-    same = {part: files.fingerprint(tuned.params[part]) == files.fingerprint(own) for part, own in model.params.items()}
+    same = {
+        part: files.fingerprint(tuned.params[part]) == files.fingerprint(tree) for part, tree in model.params.items()
+    }
     assert same == {"parser": True, "detector": True, "propnet": True, "concepts": False}
 
 

@@ -63,11 +63,11 @@ def test_the_six_labelled_videos(model, real_data):
 
 def labelled_collisions(model, real_data):
     """Each one's video, its two objects by all three attributes, and its frame."""
-    yield from ((1, [VIDEO_1_OBJECTS[own] for own in pair], frame) for pair, frame in VIDEO_1_COLLISIONS)
+    yield from ((1, [VIDEO_1_OBJECTS[n] for n in pair], frame) for pair, frame in VIDEO_1_COLLISIONS)
     for index, name in LABELS.items():
         labels = model.describe(real_data / "clevrer" / name)
         names = {item["id"]: "{color} {material} {shape}".format(**item) for item in labels["objects"]}
-        yield from ((index, [names[own] for own in hit["object_ids"]], hit["frame_id"]) for hit in labels["collisions"])
+        yield from ((index, [names[n] for n in hit["object_ids"]], hit["frame_id"]) for hit in labels["collisions"])
 
 
 @pytest.mark.slow

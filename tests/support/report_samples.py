@@ -47,7 +47,7 @@ def visa_sample(folder, **network):
     shapes = jax.eval_shape(
         lambda: Visa(config.network).init(jax.random.key(0), *jax.device_put(inputs), np.zeros((1, 2)), method="losses")
     )
-    params = jax.tree.map(lambda own: rng.normal(0, 0.05, own.shape).astype(np.float32), shapes["params"])
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.05, leaf.shape).astype(np.float32), shapes["params"])
     signs = "".join(np.where(Frontend(config.frontend, "").probe < 0, "-", "+"))
     visa_jax.Model(config, TrainedOn("features", True, 4, HASHED_WIDTH, signs, 8.0, (0, 0.5)), params, None).save(
         folder

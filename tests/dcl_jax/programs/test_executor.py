@@ -52,13 +52,13 @@ def test_hard_executor_equals_interpreter_at_every_step():
     rng = np.random.default_rng(0)
     scenes = [random_scene(rng, n) for n in [0, 1, *rng.integers(2, 8, 38)]]
     facts = [facts_of(scene, VOCABULARY) for scene in scenes]
-    programs = [fitting_programs(rng, own, 100, 0.7) for own in facts]
-    spelt = [[respell(tokens) if rng.random() < 0.5 else tokens for tokens in own] for own in programs]
+    programs = [fitting_programs(rng, known, 100, 0.7) for known in facts]
+    spelt = [[respell(tokens) if rng.random() < 0.5 else tokens for tokens in batch] for batch in programs]
     answers = answer_scenes(list(zip(scenes, spelt, strict=True)), VOCABULARY)
     covered, problems = set(), set()
-    for own_facts, own_programs, own_answers in zip(facts, programs, answers, strict=True):
-        for tokens, answer in zip(own_programs, own_answers, strict=True):
-            expected = interpret(tokens, own_facts, VOCABULARY)
+    for scene_facts, scene_programs, scene_answers in zip(facts, programs, answers, strict=True):
+        for tokens, answer in zip(scene_programs, scene_answers, strict=True):
+            expected = interpret(tokens, scene_facts, VOCABULARY)
             assert answer.problem == expected.problem, tokens
             assert steps_of(answer)[: len(expected.steps)] == expected.steps, tokens
             if expected.problem:

@@ -48,7 +48,9 @@ def test_a_description_may_fit_several_things_or_none():
     counts = set()
     for facts, summary in zip(FACTS, SUMMARIES, strict=True):
         events = interpret(["events"], facts, VOCABULARY).steps[0].value
-        cubes, metal = ({n for n, own in enumerate(facts.objects) if v in own.values()} for v in ("cube", "metal"))
+        cubes, metal = (
+            {n for n, values in enumerate(facts.objects) if v in values.values()} for v in ("cube", "metal")
+        )
         hits = {
             event
             for event in events
@@ -56,8 +58,8 @@ def test_a_description_may_fit_several_things_or_none():
             and any(one in cubes and other in metal for one, other in (event.objects, event.objects[::-1]))
         }
         assert matched(f"{between} filter_collision unique".split(), summary) == hits
-        entries = [own.frame for own in events if own.kind == EventKind.IN and own.objects[0] in cubes]
-        exits = {own for own in events if own.kind == EventKind.OUT and own.frame > min(entries, default=99)}
+        entries = [event.frame for event in events if event.kind == EventKind.IN and event.objects[0] in cubes]
+        exits = {event for event in events if event.kind == EventKind.OUT and event.frame > min(entries, default=99)}
         assert matched(after.split(), summary) == exits
         counts.add((min(len(hits), 2), min(len(exits), 2)))
     assert {(0, 0), (2, 2)} <= counts
@@ -67,7 +69,9 @@ def test_a_gallery_scores_each_scene_as_it_would_alone():
     gallery, fill = Gallery(SUMMARIES), Filler(np.random.default_rng(0), VOCABULARY, sizes=(1,))
     for form in FORMS * 2:
         node = LANGUAGE.parse(form.word(fill).program.split())
-        np.testing.assert_array_equal(gallery.logits(node), [match(node, stacked([own])).max() for own in SUMMARIES])
+        np.testing.assert_array_equal(
+            gallery.logits(node), [match(node, stacked([summary])).max() for summary in SUMMARIES]
+        )
 
 
 def test_what_is_not_seen_cannot_be_matched():

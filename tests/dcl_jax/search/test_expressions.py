@@ -18,7 +18,7 @@ from dcl_visa.data_prep import cli as data_cli
 from dcl_visa.io import files
 
 # Object n is in view from its first frame to its last, and moves from the frame MOVES[n] on.
-LOOKS = ["gray metal cube", "blue rubber sphere", "green metal cylinder", "yellow metal cylinder", "red metal sphere"]
+OBJECTS = ["gray metal cube", "blue rubber sphere", "green metal cylinder", "yellow metal cylinder", "red metal sphere"]
 IN_VIEW, MOVES = [(20, 100), (10, 50), (5, 127), (0, 127), (0, 127)], [0, 0, 0, 200, 15]
 COLLISIONS = {15: [2, 4], 60: [0, 4]}
 
@@ -30,9 +30,9 @@ def scene(tmp_path_factory):
         place = [0, n / 2 - 1, 0.2]
         return {"object_id": 10 + n, "location": place, "velocity": [speed, 0, 0], "inside_camera_view": seen}
 
-    looks = [dict(zip(("color", "material", "shape"), own.split(), strict=True)) for own in LOOKS]
+    objects = [dict(zip(("color", "material", "shape"), name.split(), strict=True)) for name in OBJECTS]
     document = {
-        "object_property": [{"object_id": 10 + n, **own} for n, own in enumerate(looks)],
+        "object_property": [{"object_id": 10 + n, **values} for n, values in enumerate(objects)],
         "motion_trajectory": [{"frame_id": t, "objects": [state(n, t) for n in range(5)]} for t in range(128)],
         "collision": [{"frame_id": t, "object_ids": [10 + n for n in pair]} for t, pair in COLLISIONS.items()],
     }
@@ -79,9 +79,11 @@ def test_the_papers_wordings_and_others(model, scene, expression, objects, frame
 
 def test_fresh_expressions_of_every_form_are_parsed_exactly(model):
     fill, known = Filler(np.random.default_rng(1), clevrer_vocabulary()), list(forms(clevrer_vocabulary())) * 15
-    phrases = [form.for_grounding(fill) for form in known] + [own.for_retrieval(fill) for own in known if own.retrieves]
-    parses = model.parser.parse([own.text for own in phrases], [EXPRESSION] * len(phrases))
-    assert [(own.problem, " ".join(own.program)) for own in parses] == [(None, own.program) for own in phrases]
+    phrases = [form.for_grounding(fill) for form in known] + [
+        form.for_retrieval(fill) for form in known if form.retrieves
+    ]
+    parses = model.parser.parse([phrase.text for phrase in phrases], [EXPRESSION] * len(phrases))
+    assert [(item.problem, " ".join(item.program)) for item in parses] == [(None, item.program) for item in phrases]
 
 
 def test_the_expressions_in_the_docs_are_understood(model, pytestconfig):
@@ -119,7 +121,7 @@ def test_retrieval_says_when_nothing_matches(run, scene, tmp_path):
 def test_expressions_are_ranked_for_a_video(model, scene):
     texts = ["A video that contains a purple cube", "A video that contains a cube that exits the scene"]
     ranked = model.rank_expressions(scene, texts)
-    assert [(own["expression"], round(own["score"])) for own in ranked] == [(texts[1], 1), (texts[0], 0)]
+    assert [(row["expression"], round(row["score"])) for row in ranked] == [(texts[1], 1), (texts[0], 0)]
 
 
 def test_boxes_and_frames_are_the_videos_own(run, world, labelled, tmp_path):
@@ -127,7 +129,7 @@ def test_boxes_and_frames_are_the_videos_own(run, world, labelled, tmp_path):
     video, tracks = next(world.rglob(entry["video"])), np.array(entry["tracks"]) * (960, 640, 960, 640)
     doubled = (frame.resize((960, 640)) for frame in frames_of(video) for _ in range(2))
     video = write_video(tmp_path / "large and quick.mp4", doubled, 50)
-    thing, hit = (next(own for own in entry["expressions"] if own["type"] == kind) for kind in ("object", "collision"))
+    thing, hit = (next(row for row in entry["expressions"] if row["type"] == kind) for kind in ("object", "collision"))
 
     found = json.loads(run("ground", video, hit["expression"], "--json")[1])
     boxes = tracks[hit["object_ids"], hit["frame_id"]]
@@ -137,15 +139,15 @@ def test_boxes_and_frames_are_the_videos_own(run, world, labelled, tmp_path):
     track = json.loads(run("ground", video, thing["expression"], "--json")[1])["track"]
     true = tracks[thing["object_ids"][0]]
     assert len(track) == pytest.approx(2 * true.any(1).sum(), abs=12)
-    assert np.mean([box_iou(np.array(own["box"]), true[own["frame_id"] // 2]) for own in track]) > 0.7
+    assert np.mean([box_iou(np.array(row["box"]), true[row["frame_id"] // 2]) for row in track]) > 0.7
 
 
 def test_retrieve_puts_the_positive_videos_first(run, world, labelled, tmp_path):
-    query = next(own for own in files.read_json(labelled)["retrieval"] if own["type"] == "collision")
+    query = next(row for row in files.read_json(labelled)["retrieval"] if row["type"] == "collision")
     arguments = "retrieve", query["expression"], "--videos", world / "videos", "--index", tmp_path, "--json"
     ranked = json.loads(run(*arguments)[1])
-    assert {own["video"] for own in ranked if own["score"] > 0.5} == set(query["videos"])
-    assert len(ranked) == 4 and [own["score"] for own in ranked] == sorted(own["score"] for own in ranked)[::-1]
+    assert {row["video"] for row in ranked if row["score"] > 0.5} == set(query["videos"])
+    assert len(ranked) == 4 and [row["score"] for row in ranked] == sorted(row["score"] for row in ranked)[::-1]
     assert json.loads(run(*arguments, "--top", 1)[1]) == ranked[:1]
 
 
@@ -166,7 +168,7 @@ def test_evaluation_gives_tables_3_and_4_and_other_videos_score_low(model, run, 
     grounding, retrieval = results["grounding"], results["retrieval"]
     assert results["unparsed"] == 0 and list(retrieval) == [*TYPES, "video_to_text"]
     assert min(grounding[kind]["accuracy"] for kind in ("object", "collision")) > 80
-    assert grounding["in"]["frame_difference"] < 3 and min(own["map"] for own in retrieval.values()) > 85
+    assert grounding["in"]["frame_difference"] < 3 and min(row["map"] for row in retrieval.values()) > 85
 
     videos = sorted(world.rglob("*.mp4"))
     for source, name in zip(videos[1:], videos, strict=False):
@@ -187,9 +189,9 @@ def test_table_3_measures_what_is_wrong_with_the_labels(model, world, labelled, 
         tracks = np.array(entry["tracks"])
         tracks[..., 2] = (tracks[..., 0] + tracks[..., 2]) / 2
         entry["tracks"] = tracks
-        for own in entry["expressions"]:
-            if own["type"] != "object":
-                own["frame_id"] += -10 if own["type"] == "out" or own["frame_id"] > 110 else 10
+        for row in entry["expressions"]:
+            if row["type"] != "object":
+                row["frame_id"] += -10 if row["type"] == "out" or row["frame_id"] > 110 else 10
     files.write_json(tmp_path / "wrong.json", document)
     table = dcl_jax.evaluate_expressions(model, tmp_path / "wrong.json", videos=world)["grounding"]
     assert table["object"]["miou"] == pytest.approx(47, abs=5)

@@ -49,7 +49,7 @@ def search(model, folder, tmp_path, monkeypatch):
     def search(model=model, **options):
         encoded.clear()
         ranked = model.retrieve(model.index(folder, index=tmp_path / "index", **options), QUERY)
-        return [int(own["video"][11]) for own in ranked if own["score"] > 0.5], [int(own.name[11]) for own in encoded]
+        return [int(row["video"][11]) for row in ranked if row["score"] > 0.5], [int(row.name[11]) for row in encoded]
 
     return search
 
@@ -74,7 +74,7 @@ def test_new_changed_renamed_and_removed_videos_are_noticed(folder, search):
 def test_each_model_encodes_for_itself(model, folder, search, tmp_path):
     other = dcl_jax.load()
     other.params["concepts"] = jax.tree.map(lambda leaf: leaf + 1, other.params["concepts"])
-    assert [search(own)[1] for own in (model, other, model, other)] == [[0, 1, 2], [0, 1, 2], [], []]
+    assert [search(which)[1] for which in (model, other, model, other)] == [[0, 1, 2], [0, 1, 2], [], []]
     with pytest.raises(dcl_jax.InputError, match="another model"):
         other.retrieve(model.index(folder, index=tmp_path / "index"), QUERY)
 
@@ -98,9 +98,9 @@ def test_broken_videos_are_all_named_and_skipped_only_on_request(run, world, tmp
     (tmp_path / "notes.txt").write_text("No video.")
     arguments = "retrieve", QUERY, "--videos", tmp_path, "--index", tmp_path / "index", "--json"
     status, out, log = run(*arguments)
-    assert (status, out) == (2, "") and all(own in log for own in ("empty.mp4", "half.mp4", "--skip-bad"))
+    assert (status, out) == (2, "") and all(word in log for word in ("empty.mp4", "half.mp4", "--skip-bad"))
     status, out, log = run(*arguments, "--skip-bad")
-    assert status == 0 and [own["video"] for own in json.loads(out)] == ["good.MP4"] and "half.mp4" in log
+    assert status == 0 and [row["video"] for row in json.loads(out)] == ["good.MP4"] and "half.mp4" in log
 
 
 def test_no_video_is_hidden_by_a_namesake_a_broken_zip_or_a_picture(folder):
@@ -112,7 +112,7 @@ def test_no_video_is_hidden_by_a_namesake_a_broken_zip_or_a_picture(folder):
         with zipfile.ZipFile(folder / f"{name}.zip", "w") as archive:
             archive.writestr("a.mp4", content)
     assert find_videos(folder, problems := Problems()) == [folder / "a.mp4", folder / "day 2.zip" / "a.mp4"]
-    assert ["cut.zip" in own for own in problems.found] == [True]
+    assert ["cut.zip" in problem for problem in problems.found] == [True]
 
 
 def test_a_newer_or_damaged_index_is_refused_and_left_alone(search, tmp_path):

@@ -32,7 +32,7 @@ def visit(request, browser):
     page, faults = browser.new_page(viewport={"width": request.param, "height": 800}, offline=True), []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda own: own.url.startswith("data:") or own.is_navigation_request() or faults.append(own.url))
+    page.on("request", lambda ask: ask.url.startswith("data:") or ask.is_navigation_request() or faults.append(ask.url))
     yield lambda path: page.goto(path.as_uri()) and page
     assert not faults and page.title() != "run" and not page.locator("[onerror], body script:not(:last-child)").count()
     assert page.evaluate("document.documentElement.scrollWidth") <= request.param
@@ -67,7 +67,7 @@ def test_an_answer_s_steps_events_and_causes_respond_to_clicks(visit, answer):
     expect(page.locator(".step:visible").last).to_contain_text("no")
     expect(page.locator(".lit")).to_have_count(0)
 
-    first, second = (own.frame for own in CHAIN.run.observed_collisions[:2])
+    first, second = (hit.frame for hit in CHAIN.run.observed_collisions[:2])
     page.locator(".mark").first.click()
     assert frames_shown(page) == [first, first]
     page.locator("#causes [role=button]").nth(1).click()
@@ -134,7 +134,8 @@ def test_errors_are_browsed_by_type_by_text_and_by_the_page(visit, tmp_path):
     queries = [{"qid": n, "vid": "a", "query": f"{MARKUP} no. {n}.", "relevant_windows": [[10, 20]]} for n in range(69)]
     files.write_json_lines(tmp_path / "queries.jsonl", queries)
     files.write_json_lines(
-        tmp_path / "guesses.jsonl", [{"qid": n, "pred_relevant_windows": [own]} for n, own in enumerate(guesses) if own]
+        tmp_path / "guesses.jsonl",
+        [{"qid": n, "pred_relevant_windows": [span]} for n, span in enumerate(guesses) if span],
     )
     names = {"annotations": "queries.jsonl", "predictions": "guesses.jsonl", "report": "a.html"}
     assert visa_cli.main(["score", *(f"--{flag}={tmp_path / name}" for flag, name in names.items())]) == 0

@@ -56,7 +56,7 @@ def test_a_step_is_as_sure_as_the_scores_say(model, chain):
         scene, answer_programs(scene, [text.split() for text in programs], vocabulary), vocabulary
     )
     assert (counted[1].token, counted[1].arguments) == ("filter_material", [1, "metal"])
-    assert [(own.thing, round(own.probability, 3), own.selected) for own in counted[1].members] == [
+    assert [(member.thing, round(member.probability, 3), member.selected) for member in counted[1].members] == [
         (0, 0.8, True),
         (2, 1, True),
         (1, 0.3, False),
@@ -69,22 +69,24 @@ def test_a_step_is_as_sure_as_the_scores_say(model, chain):
 def test_every_generated_program_is_traced_to_the_interpreter_s_steps(model, world):
     vocabulary, scene = model.encoder.vocabulary, model.encode(next(world.rglob("annotation_15000.json"))).scene
     questions = json.loads((world / "questions" / "test.json").read_text())[0]["questions"]
-    programs = [own["program"] for own in questions if "choices" not in own]
+    programs = [question["program"] for question in questions if "choices" not in question]
     for tokens, steps in zip(
         programs, trace(scene, answer_programs(scene, programs, vocabulary), vocabulary), strict=True
     ):
         result = interpret(tokens, facts_of(scene, vocabulary), vocabulary)
-        assert steps[-1].answer == result.answer and {own.token for own in steps} == {own.token for own in result.steps}
+        assert steps[-1].answer == result.answer and {step.token for step in steps} == {
+            step.token for step in result.steps
+        }
         assert all(step.confidence > 0.99 for step in steps)
 
 
 def test_the_causal_graph_follows_earlier_events_that_share_an_object():
     events = [
         Event(EventKind.IN, (0,), 3),
-        *(Event(EventKind.COLLISION, *own) for own in (((0, 1), 9), ((2, 3), 9), ((1, 2), 20))),
+        *(Event(EventKind.COLLISION, *hit) for hit in (((0, 1), 9), ((2, 3), 9), ((1, 2), 20))),
     ]
     nodes = causal_graph(5, [*events, Event(EventKind.OUT, (2,), 20)])
-    assert [sorted(own.ancestors) for own in nodes[5:]] == [[0], [0, 1, 5], [2, 3], [0, 1, 2, 3, 5, 6, 7], [2, 3, 7]]
+    assert [sorted(node.ancestors) for node in nodes[5:]] == [[0], [0, 1, 5], [2, 3], [0, 1, 2, 3, 5, 6, 7], [2, 3, 7]]
     assert nodes[8].parents == [(6, 1), (7, 2)]
 
 
@@ -105,12 +107,14 @@ def test_an_exit_is_marked_where_it_is_and_a_kept_collision_when_it_was(model, t
     leaving = Body("gray", "metal", "sphere", position=(1.2, 0.8), velocity=(0, 2.0))
     files.write_json(tmp_path / "a.json", annotation(World.of([*CHAIN.bodies, leaving]), 0))
     seen = observed_timeline(video := model.encode(tmp_path / "a.json"), Camera())
-    (frame,) = (own.frame for own, _ in seen.events if own.objects == (4,))
+    (frame,) = (event.frame for event, _ in seen.events if event.objects == (4,))
     assert seen.boxes[4, frame, 2] > 1
     program = "all_events objects yellow filter_color unique get_counterfact belong_to"
     reply = model.reply(program_question(model.parser, program, ()), video)
     other = predicted_timeline(reply, model.dynamics.replay(video.scene, "", None, 3), Camera())
-    assert [own for own, _ in other.events][:2] == [own for own, _ in seen.events if len(own.objects) == 2][:2]
+    assert [event for event, _ in other.events][:2] == [event for event, _ in seen.events if len(event.objects) == 2][
+        :2
+    ]
     assert not other.visible[4, frame:].any()
 
 
@@ -159,7 +163,7 @@ def test_an_overlay_draws_on_the_objects_and_a_grounding_on_its_own(run, model, 
     bottoms = [
         (round(480 * box[::2].mean()), round(320 * box[3]) - 1) for box in timeline.boxes[timeline.visible[:, 0], 0]
     ]
-    marked = [[abs(own[0] - plain[0])[y - 2 : y + 2, x].max() > 35 for x, y in bottoms] for own in (every, one)]
+    marked = [[abs(drawn[0] - plain[0])[y - 2 : y + 2, x].max() > 35 for x, y in bottoms] for drawn in (every, one)]
     assert len(bottoms) > 1 and marked == [[True] * len(bottoms), [True] + [False] * (len(bottoms) - 1)]
 
 
