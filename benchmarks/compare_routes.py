@@ -20,9 +20,9 @@ ROUTES = [("rigid", True), ("rigid", False), ("propnet", True), ("paper", False)
 
 def compare(arguments: argparse.Namespace) -> list[list[Any]]:
     models = [dcl_jax.load(arguments.model, route=route, splice=splice) for route, splice in ROUTES]
-    from dcl_jax.data.questions import read_questions  # After `load`, which sets the runtime up.
+    from dcl_jax.data.question_files import read_questions
     from dcl_jax.data.scenes import find_scene_files
-    from dcl_jax.evaluation.tally import score
+    from dcl_jax.evaluation.scoring import score
     from dcl_visa.io.catalog import video_catalog
 
     asked = parse_questions(models[0].parser, read_questions(arguments.questions))

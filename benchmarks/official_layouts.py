@@ -15,9 +15,9 @@ from video_files import write_video
 
 from dcl_jax.perception.resnet import BLOCKS
 from dcl_visa.data_prep.worlds.clevrer.generate import generate
-from dcl_visa.data_prep.worlds.clevrer.physics import World
 from dcl_visa.data_prep.worlds.clevrer.questions import QuestionCounts, ask_about
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body, Collision, Run
+from dcl_visa.data_prep.worlds.clevrer.world import World
 from dcl_visa.data_prep.worlds.stories import generate as stories
 from dcl_visa.io import files
 from dcl_visa.io.hub import model_file

@@ -103,7 +103,7 @@ def _check(args: argparse.Namespace, overrides: Sequence[str]) -> None:
     else:
         for name, counts in findings.counts.items():
             print(f"{name}: {', '.join(f'{count} {what}' for what, count in counts.items())}")
-    findings.settle(config.data.skip_bad)
+    findings.report(config.data.skip_bad)
     if args.command == "build" and is_visa:  # All the rest of DCL's preparation needs trained parts.
         model.build(config)
     if not args.json and not findings.skippable.found:

@@ -88,7 +88,7 @@ def write_expressions(annotations: Path, out: Path, *, gallery: int, queries: in
     videos, grounding, count = [], [], 0
     with gathering() as problems:
         for index, path in tqdm(paths.items(), "expressions", mininterval=1, delay=2):
-            with problems.noting():
+            with problems.collect():
                 scene = parse_scene(document := files.read_json(path), _VOCABULARY, str(path))
                 name = str(document.get("video_filename") or f"video_{index:05d}.mp4")
                 videos.append(

@@ -15,7 +15,7 @@ from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.scene import CERTAIN, Scene, event_in_slot
-from dcl_visa.io.playback import Size
+from dcl_visa.io.decoding import Size
 from dcl_visa.io.video import FOLDER_FPS
 
 _EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}

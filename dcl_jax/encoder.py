@@ -22,14 +22,14 @@ from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.detections import CROP_SIZE, Detections, collect_detections, concatenate_detections, shrink
 from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
-from dcl_jax.perception.familiarity import background_statistics
+from dcl_jax.perception.domain import background_statistics
 from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
 from dcl_jax.perception.tracking import TrackingConfig, link
 from dcl_jax.scene import LIMITS, Scene
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import Computed
+from dcl_visa.io.decoding import Size
 from dcl_visa.io.files import PathLike
-from dcl_visa.io.playback import Size
 from dcl_visa.io.video import FOLDER_FPS, Video, joined, stream_video
 from dcl_visa.training.inference import BatchRunner
 from dcl_visa.training.task import Params
@@ -91,7 +91,7 @@ class VideoEncoder:
         """Decodes a whole video at the model's rate and size."""
         return joined(self._chunks(source, folder_fps))
 
-    def watch(
+    def detect(
         self, source: PathLike, proposals: Float[np.ndarray, "t D 5"] | None = None, folder_fps: float = FOLDER_FPS
     ) -> DetectedVideo:
         """Decodes a video and finds its detections.
@@ -138,7 +138,7 @@ class VideoEncoder:
         """Each detection's best value of each visual attribute, for eq. 3. Only frame features read `frames`."""
         concepts, rows = self.config.concepts, np.arange(len(detections.frames))
         if not len(rows):
-            return np.zeros((0, len(self.vocabulary.looks.concepts)), bool)
+            return np.zeros((0, len(self.vocabulary.visual.concepts)), bool)
         size = _CROP_BATCH_IN_FRAME if concepts.frame_features else _CROP_BATCH
         runs = np.split(rows, np.flatnonzero(np.diff(detections.frames * concepts.frame_features)) + 1)
         groups = [run[start : start + size] for run in runs for start in range(0, len(run), size)]
@@ -219,7 +219,7 @@ class VideoEncoder:
     def _classifier(self) -> BatchRunner:
         def quantize(params: Params, pixels: Any) -> Bool[Array, "R C"]:
             logits = cast(Array, self.learner.apply({"params": params}, *pixels, method="classify"))
-            best = jnp.where(self.vocabulary.looks.membership, logits[:, None], -jnp.inf).argmax(-1)
+            best = jnp.where(self.vocabulary.visual.membership, logits[:, None], -jnp.inf).argmax(-1)
             return jax.nn.one_hot(best, logits.shape[-1]).any(1)
 
         return BatchRunner(jax.vmap(quantize, (None, 0)), self.params["concepts"], batch_size=1)

@@ -17,11 +17,12 @@ from scipy.special import expit
 
 from dcl_jax.asking import Question, Reply, answer_question, parse_question, program_question
 from dcl_jax.concepts.arrays import check_values
+from dcl_jax.concepts.learner import CORRECTION
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.layout import JSON_SUFFIXES
 from dcl_jax.data.proposals import read_proposals
 from dcl_jax.data.scenes import read_object_ids, read_scene
-from dcl_jax.dynamics.propnet.network import draw_weights
+from dcl_jax.dynamics.propnet.network import init_propnet
 from dcl_jax.dynamics.propnet.trajectories import Trajectories, trajectories_of
 from dcl_jax.dynamics.routes import Dynamics, DynamicsConfig
 from dcl_jax.encoded import EncodedVideo
@@ -32,7 +33,7 @@ from dcl_jax.parser.lexicon import Words
 from dcl_jax.parser.model import ParserConfig
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perception.detections import Detections
-from dcl_jax.perception.familiarity import Domain
+from dcl_jax.perception.domain import Domain
 from dcl_jax.perception.observation import NO_FRAMES
 from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.tables import Thresholds
@@ -99,8 +100,8 @@ class Model:
                 raise InputError(f"{name} is a scene file, which has no pixels for proposals. Leave them out.")
             scene = read_scene(video, self.vocabulary)
             return EncodedVideo(name, self.vocabulary, scene, read_object_ids(video), np.arange(scene.visible.shape[1]))
-        detected = self.encoder.watch(video, None if proposals is None else read_proposals(proposals, name), fps)
-        if not any(domain.holds(detected.appearance) for domain in self.domains):
+        detected = self.encoder.detect(video, None if proposals is None else read_proposals(proposals, name), fps)
+        if not any(domain.contains(detected.appearance) for domain in self.domains):
             _log.warning("%s is unlike the videos that the model was trained on, so its results may be wrong.", name)
         detections, frames = detected.detections, detected.frames
         tracks = self.encoder.track(detections, self.encoder.attributes(detections, frames))
@@ -295,7 +296,7 @@ class Model:
         """The page for a reply."""
         video, rollout = reply.video, None
         if reply.question.needs_dynamics:
-            rollout = self.dynamics.replay(video.scene, video.name, self._trajectories(video), reply.removed)
+            rollout = self.dynamics.rollout(video.scene, video.name, self._trajectories(video), reply.removed)
         return answer_report(reply, rollout, self.config.dynamics.route, self.config.perception)
 
     def expression(self, text: str | Expression) -> Expression:
@@ -322,15 +323,15 @@ class Model:
 def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) -> Params:
     return VideoEncoder(config.perception, vocabulary, {}).parameter_shapes() | {
         "parser": parsing.parameter_shapes(config.parser, vocabulary, words),
-        "propnet": jax.eval_shape(functools.partial(draw_weights, config.dynamics.propnet), jax.random.key(0)),
+        "propnet": jax.eval_shape(functools.partial(init_propnet, config.dynamics.propnet), jax.random.key(0)),
     }
 
 
 def trained_parts(shapes: Params, params: Params) -> Params:
     """A model has no weights for the stages 3 and 4 if it skipped them."""
     shapes = {part: shape for part, shape in shapes.items() if part != "propnet" or part in params}
-    if "concepts" in shapes and "allowance" not in params.get("concepts", {}):
-        shapes["concepts"] = {name: shape for name, shape in shapes["concepts"].items() if name != "allowance"}
+    if "concepts" in shapes and CORRECTION not in params.get("concepts", {}):
+        shapes["concepts"] = {name: shape for name, shape in shapes["concepts"].items() if name != CORRECTION}
     return shapes
 
 

@@ -63,11 +63,11 @@ def evaluate(
     if predictions is not None:
         files.check_target(predictions, (*inputs, model.frontend.config.vector_source))
     queries = read_annotations(annotations, durations, findings.fatal)
-    with findings.fatal.noting():
+    with findings.fatal.collect():
         clips = read_clips(Sources(features, videos, detections, captions, findings.fatal).find(queries), fps)
         usable = usable_clips(clips, "", metadata.feature_width, model.frontend.parses_english, findings)
     findings.notes.clear()  # The scores count the dirty labels.
-    findings.settle(skip_bad, "--skip-bad")
+    findings.report(skip_bad, "--skip-bad")
     moments = model.predict(model.frontend.extractor(clips.subset(usable), fps, metadata.detections))
     if predictions is not None:
         write_predictions(predictions, queries, [moments.get(query.qid, []) for query in queries])

@@ -30,7 +30,7 @@ from visa_jax.data.inspection import query_problems, usable_clips
 from visa_jax.data.predictions import Moments, windows_of
 from visa_jax.data.query import UNKNOWN, Query
 from visa_jax.frontend.corpus import Corpus
-from visa_jax.frontend.metadata import TrainedOn
+from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import Frontend, FrontendConfig
 from visa_jax.metrics import Rules, constant_scores, score_moments
 from visa_jax.network.config import NetworkConfig
@@ -69,7 +69,7 @@ class EncodedVideo:
 class Model:
     """A trained VISA, made by `load`. `encode`, `ground`, `explain` and `save` are public; all else is internal."""
 
-    def __init__(self, config: ModelConfig, metadata: TrainedOn, params: Params, frontend: Frontend) -> None:
+    def __init__(self, config: ModelConfig, metadata: Metadata, params: Params, frontend: Frontend) -> None:
         self.config, self.metadata, self._params, self.frontend = config, metadata, params, frontend
         network = Visa(config.network)
 
@@ -215,7 +215,7 @@ def load(
     """
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
-    metadata = build_settings(TrainedOn, stored.metadata, f"{folder}: metadata")
+    metadata = build_settings(Metadata, stored.metadata, f"{folder}: metadata")
 
     def init(key: Array) -> Params:
         frames, labels = (jnp.ones((1, 1, width)) for width in (metadata.feature_width, metadata.word_width))

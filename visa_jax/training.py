@@ -20,7 +20,7 @@ from dcl_visa.training.trainer import fit
 from dcl_visa.training.workdir import check_same_data, run_once
 from dcl_visa.training.writers import MetricsCallback
 from visa_jax.frontend.corpus import Corpus
-from visa_jax.frontend.metadata import TrainedOn
+from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import Frontend
 from visa_jax.frontend.splits import Split, load_splits
 from visa_jax.metrics import Rules
@@ -50,7 +50,7 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
 
     def run(folder: epath.Path) -> dict[str, Any]:
         splits, identity, findings = hosts.lead_first(lambda: load_splits(data, frontend))
-        hosts.together(lambda: findings.settle(data["skip_bad"]))
+        hosts.together(lambda: findings.report(data["skip_bad"]))
         check_same_data(folder, identity, data["root"])
         corpus, held_out = hosts.lead_first(lambda: _run_frontend(frontend, splits, data["folder_fps"]))
 
@@ -70,7 +70,7 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
             on_metrics=on_metrics,
         )
 
-        metadata = TrainedOn.from_training(splits["train"].clips[0], corpus, frontend)
+        metadata = Metadata.from_training(splits["train"].clips[0], corpus, frontend)
         model = Model(experiment.model, metadata, params, frontend)
         hosts.on_lead(lambda: model.save(folder / MODEL))
         return {name: _score_split(model, split) for name, split in held_out.items()}
@@ -88,7 +88,7 @@ def build(config: ConfigDict) -> None:
     """Fills the caches of video features, detections, parses and vectors. This is `dcl-visa-data build`."""
     experiment = _Experiment.from_config(config)
     splits, _, findings = load_splits(experiment.data, experiment.frontend)
-    findings.settle(experiment.data["skip_bad"])
+    findings.report(experiment.data["skip_bad"])
     _run_frontend(experiment.frontend, splits, experiment.data["folder_fps"])
 
 

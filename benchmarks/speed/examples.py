@@ -8,18 +8,18 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from dcl_jax.data.questions import Question, VideoQuestions
-from dcl_jax.dynamics.propnet.network import PropNet, draw_weights
+from dcl_jax.dynamics.propnet.network import PropNet, init_propnet
 from dcl_jax.dynamics.propnet.trajectories import PATCH_SIZE, Trajectories, states_at
 from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.encoder import VideoEncoder
 from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.perception.detections import collect_detections
-from dcl_jax.training.all_questions import AllQuestionsTask, imagined_record
-from dcl_jax.training.concepts import ConceptTask, answered_programs
 from dcl_jax.training.detector import DetectorTask, cut_windows
-from dcl_jax.training.dynamics import DynamicsTask
 from dcl_jax.training.parser import ParserTask, parser_words, templated_examples
 from dcl_jax.training.plan import Plan
+from dcl_jax.training.stage1_concepts import ConceptTask, answered_programs
+from dcl_jax.training.stage3_dynamics import DynamicsTask
+from dcl_jax.training.stage4_all_questions import AllQuestionsTask, rollout_record
 from dcl_visa.settings import build_settings
 from dcl_visa.training import parallel
 from dcl_visa.training.schedule import Schedule
@@ -109,7 +109,7 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
 
     propnet, scene_predictor = model.dynamics.propnet, Dynamics(model.dynamics, encoder.learner, {}).scene_predictor
     patches = rng.integers(0, 255, (OBJECTS, -(-FRAMES // propnet.stride), PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
-    trajectories = Trajectories(observation.boxes, observation.visible, observation.doubtful, patches)
+    trajectories = Trajectories(observation.boxes, observation.visible, observation.imputed, patches)
     tracked = trajectories._asdict() | {
         "states": states_at(trajectories, scene_predictor.coordinates, np.arange(FRAMES))
     }
@@ -118,9 +118,9 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
 
     def predict(key: Any) -> Any:
         last = model.dynamics.last_frame(FRAMES - 1)
-        return scene_predictor(draw_weights(propnet, key), trajectories, plan.supervision.imagined_objects, last, None)
+        return scene_predictor(init_propnet(propnet, key), trajectories, plan.supervision.imagined_objects, last, None)
 
     blank = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), jax.eval_shape(predict, jax.random.key(0)))
-    rollouts = imagined_record(blank)
+    rollouts = rollout_record(blank)
     all_questions = AllQuestionsTask.extending(task, [rollouts], propnet.stride)
     yield stage("all_questions", all_questions, record | rollouts)._replace(earlier=concepts)

@@ -14,16 +14,16 @@ from dcl_jax.concepts.embeddings import ConceptEmbeddings
 from dcl_jax.concepts.events import event_slots, find_peaks_in_time
 from dcl_jax.concepts.learner import CLIP_FRAMES, COLLISION_RADIUS, COLLISIONS
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
-from dcl_jax.data.questions import parse_video_questions
+from dcl_jax.data.question_files import parse_video_questions
 from dcl_jax.programs.codes import NO_CODE
 from dcl_jax.programs.compiler import Program
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.losses import answer_losses
 from dcl_jax.scene import Scene, observed_counterfactual, pair_slots
-from dcl_jax.training.concepts import answered_programs
 from dcl_jax.training.split import from_record
-from dcl_visa.data_prep.worlds.clevrer.physics import sample_world
+from dcl_jax.training.stage1_concepts import answered_programs
 from dcl_visa.data_prep.worlds.clevrer.questions import QuestionCounts, ask_about
+from dcl_visa.data_prep.worlds.clevrer.world import sample_world
 from dcl_visa.padding import pad_to
 from dcl_visa.training import parallel
 from dcl_visa.training.task import Batch, Params

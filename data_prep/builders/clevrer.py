@@ -11,7 +11,8 @@ import tensorflow_datasets as tfds
 
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.inspection import VideoFiles, find_files, inspect
-from dcl_jax.data.questions import VideoQuestions, entry_of, read_questions
+from dcl_jax.data.question_files import entry_of, read_questions
+from dcl_jax.data.questions import VideoQuestions
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
 from dcl_visa.io.cache import on_threads
@@ -64,7 +65,7 @@ class Clevrer(ShardedBuilder):
             return Recipe(functools.partial(_record, entry, video, *limits), key)
 
         for split in filter(videos.get, videos):
-            with problems.noting():
+            with problems.collect():
                 if asked := _questions(paths, root, split, videos[split], vocabulary, problems):
                     self.files[split] = find_files(asked, catalog, paths)
                     pairs = list(zip(asked, self.files[split], strict=True))

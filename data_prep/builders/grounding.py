@@ -58,7 +58,7 @@ class Grounding(ShardedBuilder):
         sources = Sources(place(features), place(videos), place(detections), place(captions), problems)
         self.files: dict[str, list[ClipFiles]] = {}
         for split, name in splits.items():
-            with problems.noting():
+            with problems.collect():
                 if queries := read_annotations(Path(root, name), place(durations), problems):
                     self.files[split] = sources.find(queries)
         found = [clip for split in self.files.values() for clip in split]

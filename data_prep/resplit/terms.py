@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from dcl_visa.io.files import PathLike
 from visa_jax.data.query import Composition, Word
 from visa_jax.frontend.roles import ParsedRoles
-from visa_jax.frontend.text_cache import remembered
+from visa_jax.frontend.text_cache import cached_by_text
 
 VERSION = 1  # Raise it when the rules come to give other terms.
 _PARTS = {"NOUN": "NOUN", "PROPN": "NOUN", "VERB": "VERB", "ADJ": "ADJ", "ADV": "ADV", "ADP": "ADP"}
@@ -48,7 +48,7 @@ def read_terms(texts: Iterable[str], cache: PathLike) -> dict[str, Terms]:
         return (json.dumps(_fields(document)).encode() for document in roles.pipeline.pipe(chunk))
 
     key = VERSION, roles.model, roles.pipeline.meta["version"]
-    records = map(json.loads, remembered([" ".join(text.split()) for text in distinct], parse, cache, "terms", key))
+    records = map(json.loads, cached_by_text([" ".join(text.split()) for text in distinct], parse, cache, "terms", key))
     return {
         text: Terms(tuple(map(tuple, words)), tuple(spellings), frozenset(forms), tuple(map(tuple, pairs)))
         for text, (words, spellings, forms, pairs) in zip(distinct, records, strict=True)

@@ -76,7 +76,7 @@ class ConceptLearner(nn.Module):
         small = config.backbone_width // 3 + 1
         self.frame_backbone = ResNet(BLOCKS[config.backbone][:3]) if config.has_resnet else Backbone(small)
         self.union = nn.Dense(config.object_width)
-        self.static = ConceptEmbeddings.for_vocabulary(self.vocabulary.looks, config.concept_width)
+        self.static = ConceptEmbeddings.for_vocabulary(self.vocabulary.visual, config.concept_width)
         self.place = ConceptEmbeddings.for_vocabulary(
             Vocabulary(self.vocabulary.positions), config.concept_width, config.hidden
         )
@@ -127,7 +127,7 @@ class ConceptLearner(nn.Module):
         return scene, self.static(visual)
 
     def predicted_collisions(
-        self, observation: Observation, ages: Int[Array, "N T"]
+        self, observation: Observation, horizons: Int[Array, "N T"]
     ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
         """Finds the collisions of a predicted scene, which has one crop for each object: their logits and frames."""
         maps = self._frame_maps(observation.pictures)
@@ -135,7 +135,7 @@ class ConceptLearner(nn.Module):
             maps = jax.lax.stop_gradient(maps)
         # Pasted pixels are too coarse to teach what the attributes look like.
         attributes = jax.lax.stop_gradient(jnp.tanh(self.static(self._sampled_visual(observation, maps)) / 2))
-        return self._collisions(observation, kinematics.measure(observation, self.camera), maps, (attributes, ages))
+        return self._collisions(observation, kinematics.measure(observation, self.camera), maps, (attributes, horizons))
 
     def classify(
         self, crops: Float[Array, "R H W 3"], boxes: Float[Array, "R 4"], picture: Float[Array, "1 h w 3"]
@@ -202,9 +202,9 @@ class ConceptLearner(nn.Module):
             inputs = [jnp.concatenate([union, part], -1) for part in inputs]
         # Only stage 4 trains the correction, so a model may have none.
         if predicted is not None and (self.is_initializing() or self.has_variable("params", CORRECTION)):
-            attributes, ages = predicted
+            attributes, horizons = predicted
             inputs = [
-                self.correction(part, attributes[order], ages[order[:, None], frames[..., None]])
+                self.correction(part, attributes[order], horizons[order[:, None], frames[..., None]])
                 for part, order in zip(inputs, orders, strict=True)
             ]
         scores = jnp.where(possible, self.collision(jnp.stack(inputs))[..., 0].mean(0), -CERTAIN)

@@ -60,7 +60,7 @@ class Vocabulary:
     def to_json(self) -> dict[str, Any]:
         """The table that `from_json` reads."""
         return {
-            "attributes": {name: list(values) for name, values in self.looks.attributes},
+            "attributes": {name: list(values) for name, values in self.visual.attributes},
             "positions": {name: list(values) for name, values in self.positions},
             "motions": dict(self.motions),
             "events": self.events,
@@ -73,7 +73,7 @@ class Vocabulary:
         return " ".join([*(description[name] for name in adjectives), description.get(NOUN_ATTRIBUTE, NOUN)])
 
     @property
-    def looks(self) -> "Vocabulary":
+    def visual(self) -> "Vocabulary":
         """Without the positions: what a single crop can show. Its concepts are the first of the C axis."""
         attributes = tuple((name, values) for name, values in self.attributes if name not in self.positional)
         return dataclasses.replace(self, attributes=attributes, positional=())

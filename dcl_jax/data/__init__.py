@@ -2,7 +2,7 @@
 
 Each JSON format is a pydantic model beside its reader, and bad input raises an InputError that names the place.
 
-- `questions` holds the types of questions and reads CLEVRER's JSON; `question_table` brings a CSV to that layout.
+- `questions` holds the types. `question_files` reads CLEVRER's JSON, and `question_table` brings a CSV to that layout.
   `parsed_programs` replaces their programs, and `submissions` writes their answers for the test server.
 - `scenes` reads an annotation into a `Scene`, `proposals` reads masks into boxes, and `expressions` reads the labels
   for grounding and retrieval.

@@ -66,16 +66,16 @@ def inspect(
     problems, frames, proposals = Problems(), 0, None
     problems.add(paths.problems)
     if paths.video:
-        with problems.noting():
+        with problems.collect():
             frames = measure_video(paths.video, max_seconds, folder_fps)[1]
     if paths.proposals:
-        with problems.noting():
+        with problems.collect():
             proposals = read_proposals(paths.proposals, str(paths.video))
             if len(proposals) < frames:
                 raise InputError(
                     f"{paths.proposals} covers {len(proposals)} of its video's {frames} frames. Complete it."
                 )
     if paths.annotation:
-        with problems.noting():
+        with problems.collect():
             read_scene(paths.annotation, vocabulary)
     return problems.found, proposals

@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from dcl_jax.data.questions import Program, Question, VideoQuestions
+from dcl_jax.data.question_files import Program
+from dcl_jax.data.questions import Question, VideoQuestions
 from dcl_visa.io.files import PathLike, read_json
 from dcl_visa.io.problems import malformed
 from dcl_visa.io.schema import Integer, Text, validate

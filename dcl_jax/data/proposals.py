@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from dcl_jax.data.layout import video_number
 from dcl_visa.errors import InputError
+from dcl_visa.io.decoding import MAX_SIDE
 from dcl_visa.io.files import PathLike, read_json
-from dcl_visa.io.playback import MAX_SIDE
 from dcl_visa.io.problems import malformed
 from dcl_visa.io.schema import Integer, Number, Text, validate
 

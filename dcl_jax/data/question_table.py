@@ -30,7 +30,7 @@ def table_entries(text: str, path: PathLike, problems: Problems) -> list[dict[st
         raise malformed(str(path), "expected CLEVRER's JSON, or a CSV whose header names 'video' and 'question'")
     videos: dict[str, list[dict[str, Any]]] = {}
     for row in rows:
-        with problems.noting():
+        with problems.collect():
             video, record = row.text("video"), _record(row)
             _add(record, videos.setdefault(video, []))
     spare = itertools.count(_FIRST_SPARE_NUMBER)

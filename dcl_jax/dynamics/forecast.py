@@ -30,7 +30,7 @@ class Forecast(NamedTuple):
     frames: Int[Array, " P"]  # When it would.
 
 
-class Replay(NamedTuple):
+class Rollout(NamedTuple):
     """One rollout's tracks, to draw."""
 
     centers: Float[np.ndarray, "N T 2"]  # In fractions of the image.
@@ -44,7 +44,7 @@ class Route(Protocol):
     def __call__(self, request: Request) -> Forecast:
         """Rolls out every removal and the factual future, and scores the collisions."""
 
-    def rollout(self, request: Request, run: int) -> Replay:
+    def rollout(self, request: Request, run: int) -> Rollout:
         """The tracks without the object `slots[run]`, or for -1 with all of them."""
 
 

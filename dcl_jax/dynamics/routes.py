@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Literal
 import jax
 import numpy as np
 from jaxtyping import Int
-from scipy.special import logit
 
 from dcl_jax.concepts.learner import ConceptLearner
-from dcl_jax.dynamics.forecast import Replay, Request, Route, with_forecast
+from dcl_jax.dynamics.forecast import Request, Rollout, Route, with_forecast
 from dcl_jax.dynamics.propnet.network import PropNetConfig
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.dynamics.rigid.route import RigidConfig, RigidRoute
@@ -98,7 +97,7 @@ class Dynamics:
         request, route = self._prepare(scene, name, trajectories)
         return with_forecast(request.scene, route(request), request.slots, request.end) if route else request.scene
 
-    def replay(self, scene: Scene, name: str, trajectories: Trajectories | None, removed: int | None) -> Replay:
+    def rollout(self, scene: Scene, name: str, trajectories: Trajectories | None, removed: int | None) -> Rollout:
         """Gives the tracks of one rollout.
 
         Args:
@@ -113,19 +112,13 @@ class Dynamics:
         request, route = self._prepare(scene, name, trajectories)
         scene, slots, end, last, _ = request
         centers, visible = (pad_to(part[:, : end + 1], len(part), last + 1) for part in (scene.centers, scene.visible))
-        tracks = Replay(centers, visible, np.zeros_like(visible))
+        tracks = Rollout(centers, visible, np.zeros_like(visible))
         if route:
             run = slots.tolist().index(removed) if removed in slots.tolist() else -1
             for whole, part in zip(tracks, route.rollout(request, run), strict=True):
                 whole[slots] = part
         visible[np.arange(len(visible)) == removed] = False
         return tracks
-
-    def for_verdicts(self, scene: Scene) -> Scene:
-        """Moves the thresholds to a logit of zero, where the executor decides."""
-        future, removal = (np.float32(logit(self.config.threshold(removal))) for removal in (False, True))
-        logits = scene.events.logits - future * (scene.events.frames > _end(scene))
-        return scene.replace(events=scene.events.replace(logits=logits), counterfactual=scene.counterfactual - removal)
 
     def _prepare(self, scene: Scene, name: str, trajectories: Trajectories | None) -> tuple[Request, Route | None]:
         """There is no route where there is nothing to predict."""

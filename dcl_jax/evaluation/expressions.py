@@ -111,12 +111,12 @@ def _usable(names: Sequence[str], folder: PathLike, model: Model, fps: float, sk
     catalog.require_any(names)
 
     def whole(name: str) -> Any:
-        with findings.skippable.noting():
+        with findings.skippable.collect():
             measure_video(path := catalog.find(name), model.config.perception.max_seconds, fps)
             return path
 
     paths = dict(zip(names, on_threads(whole, names, "checking"), strict=True))
-    findings.settle(skip_bad, "--skip-bad")
+    findings.report(skip_bad, "--skip-bad")
     return {name: path for name, path in paths.items() if path}
 
 

@@ -11,12 +11,13 @@ from tqdm.auto import tqdm
 from dcl_jax.data.inspection import VideoFiles, find_files, inspect
 from dcl_jax.data.layout import numbered
 from dcl_jax.data.parsed_programs import read_parsed_programs, with_parsed_programs
-from dcl_jax.data.questions import VideoQuestions, parse_questions, read_questions
+from dcl_jax.data.question_files import read_questions
+from dcl_jax.data.questions import VideoQuestions, parse_questions
 from dcl_jax.data.scenes import find_scene_files
 from dcl_jax.data.submissions import write_submission
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.mistakes import question_mistakes
-from dcl_jax.evaluation.tally import score
+from dcl_jax.evaluation.scoring import score
 from dcl_jax.model import Model
 from dcl_jax.reports.printing import result_sections
 from dcl_visa.errors import InputError
@@ -75,7 +76,7 @@ def evaluate(
     findings, given = Findings(), {}
     inputs: dict[int, Any] = {}
     asked = read_questions(questions, model.vocabulary, findings.fatal)
-    with findings.fatal.noting():
+    with findings.fatal.collect():
         if stored_programs and asked and not any(q.program for video in asked for q in video.questions):
             raise InputError(f"{questions} stores no programs. Let the parser read its questions.")
         found = (
@@ -91,7 +92,7 @@ def evaluate(
         for video, files, problems in zip(asked, found, checked, strict=True):
             findings.skippable.add(problems)
             inputs |= {} if problems else {video.scene_index: files}
-    findings.settle(skip_bad, "--skip-bad")
+    findings.report(skip_bad, "--skip-bad")
 
     def encoded() -> Iterator[tuple[int, EncodedVideo]]:
         for index, files in tqdm(inputs.items(), "encoding", mininterval=1):

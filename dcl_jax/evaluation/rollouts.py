@@ -29,13 +29,13 @@ def rollout_errors(dynamics: Dynamics, trajectories: Trajectories) -> list[Rollo
     if "propnet" not in dynamics.params or count >= route.SLOTS[-1] or length > route.MAX_FRAMES:
         return []
     slots = padded_size(count + 1, route.SLOTS[1:])  # The run that is read removes only padding.
-    observations, ages, *_ = jax.device_get(
+    observations, horizons, *_ = jax.device_get(
         dynamics.scene_predictor(dynamics.params["propnet"], trajectories, slots, length, None)
     )
     ground = Coordinates(dynamics.learner.camera, ground=True)
     states, errors = states_at(trajectories, ground, np.arange(-stride, length)), []
     for steps in HORIZONS:
-        objects, frames = np.nonzero((ages[count, :count, :length] == steps * stride) & trajectories.visible)
+        objects, frames = np.nonzero((horizons[count, :count, :length] == steps * stride) & trajectories.visible)
         before, start = (states[objects, frames - steps * stride + shift] for shift in (0, stride))
         straight = ground.boxes(start + steps * (start - before) * [1, 1, 0, 0])
         guesses = box_centers(np.stack([observations.boxes[count, objects, frames], straight], 1))

@@ -10,7 +10,7 @@ In the order that data flows:
     features      The paper's motion and collision features, from windows of boxes.
     kinematics    The default ones, from velocities on the ground plane of a `camera`.
 
-`boxes` has the geometry that all share, `augmentation` varies the training data, and `familiarity` notices a video that
+`boxes` has the geometry that all share, `augmentation` varies the training data, and `domain` notices a video that
 is unlike it. Nothing here reads a file or knows a concept: `dcl_jax.encoder` feeds in the frames, and the attributes
 that eq. 3 compares.
 """

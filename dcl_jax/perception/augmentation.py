@@ -8,7 +8,7 @@ from jaxtyping import Float, UInt8
 from dcl_jax.perception.observation import Observation
 
 
-def disturb(rng: np.random.Generator, images: UInt8[np.ndarray, "B H W 3"]) -> UInt8[np.ndarray, "B H W 3"]:
+def color_jitter(rng: np.random.Generator, images: UInt8[np.ndarray, "B H W 3"]) -> UInt8[np.ndarray, "B H W 3"]:
     """Blurs or sharpens each image, shifts its exposure, balance and saturation, and adds grain.
 
     On the host, since XLA on a CPU computes all this again inside each transposition of the pixels.
@@ -33,7 +33,7 @@ def mirrored(observation: Any, width: int) -> Observation:
     swap = [2, 1, 0, 3]
     return observation.replace(
         boxes=(observation.boxes[..., swap] * [-1, 1, -1, 1] + [width, 0, width, 0]).astype(np.float32),
-        doubtful=observation.doubtful[..., swap],
+        imputed=observation.imputed[..., swap],
         crops=observation.crops[..., ::-1, :],
         pictures=observation.pictures[..., ::-1, :],
     )

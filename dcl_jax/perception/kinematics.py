@@ -61,7 +61,7 @@ def motion_features(observation: Observation, kinematics: Kinematics) -> Float[A
     speeds = jnp.linalg.norm(kinematics.velocities, axis=-1)
     steady = jnp.linalg.norm(kinematics.velocities.mean(2), axis=-1)
     parts = [jnp.log(0.1 + speed) / 2 for speed in (speeds, steady, kinematics.rigid_speeds)]
-    parts += [1 - kinematics.coverage, observation.doubtful]
+    parts += [1 - kinematics.coverage, observation.imputed]
     return jnp.concatenate([part.reshape(*speeds.shape[:2], -1) for part in parts], -1)
 
 
@@ -91,7 +91,7 @@ def pair_features(
 ) -> Float[Array, "P K F"]:
     """Each partner's velocity and its jump, along the line between them and across it."""
     one, other = (Kinematics(*(field[side[:, None], frames] for field in kinematics)) for side in pairs.T)
-    boxes, doubtful = (field[pairs.T[..., None], frames] for field in (observation.boxes, observation.doubtful))
+    boxes, imputed = (field[pairs.T[..., None], frames] for field in (observation.boxes, observation.imputed))
     distance, direction = _line_of_centers(one.positions, other.positions)
     axes = jnp.stack([direction, direction[..., ::-1] * np.array([1, -1])], -1)
     mine, theirs = (jnp.einsum("pkwsx,pkxa->pkwsa", side.velocities, axes) for side in (one, other))
@@ -106,6 +106,6 @@ def pair_features(
     ]
     width = (one.extents[..., 0] + other.extents[..., 0]) / 2
     parts = [jnp.arcsinh(speed) / 2 for speed in speeds]
-    parts += [5 * (distance - width), 5 * (distance - 0.5), abs(direction), 2 * box_iou(*boxes), *doubtful]
+    parts += [5 * (distance - width), 5 * (distance - 0.5), abs(direction), 2 * box_iou(*boxes), *imputed]
     parts += [1 - side.coverage[..., 3] for side in (one, other)]
     return jnp.concatenate([part.reshape(*frames.shape, -1) for part in parts], -1).clip(-5, 5)

@@ -21,7 +21,7 @@ class Observation(struct.PyTreeNode):
 
     boxes: Float[Array, "N T 4"]  # With hidden parts restored and gaps bridged.
     visible: Bool[Array, "N T"]  # One unbroken run of frames for each object, and none for padding.
-    doubtful: Bool[Array, "N T 4"]  # The edge was restored or bridged, and not seen.
+    imputed: Bool[Array, "N T 4"]  # The edge was restored or bridged, and not seen.
     length: Int[Array, ""]  # The video's, in frames, without padding.
     crops: UInt8[Array, "R H W 3"]
     owners: Int[Array, " R"]  # Each crop's object, or NO_OBJECT.
@@ -71,7 +71,7 @@ def observe(
     fields: dict[str, Any] = {
         "boxes": amodal_boxes(boxes, covered, detected),
         "visible": visible,
-        "doubtful": covered | ~detected[..., None],
+        "imputed": covered | ~detected[..., None],
         "length": np.int32(detections.length),
         "crops": detections.crops[picks],
         "owners": np.arange(len(tracks), dtype=np.int32).repeat(crops_per_object),
@@ -91,7 +91,7 @@ def pad_observation(observation: Observation, objects: int, frames: int, crops: 
     return observation.replace(
         boxes=pad_to(observation.boxes, objects, frames),
         visible=pad_to(observation.visible, objects, frames),
-        doubtful=pad_to(observation.doubtful, objects, frames),
+        imputed=pad_to(observation.imputed, objects, frames),
         crops=pad_to(observation.crops, crops),
         owners=pad_to(observation.owners, crops, value=NO_OBJECT),
         crop_frames=pad_to(observation.crop_frames, crops),

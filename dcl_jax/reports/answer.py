@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dcl_jax.asking import Reply
-from dcl_jax.dynamics.forecast import Replay
+from dcl_jax.dynamics.forecast import Rollout
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.encoder import PerceptionConfig
 from dcl_jax.facts import Event, EventKind
@@ -22,7 +22,7 @@ from dcl_visa.reports.page import Report, data_url, render
 _LONGER_SIDE = 960  # Pixels. Enlarged, so that the labels stay sharp.
 
 
-def answer_report(reply: Reply, rollout: Replay | None, route: str, config: PerceptionConfig) -> Report:
+def answer_report(reply: Reply, rollout: Rollout | None, route: str, config: PerceptionConfig) -> Report:
     """Makes the page.
 
     Args:

@@ -16,7 +16,7 @@ from dcl_jax.reports.timeline import ObjectStyle, Timeline, object_styles, obser
 from dcl_jax.search.grounding import Candidate
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
-from dcl_visa.io.playback import Size
+from dcl_visa.io.decoding import Size
 from dcl_visa.io.video import stream_video
 from dcl_visa.reports.media import MP4_MARK, even_size, mp4
 

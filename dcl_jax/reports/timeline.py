@@ -9,7 +9,7 @@ from PIL import ImageColor
 
 from dcl_jax.asking import LISTED_PROBABILITY, Reply
 from dcl_jax.concepts.vocabulary import NOUN_ATTRIBUTE
-from dcl_jax.dynamics.forecast import Replay
+from dcl_jax.dynamics.forecast import Rollout
 from dcl_jax.encoded import EncodedVideo, scored_events
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.perception.camera import Camera
@@ -56,7 +56,7 @@ def observed_timeline(video: EncodedVideo, camera: Camera) -> Timeline:
     return Timeline(boxes, visible, np.zeros_like(visible), _in_order(video.events))
 
 
-def predicted_timeline(reply: Reply, rollout: Replay, camera: Camera) -> Timeline:
+def predicted_timeline(reply: Reply, rollout: Rollout, camera: Camera) -> Timeline:
     """The future, or the run without an object. Its events are the collisions that the question is about."""
     centers, followed, predicted = (part[: len(reply.video.object_ids)] for part in rollout)
     ground, end = camera.lift(centers * camera.size, CENTER_HEIGHT), len(reply.video.source_frames) - 1

@@ -63,7 +63,7 @@ def update_index(
     with _opened(home / f"{files.fingerprint(os.path.realpath(folder))}.sqlite") as store:
         known = {path: (stamp, content) for path, stamp, content in store.execute("SELECT * FROM files")}
         for path in tqdm(paths, "indexing", unit="video", mininterval=1, delay=2):
-            with findings.skippable.noting(), store:
+            with findings.skippable.collect(), store:
                 name, stamp = os.fsencode(path.relative_to(folder)), _stamp(path, fps)
                 earlier, content = known.pop(name, ("", ""))
                 if stamp != earlier:  # Reading every file for each query would take minutes.
@@ -79,7 +79,7 @@ def update_index(
         with store:
             store.executemany("DELETE FROM files WHERE path = ?", zip(known))
             store.execute("DELETE FROM summaries WHERE content NOT IN (SELECT content FROM files)")
-    findings.settle(skip_bad, "--skip-bad")
+    findings.report(skip_bad, "--skip-bad")
     if not summaries:
         raise InputError(f"{folder} holds no usable video. Mend those named.")
     return VideoIndex(list(summaries), Gallery(list(summaries.values())), model)
@@ -102,7 +102,7 @@ def find_videos(folder: files.PathLike, problems: Problems) -> list[Path]:
         or [path for path in paths if path.is_dir()]
     )
     if not found:
-        problems.refuse()
+        problems.raise_if_any()
         raise InputError(f"{folder} holds no videos, folders of frames or scene files. Check the path.")
     return found
 

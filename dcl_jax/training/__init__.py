@@ -2,12 +2,12 @@
 
 `stages.py` has `train`, and the list that gives the stages' order. Each stage has a file, with its task and its data:
 
-    parser.py            text to programs, from a few annotated programs
-    detector.py          frames to boxes, from the data set's proposals
-    concepts.py          stage 1: concepts from answers, on tracks that are linked by overlap
-    refined_concepts.py  stage 2: the same, on tracks that are linked again with the learned attributes
-    dynamics.py          stage 3: PropNet, on those tracks
-    all_questions.py     stage 4: concepts from every answer, through the scenes that PropNet predicts
+    parser.py                   text to programs, from a few annotated programs
+    detector.py                 frames to boxes, from the data set's proposals
+    stage1_concepts.py          concepts from answers, on tracks that are linked by overlap
+    stage2_refined_concepts.py  the same, on tracks that are linked again with the learned attributes
+    stage3_dynamics.py          PropNet, on those tracks
+    stage4_all_questions.py     concepts from every answer, through the scenes that PropNet predicts
 
 A stage takes a `Run` (run.py), and leaves its weights there for the next. Before the stages, plan.py checks the config
 (its sections are in settings.py), and data.py reads the data set into a `Split` (split.py) for each of its splits.

@@ -9,7 +9,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from dcl_jax.data.parsed_programs import read_parsed_programs
-from dcl_jax.data.questions import Choice, Question, VideoQuestions, complete_programs, parse_video_questions
+from dcl_jax.data.question_files import parse_video_questions
+from dcl_jax.data.questions import Choice, Question, VideoQuestions, complete_programs
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.text import normalise
@@ -34,14 +35,14 @@ def check(config: ConfigDict) -> Findings:
 def load_splits(plan: Plan) -> tuple[dict[str, Split], Findings]:
     """Gives the splits by name, and the problems found. The splits are incomplete if any problem is fatal."""
     data, findings, splits = plan.data, Findings(), {}
-    with findings.fatal.noting():
+    with findings.fatal.collect():
         limits = {"vocabulary": plan.vocabulary, "max_seconds": plan.model.perception.max_seconds}
         builder = input_pipeline.config_builder(data, videos=data["videos"], problems=findings.fatal, **limits)
         for name in builder.files:
             splits[name] = _load_split(plan, name, builder, findings)
     if "train" in splits:
         _check_training(plan, splits, findings)
-    with findings.fatal.noting():
+    with findings.fatal.collect():
         plan.initial_params()
     return splits, findings
 
@@ -71,7 +72,7 @@ def _load_split(plan: Plan, name: str, builder: Any, findings: Findings) -> Spli
     if unanswered := sum(not _is_answered(question) for question in questions):
         findings.notes.append(f"{name}: {unanswered} of {len(questions)} questions have no answer.")
     programs = {}
-    with findings.fatal.noting():
+    with findings.fatal.collect():
         names = filter(None, map(str.strip, data["programs"].get(name, "").split(",")))
         programs = read_parsed_programs([Path(data["root"], file) for file in names], videos)
     if plan.base and "parser" in plan.fixed:

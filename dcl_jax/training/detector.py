@@ -12,11 +12,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Key, UInt8
 
-from dcl_jax.perception.augmentation import disturb
+from dcl_jax.perception.augmentation import color_jitter
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
 from dcl_jax.perception.detections import shrink
 from dcl_jax.perception.detector import SHRINK, Detector, detection_losses
-from dcl_jax.perception.familiarity import Domain
+from dcl_jax.perception.domain import Domain
 from dcl_jax.training.run import Run
 from dcl_jax.training.settings import WINDOW, WINDOW_MARGIN
 from dcl_jax.training.split import Record
@@ -41,8 +41,8 @@ def train_detector(run: Run) -> None:
     appearances = np.stack([detected[index]["appearance"] for index in range(len(detected))])
     run.domains = plan.base.domains if plan.base and "detector" in plan.inherited else ()
     if "detector" not in plan.fixed:
-        run.domains += (Domain.of(appearances),)
-    elif unlike := sum(not any(domain.holds(appearance) for domain in run.domains) for appearance in appearances):
+        run.domains += (Domain.fit(appearances),)
+    elif unlike := sum(not any(domain.contains(appearance) for domain in run.domains) for appearance in appearances):
         _log.warning("%d training videos are unlike those that the fixed detector learned from.", unlike)
 
 
@@ -85,7 +85,7 @@ class DetectorTask:
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         picks = rng.integers(len(record["images"]), size=WINDOWS_PER_EXAMPLE)
         images, labels = zip(*(_random_crop(record["images"][i], record["labels"][i], rng) for i in picks), strict=True)
-        return {"images": disturb(rng, np.stack(images)), "labels": np.stack(labels)}
+        return {"images": color_jitter(rng, np.stack(images)), "labels": np.stack(labels)}
 
     def init(self, key: Key[Array, ""], batch: Batch) -> Params:
         return self.detector.init(key, batch["images"][0])["params"]

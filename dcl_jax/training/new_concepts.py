@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from dcl_jax.concepts.embeddings import MEMBERSHIP
-from dcl_jax.concepts.learner import ConceptLearner
+from dcl_jax.concepts.learner import CORRECTION, ConceptLearner
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.perception.observation import Observation
 from dcl_jax.programs.tables import within_attribute
@@ -26,15 +26,15 @@ _INITIAL_SCALE = 0.01
 def extend_params(params: Params, old: Vocabulary, new: Vocabulary, seed: int) -> Params:
     """Grows the concept learner's weights to the `new` vocabulary. Every `old` concept keeps its scores."""
     rng, grown = np.random.default_rng(seed), dict(params)
-    grown["static"] = _extend_embeddings(params["static"], old.looks.attributes, new.looks.attributes, rng)
+    grown["static"] = _extend_embeddings(params["static"], old.visual.attributes, new.visual.attributes, rng)
     grown["motion"] = _extend_embeddings(params["motion"], [("", old.motion_names)], [("", new.motion_names)], rng)
     if old.positions:
         grown["place"] = _extend_embeddings(params["place"], old.positions, new.positions, rng)
-    if "allowance" in params:
-        layer = params["allowance"]["Dense_0"]
-        kernel = np.zeros((len(new.looks.concepts), layer["kernel"].shape[1]), np.float32)
-        kernel[list(map(new.concepts.index, old.looks.concepts))] = layer["kernel"]
-        grown["allowance"] = params["allowance"] | {"Dense_0": layer | {"kernel": kernel}}
+    if CORRECTION in params:
+        layer = params[CORRECTION]["Dense_0"]
+        kernel = np.zeros((len(new.visual.concepts), layer["kernel"].shape[1]), np.float32)
+        kernel[list(map(new.concepts.index, old.visual.concepts))] = layer["kernel"]
+        grown[CORRECTION] = params[CORRECTION] | {"Dense_0": layer | {"kernel": kernel}}
     return grown
 
 

@@ -18,9 +18,9 @@ from dcl_jax.parser.model import ParserConfig
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.templates.examples import template_examples
 from dcl_jax.parser.text import Sentence, bare_expression, normalise, paraphrases
-from dcl_jax.training.concepts import answered_programs
 from dcl_jax.training.run import Run
 from dcl_jax.training.split import Record
+from dcl_jax.training.stage1_concepts import answered_programs
 from dcl_visa.errors import InputError
 from dcl_visa.training.task import Batch, Example, Params
 

@@ -16,7 +16,7 @@ from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.accuracies import question_accuracies, question_only_baseline
 from dcl_jax.evaluation.perception import TrackMatches, label_frames, match_tracks, track_accuracies
 from dcl_jax.evaluation.rollouts import RolloutError, mean_errors, rollout_errors
-from dcl_jax.evaluation.tally import score
+from dcl_jax.evaluation.scoring import score
 from dcl_jax.model import Model
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes

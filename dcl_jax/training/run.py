@@ -8,7 +8,7 @@ from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.encoder import VideoEncoder
 from dcl_jax.model import Model
 from dcl_jax.parser.lexicon import Words
-from dcl_jax.perception.familiarity import Domain
+from dcl_jax.perception.domain import Domain
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.split import Split
 from dcl_visa.io.cache import CachedSource

@@ -94,7 +94,7 @@ class Split:
 
         def detect(index: int) -> Record:
             proposals = self.proposals(index) if use_proposals else None
-            video = encoder.watch(cast(Path, self.files(index).video), proposals, self.data["folder_fps"])
+            video = encoder.detect(cast(Path, self.files(index).video), proposals, self.data["folder_fps"])
             return video.detections._asdict() | {"appearance": video.appearance}
 
         return self.cached("detections", detect, config.fps, config.camera, use_proposals or encoder.params["detector"])

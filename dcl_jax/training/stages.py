@@ -8,16 +8,16 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from dcl_jax.data.submissions import write_submission
-from dcl_jax.training.all_questions import train_on_all_questions
-from dcl_jax.training.concepts import train_concepts
 from dcl_jax.training.data import load_splits
 from dcl_jax.training.detector import train_detector
-from dcl_jax.training.dynamics import train_dynamics
 from dcl_jax.training.parser import train_parser
 from dcl_jax.training.plan import Plan
-from dcl_jax.training.refined_concepts import refine_concepts
 from dcl_jax.training.results import evaluate_split
 from dcl_jax.training.run import Run
+from dcl_jax.training.stage1_concepts import train_concepts
+from dcl_jax.training.stage2_refined_concepts import refine_concepts
+from dcl_jax.training.stage3_dynamics import train_dynamics
+from dcl_jax.training.stage4_all_questions import train_on_all_questions
 from dcl_visa.io import files
 from dcl_visa.io.export import MODEL
 from dcl_visa.runtime import configure_runtime
@@ -28,10 +28,10 @@ from dcl_visa.training.writers import MetricsCallback
 STAGES = (
     train_parser,
     train_detector,
-    train_concepts,  # The paper's stage 1,
-    refine_concepts,  # 2,
-    train_dynamics,  # 3
-    train_on_all_questions,  # and 4.
+    train_concepts,  # Stage 1.
+    refine_concepts,  # Stage 2.
+    train_dynamics,  # Stage 3.
+    train_on_all_questions,  # Stage 4.
 )
 
 _log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
 
     def train_and_evaluate(folder: epath.Path) -> dict[str, Any]:
         splits, findings = hosts.lead_first(lambda: load_splits(plan))
-        hosts.together(lambda: findings.settle(plan.data["skip_bad"]))
+        hosts.together(lambda: findings.report(plan.data["skip_bad"]))
         run = Run(plan, splits.pop("train"), folder, plan.initial_params(), on_metrics)
         check_same_data(folder, files.fingerprint(run.split.identity, run.params), plan.data["root"])
 

@@ -2,7 +2,7 @@
 
 - `files` reads text and JSON, writes atomically, and hashes. Through `archives`, a path may lead into a zip.
 - `schema` checks JSON against pydantic models, and `tables` reads CSV. `problems` gathers their errors in one report.
-- `catalog` finds a video's files by its id. `playback` decodes a video, and `video` resamples it for a model.
+- `catalog` finds a video's files by its id. `decoding` decodes a video, and `video` resamples it for a model.
 - `cache` keeps computed arrays. `export` writes and reads a model's folder, whose format `versions` checks.
-- `hub` fetches a pretrained model's files.
+- `hub` fetches a pretrained model's files, and `buckets` keeps local copies of data under gs://.
 """

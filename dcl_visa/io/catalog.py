@@ -75,7 +75,7 @@ class Catalog(Generic[Entry]):
         where: object,
         choose: Callable[[list[Entry]], list[Entry]] = list,
     ) -> None:
-        self.where, self._choose = where, choose
+        self.where, self.choose = where, choose
         self._exact: dict[str, list[Entry]] = {}
         self._loose: dict[str, list[Entry]] = {}
         self._folders: set[str] = set()
@@ -93,7 +93,7 @@ class Catalog(Generic[Entry]):
         if not paths or _folded(paths[-1]).partition("/")[0] not in self._folders:
             spellings += name, (stem := _stem(name)), f"v_{stem}", stem.removeprefix("v_")
         found = [self._exact.get(key) for key in spellings] + [self._loose.get(_folded(key)) for key in spellings]
-        return self._choose(next(filter(None, found), []))
+        return self.choose(next(filter(None, found), []))
 
     def find(self, video: str) -> Entry:
         """The video's one entry. None, or several, is an InputError."""
@@ -107,7 +107,7 @@ class Catalog(Generic[Entry]):
     def map(self, wrap: Callable[[Entry], Any]) -> "Catalog[Any]":
         """The same catalog, whose results pass through `wrap`."""
         wrapped = copy.copy(self)
-        wrapped._choose = lambda entries: list(map(wrap, self._choose(entries)))
+        wrapped.choose = lambda entries: list(map(wrap, self.choose(entries)))
         return wrapped
 
     def require_any(self, videos: Collection[str]) -> None:

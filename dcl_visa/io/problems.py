@@ -45,14 +45,14 @@ class Problems:
         self.found += [" ".join(message.splitlines()) for message in messages]
 
     @contextlib.contextmanager
-    def noting(self) -> Iterator[None]:
+    def collect(self) -> Iterator[None]:
         """Bad input ends the block, and is noted."""
         try:
             yield
         except InputError as error:
             self.add(error.problems if isinstance(error, ProblemsError) else [str(error)])
 
-    def refuse(self, remedy: str = "") -> None:
+    def raise_if_any(self, remedy: str = "") -> None:
         """Raises all that was noted, if anything was."""
         if self.found:
             raise ProblemsError(list(dict.fromkeys(self.found)), remedy)
@@ -67,12 +67,12 @@ class Findings:
     skippable: Problems = dataclasses.field(default_factory=Problems)  # Each spoils one video.
     notes: list[str] = dataclasses.field(default_factory=list)  # These stop nothing.
 
-    def settle(self, skip: bool, option: str = "--config.data.skip_bad") -> None:
+    def report(self, skip: bool, option: str = "--config.data.skip_bad") -> None:
         """Raises one report of all the problems, unless `skip` lets the work go on without the spoilt videos."""
         if self.fatal.found:
             raise ProblemsError(list(dict.fromkeys(self.fatal.found + self.skippable.found)))
         if not skip:
-            self.skippable.refuse(f"To go on without the videos named, give {option}.")
+            self.skippable.raise_if_any(f"To go on without the videos named, give {option}.")
         for message in dict.fromkeys([*(f"Skipped: {problem}" for problem in self.skippable.found), *self.notes]):
             _log.warning("%s", message)
 
@@ -81,10 +81,10 @@ class Findings:
 def gathering(problems: Problems | None = None) -> Iterator[Problems]:
     """Yields the caller's list, or else a new one that is reported at the end of the block."""
     gathered = problems or Problems()
-    with gathered.noting():
+    with gathered.collect():
         yield gathered
     if problems is None:
-        gathered.refuse()
+        gathered.raise_if_any()
 
 
 @contextlib.contextmanager

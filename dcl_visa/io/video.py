@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Int, UInt8
 
 from dcl_visa.io import files
-from dcl_visa.io.playback import Frame, Size, decode_frames
+from dcl_visa.io.decoding import Frame, Size, decode_frames
 
 FOLDER_FPS = 25.0
 

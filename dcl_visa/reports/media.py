@@ -7,7 +7,7 @@ from fractions import Fraction
 import av
 from PIL import Image
 
-from dcl_visa.io.playback import Size
+from dcl_visa.io.decoding import Size
 
 MP4_MARK = "Drawn by dcl-visa"  # Tells a file that may be overwritten from a user's video.
 

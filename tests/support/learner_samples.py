@@ -7,7 +7,7 @@ from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.data.questions import Question, VideoQuestions
 from dcl_jax.perception.observation import observe
 from dcl_jax.perception.tracking import TrackingConfig, link
-from dcl_jax.training.concepts import answered_programs
+from dcl_jax.training.stage1_concepts import answered_programs
 from dcl_visa.training.parallel import stack
 
 VOCABULARY = clevrer_vocabulary()

@@ -6,12 +6,12 @@ from PIL import Image
 from video_files import write_video
 
 import visa_jax
-from dcl_visa.data_prep.worlds.clevrer.physics import World
 from dcl_visa.data_prep.worlds.clevrer.records import annotation
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body
+from dcl_visa.data_prep.worlds.clevrer.world import World
 from dcl_visa.io import files
 from dcl_visa.settings import build_settings
-from visa_jax.frontend.metadata import TrainedOn
+from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import HASHED_WIDTH, Frontend
 from visa_jax.model import ModelConfig
 from visa_jax.network.inputs import SentenceInput, VideoInput
@@ -49,9 +49,7 @@ def visa_sample(folder, **network):
     )
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.05, leaf.shape).astype(np.float32), shapes["params"])
     signs = "".join(np.where(Frontend(config.frontend, "").probe < 0, "-", "+"))
-    visa_jax.Model(config, TrainedOn("features", True, 4, HASHED_WIDTH, signs, 8.0, (0, 0.5)), params, None).save(
-        folder
-    )
+    visa_jax.Model(config, Metadata("features", True, 4, HASHED_WIDTH, signs, 8.0, (0, 0.5)), params, None).save(folder)
 
     video = write_video(
         folder / f"{MARKUP}.mp4", (Image.new("RGB", (64, 48), (20 * (n // 5),) * 3) for n in range(40)), 5

@@ -110,7 +110,7 @@ def test_beam_prepares_the_records_of_the_local_path(tmp_path, monkeypatch):
 
     def shards(name, beam):
         settings = f"--config.data.cache={tmp_path / name}", f"--config.data.beam={beam}"
-        check(visa_jax.load_config(CONFIG, overrides(tmp_path, *settings))).settle(skip=False)
+        check(visa_jax.load_config(CONFIG, overrides(tmp_path, *settings))).report(skip=False)
         return {path.name: path.read_bytes() for path in (tmp_path / name).glob("tfds/shards/*/*")}
 
     local = shards("local", "")

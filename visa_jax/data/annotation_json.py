@@ -67,15 +67,15 @@ def json_queries(text: str, path: files.PathLike, problems: Problems) -> list[Qu
     if _is_keyed_by_video(text):
         videos = validate(dict[str, Any], files.parse_json(text, path, distinct_by=str), str(path))
         for video, record in videos.items():
-            with problems.noting():
+            with problems.collect():
                 queries += list(_of_video(video, record, str(path)))
     elif text.lstrip().startswith("["):
         for index, record in enumerate(files.parse_json(text, path)):
-            with problems.noting():
+            with problems.collect():
                 queries.append(_of_line(record, f"{path}, entry {index}"))
     else:
         for where, line in files.numbered_lines(text, path):
-            with problems.noting():
+            with problems.collect():
                 queries.append(_of_line(files.parse_json_line(line, where), where))
     return queries
 

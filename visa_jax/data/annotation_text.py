@@ -81,7 +81,7 @@ def _numbered(records: Iterable[Any], fields: Callable[[Any], tuple[Any, ...]], 
     """`fields` gives a `Query`'s arguments. A query without a qid is numbered among those of its video."""
     queries, counts = [], Counter[str]()
     for record in records:
-        with problems.noting():
+        with problems.collect():
             qid, video, *rest = fields(record)
             queries.append(Query(qid or f"{video}#{counts[video]}", video, *rest))
             counts[video] += 1

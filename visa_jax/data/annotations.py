@@ -40,7 +40,7 @@ def read_annotations(
             queries = table_queries(text, path, found)
         if not queries and len(found.found) == before:
             raise malformed(str(path), "there is no query")
-        with found.noting():
+        with found.collect():
             require_distinct((str(query.qid) for query in queries), "qid", str(path))
         tables = [Path(durations)] if durations else sorted(Path(path).parent.glob("Charades_v1_*.csv*"))
         queries = _with_durations(queries, tables, str(path), found)

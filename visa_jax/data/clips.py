@@ -68,10 +68,10 @@ class ClipFiles(NamedTuple):
         problems, features, clip = Problems(), None, Clip(self.queries, video=self.videos)
         problems.add(self.problems)
         if self.features:
-            with problems.noting():
+            with problems.collect():
                 features = read_features(self.features)
                 clip = clip._replace(shape=features.shape)
-        with problems.noting():
+        with problems.collect():
             if self.videos or not self.problems:  # A video that is missing has no duration to speak of.
                 duration = self._duration(folder_fps)
                 clip = clip._replace(queries=tuple(query.with_default_duration(duration) for query in self.queries))
@@ -124,13 +124,13 @@ class Sources:
             by_video.setdefault(query.video, []).append(query)
         with gathering() as wrong:
             for catalog in self._catalogs.values():
-                with wrong.noting():
+                with wrong.collect():
                     catalog.require_any(by_video)
         found = []
         for video, group in by_video.items():
             problems, entries = Problems(), {}
             for kind, catalog in self._catalogs.items():
-                with problems.noting():
+                with problems.collect():
                     entries[kind] = catalog.find(video)
             found.append(ClipFiles(tuple(group), **entries, problems=tuple(problems.found)))
         return found
@@ -148,7 +148,7 @@ class Sources:
         with gathering() as wrong:
             for kind, read in readers.items():
                 if path := getattr(self, kind):
-                    with wrong.noting():
+                    with wrong.collect():
                         catalogs[kind] = read(path)
         return catalogs
 

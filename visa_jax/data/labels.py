@@ -66,7 +66,7 @@ def line_catalog(path: files.PathLike, problems: Problems) -> Catalog[Line]:
     """The file's lines by video. One that names no video goes to `problems`."""
     entries = []
     for where, text in files.numbered_lines(files.read_text(path), path):
-        with problems.noting():
+        with problems.collect():
             video = validate(_VideoId, Line(where, text).record, where).vid
             entries.append((video, Line(f"{where} ({video})", text)))
     return Catalog(entries, path)

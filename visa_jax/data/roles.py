@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from dcl_visa.io import files
 from dcl_visa.io.problems import malformed
 from dcl_visa.io.schema import Integer, Lowercase, Text, one_of, validate
-from visa_jax.sentence import ROLES, Argument, Sentence, Structure
+from visa_jax.data.sentence import ROLES, Argument, Sentence, Structure
 
 
 class _Argument(BaseModel):

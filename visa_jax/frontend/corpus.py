@@ -12,10 +12,10 @@ from jaxtyping import Int, Shaped
 from dcl_visa.padding import pad_to
 from visa_jax.data.clips import Clip, Clips
 from visa_jax.data.query import Query
+from visa_jax.data.sentence import ROLES, Argument, Sentence, Structure
 from visa_jax.frontend.pipeline import Frontend
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
 from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
-from visa_jax.sentence import ROLES, Argument, Sentence, Structure
 
 _MIN_BUCKET = 16  # Words.
 _FILLS = 0, 0, PADDING, PADDING, PADDING, 0  # What pads each field of a `SentenceInput`.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from visa_jax.sentence import Argument, Sentence, Structure
+from visa_jax.data.sentence import Argument, Sentence, Structure
 
 Token = Any  # spaCy's, which is an optional dependency.
 

@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainedOn:
+class Metadata:
     source: Literal["features", "videos", "captions"]  # Of the segments' features.
     detections: bool
     feature_width: int

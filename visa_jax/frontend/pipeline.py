@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float
 
 from dcl_visa.io.files import PathLike
+from visa_jax.data.sentence import Sentence
 from visa_jax.frontend.pixels import PixelConfig, VideoExtractor
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors, Vectors
-from visa_jax.sentence import Sentence
 
 HASHED_WIDTH = 64
 

@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 
 from dcl_visa.io import files
 from dcl_visa.io.cache import Computed, read_arrays, write_arrays
-from dcl_visa.io.playback import Size
+from dcl_visa.io.decoding import Size
 from dcl_visa.io.video import stream_video
 from visa_jax.data.clips import MAX_SECONDS, Clip, Clips
 from visa_jax.data.labels import LEVELS, Detection
@@ -22,7 +22,7 @@ from visa_jax.frontend.pretrained import ActionRecognizer, FrameEncoder, ObjectD
 
 VERSION = 1  # Raise it when the same video and models come to give other results.
 _WINDOW_FRAMES = 16
-_MODELS: dict[str, Any] = {"features": FrameEncoder, "objects": ObjectDetector, "actions": ActionRecognizer}
+MODELS: dict[str, Any] = {"features": FrameEncoder, "objects": ObjectDetector, "actions": ActionRecognizer}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +42,7 @@ class VideoExtractor:
 
     def __init__(self, config: PixelConfig, cache: files.PathLike) -> None:
         self._config, self.folder = config, Path(cache).expanduser() / "pixels"
-        self._model = functools.cache(lambda kind: _MODELS[kind](getattr(config, kind)))
+        self._model = functools.cache(lambda kind: MODELS[kind](getattr(config, kind)))
         self._identity = functools.cache(self._identify)
 
     def __call__(self, clips: Clips, folder_fps: float, labels: bool = True) -> Clips:

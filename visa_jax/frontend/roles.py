@@ -10,9 +10,9 @@ from dcl_visa.errors import InputError
 from dcl_visa.extras import python_command, require
 from dcl_visa.io.files import PathLike
 from visa_jax.data.roles import parse_roles, read_roles, roles_record
+from visa_jax.data.sentence import Sentence
 from visa_jax.frontend.dependencies import sentence_of
-from visa_jax.frontend.text_cache import remembered
-from visa_jax.sentence import Sentence
+from visa_jax.frontend.text_cache import cached_by_text
 
 RULES_VERSION = 1  # Raise it when `dependencies.py` comes to give other roles.
 
@@ -28,7 +28,7 @@ class ParsedRoles:
                 yield json.dumps(roles_record(text, sentence_of(document))).encode()
 
         key = RULES_VERSION, self.model, self.pipeline.meta["version"]
-        records = remembered(texts, parse, self.cache, "roles", key)
+        records = cached_by_text(texts, parse, self.cache, "roles", key)
         return [parse_roles(json.loads(record), "The cache of roles") for record in records]
 
     @functools.cached_property

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from visa_jax.data.labels import LEVELS, Detection
-from visa_jax.sentence import Sentence
+from visa_jax.data.sentence import Sentence
 
 _UNINFORMATIVE = frozenset("be have it its their his her there of in on at to with for".split())  # noqa: SIM905
 

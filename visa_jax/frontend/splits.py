@@ -31,7 +31,7 @@ def load_splits(data: Mapping[str, Any], frontend: Frontend) -> tuple[dict[str, 
         The splits by name, a fingerprint of the data, and its problems, which the caller must raise.
     """
     findings, splits, identity = Findings(), {}, ""
-    with findings.fatal.noting():
+    with findings.fatal.collect():
         named = {name: file for name, file in data["splits"].items() if file}
         builder = input_pipeline.config_builder(data, splits=named, problems=findings.fatal)
         stored = {

@@ -14,7 +14,7 @@ from dcl_visa.io import files
 _CHUNK = 1024  # The texts in one transaction: all that a kill can lose.
 
 
-def remembered(
+def cached_by_text(
     texts: Sequence[str],
     compute: Callable[[list[str]], Iterable[bytes]],
     cache: files.PathLike | None,

@@ -20,7 +20,7 @@ from dcl_visa.io.cache import cpu_count
 from dcl_visa.io.hub import model_file
 from dcl_visa.io.problems import malformed
 from dcl_visa.padding import pad_to
-from visa_jax.frontend.text_cache import remembered
+from visa_jax.frontend.text_cache import cached_by_text
 
 MAX_TOKENS = 254
 _BATCH = 64
@@ -81,7 +81,7 @@ class HubVectors:
     cache: files.PathLike | None = None
 
     def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "S F"]:
-        rows = remembered(texts or [""], self._embed, self.cache, "vectors", self._loaded[2])
+        rows = cached_by_text(texts or [""], self._embed, self.cache, "vectors", self._loaded[2])
         return np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1)[: len(texts)]
 
     def _embed(self, texts: list[str]) -> Iterator[bytes]:

@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from dcl_visa.training.rematerialization import kept
+from visa_jax.data.sentence import ROLES
 from visa_jax.network.attention import Kernel, attend, sow_weights
-from visa_jax.sentence import ROLES
 
 
 class Nodes(NamedTuple):

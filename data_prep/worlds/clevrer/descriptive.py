@@ -145,7 +145,7 @@ def _crossing_scopes(truth: GroundTruth) -> Iterator[Scope]:
     """A crossing is an object's entering or leaving the view."""
 
     def word(direction: str, side: str, event: Event | None, subtype: str, noun: Phrase) -> Phrase:
-        return wordings.about_crossings(subtype, noun, direction, _period(truth, side, event))
+        return wordings.about_in_out_events(subtype, noun, direction, _period(truth, side, event))
 
     for direction, (side, event, weight) in itertools.product(DIRECTIONS.values(), _periods(truth)):
         events = _selected(truth, f"{_period(truth, side, event).program} objects filter_{direction}")
@@ -224,7 +224,7 @@ def _crosser_queries(truth: GroundTruth, subtype: str) -> Iterator[Candidate]:
         # Two exits are too rare to teach the parser their order words, so a lone exit is also first and last.
         orders = [None, "first", "last"] if kind == EventKind.OUT and len(events) == 1 else _orders(events)
         for order in orders:
-            word = functools.partial(wordings.about_crosser, truth.rng, subtype, order, direction)
+            word = functools.partial(wordings.about_in_out_object, truth.rng, subtype, order, direction)
             yield Candidate(None, 1.5 * (EXIT_WEIGHT if kind == EventKind.OUT else 1.0), word)
 
 

@@ -14,11 +14,11 @@ from dcl_visa.errors import InputError
 from dcl_visa.io import files
 
 from ..clevrer_layout import Masks, encode_video, write_splits, write_video
-from .physics import World, sample_world
 from .questions import QuestionCounts, ask_about
 from .records import annotation, hidden_truth
 from .render import albedo_of, render
 from .simulation import OBSERVED_FRAMES
+from .world import World, sample_world
 
 # Questions cost little next to pixels, so a training video gets many. The other splits have CLEVRER's counts.
 TRAINING_QUESTIONS = QuestionCounts(descriptive=100, explanatory=15, predictive=2, counterfactual=6, attribute=6)

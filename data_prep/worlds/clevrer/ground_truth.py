@@ -9,8 +9,8 @@ from dcl_jax.parser.templates import wordings
 from dcl_jax.parser.templates.wordings import Phrase
 from dcl_jax.programs.interpreter import Result, interpret
 
-from .physics import World
 from .simulation import MOVING_SPEED, OBSERVED_FRAMES
+from .world import World
 
 DIRECTIONS = {EventKind.IN: "in", EventKind.OUT: "out"}
 # Odds among the descriptions that single an object out. They give about the mix of real questions.

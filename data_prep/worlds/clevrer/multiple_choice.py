@@ -28,7 +28,7 @@ def ask_explanatory(truth: GroundTruth) -> Iterator[dict[str, Any]]:
             return wordings.presence(truth.name(cause))
         if cause.kind == EventKind.COLLISION:
             return wordings.collision(truth.rng, *truth.names(cause.objects))
-        return wordings.crossing(truth.rng, truth.name(cause.objects[0]), DIRECTIONS[cause.kind])
+        return wordings.in_out_event(truth.rng, truth.name(cause.objects[0]), DIRECTIONS[cause.kind])
 
     for target in _in_rounds(truth.rng, [event for event in truth.events if event.kind != EventKind.IN]):
         event = word(target)

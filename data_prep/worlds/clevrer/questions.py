@@ -12,7 +12,7 @@ from dcl_jax.parser.templates import wordings
 from .descriptive import ask_descriptive, descriptive_question
 from .ground_truth import GroundTruth
 from .multiple_choice import ask_counterfactual, ask_explanatory, ask_predictive
-from .physics import World
+from .world import World
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _ask_attributes(truth: GroundTruth, count: int) -> Iterator[dict[str, Any]]:
             # Values from different objects, so that often nothing fits.
             named = [attribute for attribute in values if rng.random() < 0.5]
             subject = wordings.things({name: wordings.pick(rng, truth.facts.objects)[name] for name in named})
-        yield descriptive_question(truth, subtype, wordings.about_looks(rng, subtype, subject))
+        yield descriptive_question(truth, subtype, wordings.about_attributes(rng, subtype, subject))
 
 
 def _distinct(questions: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..clevrer_layout import trajectory
-from .physics import World
 from .simulation import OBSERVED_FRAMES, SIMULATED_FRAMES, Collision, Run, centers
+from .world import World
 
 DECIMALS = 4
 

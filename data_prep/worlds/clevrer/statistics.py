@@ -17,9 +17,9 @@ from dcl_visa.errors import InputError
 from dcl_visa.io.files import PathLike, read_json
 
 from .ground_truth import facts_of
-from .physics import World, sample_world
 from .questions import QuestionCounts, ask_about
 from .simulation import OBSERVED_FRAMES, RADIUS, Collision, centers
+from .world import World, sample_world
 
 STRIDE = 5  # Frames between the samples of a scene file.
 GRID_PIXELS = 3.2  # Pixels in a unit of a scene file's grid.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visa_jax.sentence import Argument, Sentence, Structure
+from visa_jax.data.sentence import Argument, Sentence, Structure
 
 _ACTORS = "man woman boy girl dog cat horse robot clown farmer doctor monkey teacher soldier nurse rabbit"
 _WORDS = {

@@ -130,7 +130,7 @@ class PropNet(nn.Module):
             return history, (history.boxes[:, -1], None if history.patch is None else 127.5 * (history.patch + 1))
 
         rollout = nn.scan(advance, variable_broadcast="params", split_rngs={"params": False}, out_axes=1, length=steps)
-        return rollout(self, remember(self, jnp.asarray(boxes, float), patches), None)[1]
+        return rollout(self, initial_history(self, jnp.asarray(boxes, float), patches), None)[1]
 
     def encode(self, patches: Float[Array, "... H W 3"]) -> Float[Array, "... F"]:
         """A code for each patch, whose pixels run from -1 to 1."""
@@ -203,18 +203,20 @@ def unit_patches(patches: Shaped[Array, "... 3"]) -> Float[Array, "... 3"]:
     return patches / 127.5 - 1
 
 
-def remember(network: PropNet, boxes: Float[Array, "N w 4"], patches: Shaped[Array, "N w H W 3"] | None) -> History:
+def initial_history(
+    network: PropNet, boxes: Float[Array, "N w 4"], patches: Shaped[Array, "N w H W 3"] | None
+) -> History:
     """The state to start from, with the patches encoded."""
     if patches is None:
         return History(boxes)
     return History(boxes, network.encode(unit_patches(patches)), unit_patches(patches[:, -1]))
 
 
-def draw_weights(config: PropNetConfig, key: Key[Array, ""], patches: bool = True) -> Params:
+def init_propnet(config: PropNetConfig, key: Key[Array, ""], patches: bool = True) -> Params:
     """Initial weights, with or without those for patches."""
 
     def first_step(network: PropNet) -> History:
         pixels = jnp.zeros((2, config.history, PATCH_SIZE, PATCH_SIZE, 3)) if patches else None
-        return network.step(remember(network, jnp.zeros((2, config.history, 4)), pixels), jnp.ones(1, bool))
+        return network.step(initial_history(network, jnp.zeros((2, config.history, 4)), pixels), jnp.ones(1, bool))
 
     return PropNet(config).init(key, method=first_step)["params"]

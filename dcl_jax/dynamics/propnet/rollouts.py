@@ -30,12 +30,12 @@ class PredictedScenes(NamedTuple):
     """The rollout without each object in turn, and then the factual one."""
 
     observations: Observation
-    ages: Int[Array, "runs N T"]  # How many frames the object has been predicted for: 0 while it is observed.
+    horizons: Int[Array, "runs N T"]  # How many frames the object has been predicted for: 0 while it is observed.
     # The pictures are drawn from these on use, since they would take far more memory.
     patches: UInt8[Array, "runs K N H W 3"]
     floor: UInt8[Array, "runs 3"]
 
-    def painted(self, camera: Camera, shrink: int) -> Observation:
+    def with_pictures(self, camera: Camera, shrink: int) -> Observation:
         """One rollout's observation, with its pictures."""
         observation, (width, height) = self.observations, camera.size.astype(int)
         if not len(self.patches):
@@ -55,7 +55,7 @@ class _Inputs(NamedTuple):
 
     boxes: Float[Array, "N T 4"]
     visible: Bool[Array, "N T"]
-    doubtful: Bool[Array, "N T 4"]
+    imputed: Bool[Array, "N T 4"]
     states: Float[Array, "N K+w-1 4"]
     patches: UInt8[Array, "N K+w-1 H W 3"]
     collides: Bool[Array | np.ndarray, "K P"]
@@ -106,7 +106,7 @@ class ScenePredictor:
         inputs = _Inputs(
             boxes=pad_to(trajectories.boxes, count, steps * stride),
             visible=pad_to(trajectories.visible, count, steps * stride),
-            doubtful=pad_to(trajectories.doubtful, count, steps * stride),
+            imputed=pad_to(trajectories.imputed, count, steps * stride),
             states=pad_to(states_at(trajectories, self.coordinates, end % stride + stride * numbers), count),
             patches=pad_to(trajectories.patches.take(numbers, 1, mode="clip"), count),
             collides=collides[:, *pair_slots(count).T],
@@ -176,7 +176,7 @@ class ScenePredictor:
         observation = Observation(
             boxes=boxes,
             visible=visible,
-            doubtful=inputs.doubtful & ~free[..., None],
+            imputed=inputs.imputed & ~free[..., None],
             length=jnp.asarray(inputs.last + 1),
             crops=_as_bytes(jax.vmap(crop)(best, pasting.squares(boxes[jnp.arange(count), best]))),
             owners=jnp.where(visible.any(1), jnp.arange(count), NO_OBJECT),

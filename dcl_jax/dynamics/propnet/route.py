@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Int
 
 from dcl_jax.concepts.learner import ConceptLearner
-from dcl_jax.dynamics.forecast import Forecast, Replay, Request
+from dcl_jax.dynamics.forecast import Forecast, Request, Rollout
 from dcl_jax.dynamics.propnet.rollouts import PredictedScenes, ScenePredictor
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.facts import EventKind
@@ -32,7 +32,7 @@ def check_limits(name: str, objects: int, frames: int) -> None:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def read_runs(
+def score_rollouts(
     learner: ConceptLearner, params: Params, rollouts: PredictedScenes, end: Int[Array, ""], stride: int
 ) -> Forecast:
     """Scores the collisions in PropNet's rollouts. It is differentiable, so stage 4 trains the concepts through it.
@@ -49,8 +49,8 @@ def read_runs(
     """
 
     def predicted_collisions(run: PredictedScenes) -> tuple[Array, Array]:
-        observation = run.painted(learner.camera, learner.config.picture_shrink)
-        return learner.bind({"params": params}).predicted_collisions(observation, run.ages)
+        observation = run.with_pictures(learner.camera, learner.config.picture_shrink)
+        return learner.bind({"params": params}).predicted_collisions(observation, run.horizons)
 
     logits, frames = jax.vmap(predicted_collisions)(rollouts)
     # The frames of a predicted step are interpolated, so a collision in the first may be dated a little early.
@@ -69,15 +69,19 @@ class PropNetRoute:
 
     def __call__(self, request: Request) -> Forecast:
         rollouts, stride = self._predict(request), self.scene_predictor.config.stride
-        forecast = read_runs(self.learner, self.params["concepts"], rollouts, request.end, stride)
-        (ever, future, frames), objects, count = jax.device_get(forecast), len(request.slots), rollouts.ages.shape[1]
+        forecast = score_rollouts(self.learner, self.params["concepts"], rollouts, request.end, stride)
+        (ever, future, frames), objects, count = (
+            jax.device_get(forecast),
+            len(request.slots),
+            rollouts.horizons.shape[1],
+        )
         runs, used = np.r_[:objects, count], pair_slots(count)[:, 1] < objects
         return Forecast(ever[runs][:, used], future[used], frames[used])
 
-    def rollout(self, request: Request, run: int) -> Replay:
-        observations, ages, *_ = jax.device_get(self._predict(request))
-        parts = box_centers(observations.boxes) / self.learner.camera.size, observations.visible, ages > 0
-        return Replay(*(part[run, : len(request.slots), : request.last + 1] for part in parts))
+    def rollout(self, request: Request, run: int) -> Rollout:
+        observations, horizons, *_ = jax.device_get(self._predict(request))
+        parts = box_centers(observations.boxes) / self.learner.camera.size, observations.visible, horizons > 0
+        return Rollout(*(part[run, : len(request.slots), : request.last + 1] for part in parts))
 
     def _predict(self, request: Request) -> PredictedScenes:
         scene, slots, end, last, splice = request

@@ -27,7 +27,7 @@ class Trajectories(NamedTuple):
 
     boxes: Float[np.ndarray, "N T 4"]
     visible: Bool[np.ndarray, "N T"]
-    doubtful: Bool[np.ndarray, "N T 4"]
+    imputed: Bool[np.ndarray, "N T 4"]
     patches: UInt8[np.ndarray, "N K H W 3"]  # One for each of PropNet's steps, ending at the last frame.
 
 
@@ -52,7 +52,7 @@ def trajectories_of(
         nearest = members[abs(detections.frames[members] - frames[:, None]).argmin(1)]
         for step, crop in enumerate(detections.crops[nearest]):
             row[step] = np.asarray(Image.fromarray(crop).resize((PATCH_SIZE, PATCH_SIZE)))
-    return Trajectories(observation.boxes, observation.visible, observation.doubtful, patches)
+    return Trajectories(observation.boxes, observation.visible, observation.imputed, patches)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +91,7 @@ def states_at(
 ) -> Float[np.ndarray, "N K 4"]:
     """Smoothed boxes in `coordinates`, from a line fitted round each frame. Out of view, the nearest line goes on."""
     values, times = coordinates.of(trajectories.boxes.astype(float)), np.arange(trajectories.visible.shape[1])[:, None]
-    weights = np.where(trajectories.doubtful.any(-1), _IMPUTED_WEIGHT, 1)[..., None] * trajectories.visible[..., None]
+    weights = np.where(trajectories.imputed.any(-1), _IMPUTED_WEIGHT, 1)[..., None] * trajectories.visible[..., None]
     first = trajectories.visible.argmax(1)[:, None]
     nearest = np.clip(frames, first, first + trajectories.visible.sum(1)[:, None] - 1)[..., None]
 

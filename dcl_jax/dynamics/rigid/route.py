@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.dynamics.forecast import Forecast, Replay, Request
+from dcl_jax.dynamics.forecast import Forecast, Request, Rollout
 from dcl_jax.dynamics.rigid import bodies, fitting
 from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
 from dcl_jax.dynamics.splice import NEVER, Observed, Trace, incidence, roll_out_all
@@ -75,7 +75,7 @@ class RigidRoute:
         launched = _launched(measured, self.config.physics.radius)[:objects]
         return ensemble_forecast(outcomes, latest, launched, request.last, self.config.staged)
 
-    def rollout(self, request: Request, run: int) -> Replay:
+    def rollout(self, request: Request, run: int) -> Rollout:
         """That of the member whose collisions are nearest to the ensemble's mean."""
         scene, slots, end, last, _ = request
         _, outcomes, trace = jax.device_get(self._simulate(request))
@@ -85,7 +85,7 @@ class RigidRoute:
         points = np.insert(places.transpose(2, 0, 1), 2, self.config.physics.radius, -1)
         seen = pad_to(np.asarray(scene.visible)[slots, : end + 1], len(slots), last + 1)
         visible = np.where(free.T, self.camera.depth(points) > _NEAREST, seen) & (np.cumsum(seen, 1) > 0)
-        return Replay(self.camera.project(points * visible[..., None]) / self.camera.size, visible, free.T)
+        return Rollout(self.camera.project(points * visible[..., None]) / self.camera.size, visible, free.T)
 
     def _simulate(self, request: Request) -> tuple[fitting.Measurements, Outcomes, Trace]:
         _, slots, end, last, splice = request

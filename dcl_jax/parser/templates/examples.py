@@ -37,17 +37,17 @@ def _descriptive(fill: Filler) -> Iterator[Phrase]:
     query = f"query_{pick(rng, fill.vocabulary.attribute_names)}"
     for subtype in (aggregate, query):
         yield wordings.about_motion(rng, subtype, fill.any_noun(), fill.motion(), fill.time())
-    yield wordings.about_looks(rng, *pick(rng, ((aggregate, fill.any_noun()), (query, fill.thing()))))
+    yield wordings.about_attributes(rng, *pick(rng, ((aggregate, fill.any_noun()), (query, fill.thing()))))
     if fill.vocabulary.events:
-        yield wordings.about_crossings(aggregate, fill.any_noun(), fill.direction(), fill.any_period())
+        yield wordings.about_in_out_events(aggregate, fill.any_noun(), fill.direction(), fill.any_period())
         yield wordings.about_collisions(aggregate, fill.any_period())
-        yield wordings.about_crosser(rng, query, fill.order(), fill.direction())
+        yield wordings.about_in_out_object(rng, query, fill.order(), fill.direction())
         yield wordings.about_partner(rng, query, fill.order(), fill.thing())
 
 
 def _with_choices(fill: Filler) -> Iterator[TemplateExample]:
     rng, negated, one, other = fill.rng, fill.rng.random() < 0.5, fill.thing(), fill.thing()
-    events = wordings.crossing(rng, one, fill.direction()), wordings.collision(rng, one, other)
+    events = wordings.in_out_event(rng, one, fill.direction()), wordings.collision(rng, one, other)
     yield TemplateExample("explanatory", QUESTION, wordings.explanatory(pick(rng, events), negated))
     yield TemplateExample("explanatory", CHOICE, pick(rng, (wordings.presence(one), *events)))
     yield TemplateExample("predictive", QUESTION, wordings.predictive(rng))

@@ -76,7 +76,7 @@ def about_motion(rng: np.random.Generator, subtype: str, noun: Phrase, motion: s
     return _query(rng, subtype, f"{subject}{time.text}", f"{members} unique")
 
 
-def about_crossings(subtype: str, noun: Phrase, direction: str, events: Phrase) -> Phrase:
+def about_in_out_events(subtype: str, noun: Phrase, direction: str, events: Phrase) -> Phrase:
     subject = f"How many {noun.text}s" if subtype == "count" else f"Are there any {noun.text}s that"
     program = f"{events.program} {noun.program} filter_{direction} {subtype}"
     return Phrase(f"{subject} {VERBS[direction]} the scene{events.text}?", program)
@@ -87,7 +87,7 @@ def about_collisions(subtype: str, events: Phrase) -> Phrase:
     return Phrase(f"{opening}{events.text}?", f"{events.program} objects filter_collision {subtype}")
 
 
-def about_crosser(rng: np.random.Generator, subtype: str, order: str | None, direction: str) -> Phrase:
+def about_in_out_object(rng: np.random.Generator, subtype: str, order: str | None, direction: str) -> Phrase:
     noun = _ordered_object(order)
     program = f"events objects filter_{direction} {noun.program} get_object"
     return _query(rng, subtype, f"{noun.text} that {VERBS[direction]}s the scene", program)
@@ -103,7 +103,7 @@ def about_partner(rng: np.random.Generator, subtype: str, order: str | None, thi
     return _query(rng, subtype, *partner(order, thing))
 
 
-def about_looks(rng: np.random.Generator, subtype: str, subject: Phrase) -> Phrase:
+def about_attributes(rng: np.random.Generator, subtype: str, subject: Phrase) -> Phrase:
     """Not one of CLEVRER's. A query's subject is one object, and the others' is a noun."""
     if subtype.startswith("query_"):
         return _query(rng, subtype, subject.text.removeprefix("the "), subject.program)
@@ -125,7 +125,7 @@ def presence(thing: Phrase) -> Phrase:
     return Phrase(f"the presence of {thing.text}", thing.program)
 
 
-def crossing(rng: np.random.Generator, thing: Phrase, direction: str) -> Phrase:
+def in_out_event(rng: np.random.Generator, thing: Phrase, direction: str) -> Phrase:
     noun = pick(rng, ("entrance" if direction == "in" else "exit", f"{VERBS[direction]}ing the scene"))
     return Phrase(f"{thing.text}'s {noun}", _in_out_event(thing, direction).program)
 

@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from dcl_visa.data_prep.worlds.clevrer.physics import World, sample_world
 from dcl_visa.data_prep.worlds.clevrer.records import annotation, hidden_truth
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body, in_view, simulate
 from dcl_visa.data_prep.worlds.clevrer.statistics import compare_with_scenes, measure, read_tracks, tracks_of
+from dcl_visa.data_prep.worlds.clevrer.world import World, sample_world
 from dcl_visa.errors import InputError
 
 # Videos 0, 1000 and 10000 are kept for evaluation.
@@ -116,7 +116,7 @@ def test_records_split_the_run_at_the_last_observed_frame(worlds):
 
 
 def test_the_generator_imports_no_jax():
-    modules = ", ".join(f"dcl_visa.data_prep.worlds.clevrer.{name}" for name in ("physics", "records", "questions"))
+    modules = ", ".join(f"dcl_visa.data_prep.worlds.clevrer.{name}" for name in ("world", "records", "questions"))
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'jax' not in sys.modules"], check=True)
 
 

@@ -125,4 +125,4 @@ def test_bad_features_are_refused_by_name(world, tmp_path, damage, message):
     findings = Findings()
     assert len(usable_clips(clips_of(root), "test", 128, True, findings)) == 19
     with pytest.raises(InputError, match=message):
-        findings.settle(skip=False)
+        findings.report(skip=False)

@@ -11,7 +11,7 @@ from video_files import frames_of, write_video
 import dcl_jax
 from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.data.concepts import read_concepts
-from dcl_jax.data.questions import read_questions
+from dcl_jax.data.question_files import read_questions
 from dcl_jax.data.scenes import read_scene
 from dcl_jax.programs.interpreter import interpret
 from dcl_visa.data_prep.worlds.towers.generate import generate

@@ -16,7 +16,8 @@ from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.detector import detection_losses, find_peaks
 from dcl_jax.perception.observation import pad_observation
 from dcl_jax.scene import CERTAIN
-from dcl_jax.training.concepts import ConceptTask, Supervision
+from dcl_jax.training.settings import Supervision
+from dcl_jax.training.stage1_concepts import ConceptTask
 
 DEFAULT = ConceptConfig(backbone_width=4, object_width=8, concept_width=8, hidden=(8,))
 PAPER = ConceptConfig(4, 8, 8, hidden=(), sampled_frames=2, motion_features="boxes", frame_features=True)
@@ -48,7 +49,7 @@ def test_the_sharpest_deceleration_is_at_the_impact():
 def test_padding_and_the_order_of_objects_change_nothing(config):
     learner = ConceptLearner(config, VOCABULARY, Camera())
     plain = observation_of(IMPACT, count=2 * config.frame_features)
-    flipped = {name: getattr(plain, name)[::-1] for name in ("boxes", "visible", "doubtful")}
+    flipped = {name: getattr(plain, name)[::-1] for name in ("boxes", "visible", "imputed")}
     padded = pad_observation(plain.replace(**flipped, owners=1 - plain.owners), objects=5, frames=128, crops=9)
     (scene, _), params = jax.jit(learner.init_with_output)(jax.random.key(0), plain)
     other, _ = jax.jit(learner.apply)(params, padded)

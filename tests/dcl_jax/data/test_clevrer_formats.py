@@ -10,12 +10,14 @@ import pytest
 from program_samples import VOCABULARY
 
 from dcl_jax.concepts.conversion import facts_of
-from dcl_jax.data.questions import Choice, Key, Question, VideoQuestions, parse_video_questions, read_questions
+from dcl_jax.data.question_files import parse_video_questions, read_questions
+from dcl_jax.data.questions import Choice, Key, Question, VideoQuestions
 from dcl_jax.data.scenes import find_scene_files, parse_scene, read_object_ids, read_scene
 from dcl_jax.data.submissions import write_submission
 from dcl_jax.evaluation.accuracies import question_accuracies, question_only_baseline
-from dcl_jax.evaluation.tally import answer_questions
+from dcl_jax.evaluation.scoring import answer_questions, prediction
 from dcl_jax.facts import Event, EventKind
+from dcl_jax.programs.tables import Thresholds
 from dcl_visa.errors import InputError
 
 BALL = {"color": "red", "material": "metal", "shape": "sphere"}
@@ -212,7 +214,9 @@ def test_from_files_to_a_submission_whatever_the_labels(tmp_path):
     scenes = {4: parse_scene(SIM, VOCABULARY, "sim")}
     for entry, table_size in ((ENTRY, 2), (unlabelled, 0)):
         videos = read_questions(saved(tmp_path / "questions.json", [entry, entry | {"scene_index": 5}]))
-        predictions, problems = answer_questions(videos, scenes, VOCABULARY)
+        answers = answer_questions(videos, scenes, VOCABULARY, Thresholds())
+        predictions = {key: prediction(key, answer) for key, answer in answers.items()}
+        problems = {key: answer.problem for key, answer in answers.items() if answer.problem}
         assert list(problems) == [Key(4, 1, 1)]
         assert problems[Key(4, 1, 1)].startswith('"the cylinder" is absent')
         assert len(question_accuracies(videos, predictions)) == table_size

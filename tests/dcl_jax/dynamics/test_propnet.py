@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from dcl_jax.dynamics.propnet import pasting
-from dcl_jax.dynamics.propnet.network import PropNet, PropNetConfig, draw_weights, remember
+from dcl_jax.dynamics.propnet.network import PropNet, PropNetConfig, init_propnet, initial_history
 from dcl_jax.dynamics.propnet.trajectories import Coordinates, Trajectories, states_at
 from dcl_jax.perception.camera import Camera
 from dcl_jax.scene import pair_slots
-from dcl_jax.training.dynamics import DynamicsTask, DynamicsTraining
+from dcl_jax.training.settings import DynamicsTraining
+from dcl_jax.training.stage3_dynamics import DynamicsTask
 from dcl_visa.training.parallel import stack
 
 GROUND, IMAGE = PropNetConfig(width=8), PropNetConfig(width=8, coordinates="image", reach=100.0)
@@ -19,7 +20,7 @@ GROUND, IMAGE = PropNetConfig(width=8), PropNetConfig(width=8, coordinates="imag
 
 def random_weights(config, patches=True):
     rng = np.random.default_rng(0)
-    shapes = jax.eval_shape(lambda key: draw_weights(config, key, patches), jax.random.key(0))
+    shapes = jax.eval_shape(lambda key: init_propnet(config, key, patches), jax.random.key(0))
     return jax.tree.map(lambda leaf: rng.normal(0, leaf.shape[0] ** -0.5, leaf.shape).astype(np.float32), shapes)
 
 
@@ -32,7 +33,7 @@ def crowd(count):
 @jax.jit
 def advance(boxes, patches, linked):
     network = PropNet(GROUND).bind({"params": random_weights(GROUND)})
-    return network.step(remember(network, boxes, patches), linked)
+    return network.step(initial_history(network, boxes, patches), linked)
 
 
 def test_a_step_is_equations_4_to_6():

@@ -11,12 +11,13 @@ import dcl_jax
 from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.concepts.learner import CORRECTION, ConceptConfig
 from dcl_jax.data.questions import Choice, Question, VideoQuestions
-from dcl_jax.dynamics.propnet.route import read_runs
+from dcl_jax.dynamics.propnet.route import score_rollouts
 from dcl_jax.dynamics.propnet.trajectories import Coordinates, Trajectories
 from dcl_jax.perception.camera import Camera
 from dcl_jax.scene import CERTAIN, pair_slots
-from dcl_jax.training.all_questions import AllQuestionsTask, imagined_record
-from dcl_jax.training.concepts import ConceptTask, Supervision, answered_programs
+from dcl_jax.training.settings import Supervision
+from dcl_jax.training.stage1_concepts import ConceptTask, answered_programs
+from dcl_jax.training.stage4_all_questions import AllQuestionsTask, rollout_record
 from dcl_visa.training.parallel import stack
 
 # The striker hits the blocker at frame 40, and would else have hit the target. The late one hits after the video.
@@ -102,11 +103,11 @@ def test_the_splice_follows_a_track_until_the_removal_reaches_it(model, video):
     collisions[40, STRIKER, BLOCKER] = True
 
     def releases(collisions):
-        imagined = model.dynamics.scene_predictor(
+        predicted = model.dynamics.scene_predictor(
             model.dynamics.params["propnet"], video.trajectories, 6, 185, collisions
         )
-        assert not imagined.observations.visible[BLOCKER, BLOCKER].any()
-        return np.argmax(imagined.ages[BLOCKER] > 0, -1)
+        assert not predicted.observations.visible[BLOCKER, BLOCKER].any()
+        return np.argmax(predicted.horizons[BLOCKER] > 0, -1)
 
     spliced, unspliced = releases(collisions), releases(None)
     assert 30 <= spliced[STRIKER] <= 40 < spliced[TARGET] < 128 == spliced[BYSTANDER] == spliced[LATE]
@@ -117,10 +118,10 @@ def test_the_splice_follows_a_track_until_the_removal_reaches_it(model, video):
 def test_order_and_padding_change_nothing(model, video):
     def ever(order, count):
         trajectories, dynamics = Trajectories(*(part[order] for part in video.trajectories)), model.dynamics
-        imagined = dynamics.scene_predictor(dynamics.params["propnet"], trajectories, count, 185, None)
+        predicted = dynamics.scene_predictor(dynamics.params["propnet"], trajectories, count, 185, None)
         logits = np.zeros((count + 1, count, count))
-        logits[:, *pair_slots(count).T] = read_runs(
-            dynamics.learner, dynamics.params["concepts"], imagined, 127, 5
+        logits[:, *pair_slots(count).T] = score_rollouts(
+            dynamics.learner, dynamics.params["concepts"], predicted, 127, 5
         ).ever
         back = order.argsort()
         return (logits + logits.mT)[np.ix_([*back, count], back, back)]
@@ -144,12 +145,12 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     dynamics = dataclasses.replace(model.dynamics, learner=model.encoder.learner.clone(config=config))
     detections, tracks = staged()
     trajectories = model.perceived(*staged(), "", None).trajectories
-    imagined = jax.device_get(dynamics.scene_predictor(dynamics.params["propnet"], trajectories, 6, 185, None))
+    predicted = jax.device_get(dynamics.scene_predictor(dynamics.params["propnet"], trajectories, 6, 185, None))
     pair = "all_events objects red filter_color unique filter_collision objects unique filter_collision unique"
     choice = Choice(0, "", tuple(pair.split()), "correct")
     question = Question(0, "", "predictive", ("unseen_events", "belong_to"), None, (choice,))
-    record = vars(model.encoder.observe(detections, tracks).replace(pictures=pictures(2 * paper))) | imagined_record(
-        imagined
+    record = vars(model.encoder.observe(detections, tracks).replace(pictures=pictures(2 * paper))) | rollout_record(
+        predicted
     )
     record |= answered_programs(VideoQuestions(0, "", (question,)), model.encoder.vocabulary)
     observed = ConceptTask(dynamics.learner, Supervision(answers_per_example=2, consistency=0.0), 6, 128)
@@ -166,12 +167,14 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients))
     assert abs(gradients["collision"]["embeddings"]).max() > 0
     assert not paper or abs(gradients["frame_backbone"]["Conv_0"]["kernel"]).max() > 0
-    runs = batch["imagined"].observations
+    runs = batch["predicted"].observations
 
     def with_runs(**changes):
-        return gradient(params, batch | {"imagined": batch["imagined"]._replace(observations=runs.replace(**changes))})
+        return gradient(
+            params, batch | {"predicted": batch["predicted"]._replace(observations=runs.replace(**changes))}
+        )
 
     # Crops act only through the correction, which is zero until it is trained.
-    repainted = batch | {"imagined": batch["imagined"]._replace(patches=255 - batch["imagined"].patches)}
+    repainted = batch | {"predicted": batch["predicted"]._replace(patches=255 - batch["predicted"].patches)}
     assert (gradient(params, repainted) if paper else with_runs(crops=255 - runs.crops))[0] != loss
     assert abs(with_runs(visible=runs.visible & False)[1]["collision"]["embeddings"]).max() == 0

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import special
 
 from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.concepts.learner import ConceptConfig, ConceptLearner
@@ -207,14 +206,3 @@ def test_a_long_scene_and_an_unknown_concept_are_refused(truth):
         predict(scene.replace(events=scene.events.replace(frames=frames)))
     with pytest.raises(InputError, match="'ball'"):
         predict(scene, rigid=RigidConfig(rolling=("ball",)))
-
-
-def test_the_executor_decides_at_the_thresholds(truth):
-    dynamics = Dynamics(DynamicsConfig(), ConceptLearner(ConceptConfig(), VOCABULARY, CAMERA), {})
-    scene = predict(observe(truth))
-    later = scene.events.frames > 127
-    for future_chance, removal_chance, holds in ((0.11, 0.36, True), (0.09, 0.34, False)):
-        events = scene.events.replace(logits=np.where(later, special.logit(future_chance), scene.events.logits))
-        decided = dynamics.for_verdicts(scene.replace(events=events, counterfactual=special.logit([removal_chance])))
-        assert ((decided.events.logits[later] > 0) == holds).all() and (decided.counterfactual > 0) == holds
-        np.testing.assert_array_equal(decided.events.logits[~later], scene.events.logits[~later])

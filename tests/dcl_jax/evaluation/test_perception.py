@@ -14,9 +14,9 @@ def scene(objects, collisions, length=50):
     seen = np.ones((len(objects), length), bool)
     events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), length - 1)]
     events += [Event(EventKind.COLLISION, pair, frame) for pair, frame in collisions]
-    looks = [{"color": color, "material": "metal", "shape": "cube"} for color, _ in objects]
+    attributes = [{"color": color, "material": "metal", "shape": "cube"} for color, _ in objects]
     centers = np.array([np.full((length, 2), place) for _, place in objects])
-    return scene_of(Facts(looks, seen, {"moving": ~seen, "stationary": seen}, events), centers, VOCABULARY)
+    return scene_of(Facts(attributes, seen, {"moving": ~seen, "stationary": seen}, events), centers, VOCABULARY)
 
 
 def test_table_2_by_hand():

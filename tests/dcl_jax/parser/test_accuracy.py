@@ -4,7 +4,8 @@ import collections
 
 from question_samples import entries, generated_videos
 
-from dcl_jax.data.questions import parse_questions, read_questions
+from dcl_jax.data.question_files import read_questions
+from dcl_jax.data.questions import parse_questions
 from dcl_jax.parser.grammar import KINDS, QUESTION
 
 

@@ -12,7 +12,8 @@ from dcl_jax.data.resnet_weights import import_resnet
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.features import REGION_BINS, pool_regions
 from dcl_jax.perception.resnet import BLOCKS, ResNet
-from dcl_jax.training.concepts import ConceptTask, Supervision
+from dcl_jax.training.settings import Supervision
+from dcl_jax.training.stage1_concepts import ConceptTask
 from dcl_visa.errors import InputError
 
 RESNET18 = "timm/resnet18.a1_in1k"

@@ -10,14 +10,14 @@ from scipy.special import logit
 from dcl_jax import Events, make_scene
 from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.facts import EventKind
-from dcl_jax.programs import language
+from dcl_jax.programs import executor, language
 from dcl_jax.programs.answer import answer_programs, answer_scenes
 from dcl_jax.programs.codes import encode_answer
 from dcl_jax.programs.compiler import DEFAULT_LENGTH, ProgramTooLongError, compile_program, lay_out, stack_programs
 from dcl_jax.programs.executor import execute
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.losses import answer_losses
-from dcl_jax.programs.tables import Thresholds
+from dcl_jax.programs.tables import Thresholds, tabulate
 from dcl_jax.scene import CERTAIN, Sizes, observed_counterfactual, pad_scene
 from dcl_visa.errors import InputError
 
@@ -131,8 +131,9 @@ def test_larger_scenes_and_longer_programs_take_larger_buckets():
     assert (answer.text, steps_of(answer)) == interpret(tokens, facts_of(scene, VOCABULARY), VOCABULARY)[:2]
 
 
-def test_soft_mode_on_certain_facts_agrees_with_the_interpreter_in_one_compilation():
-    rng = np.random.default_rng(1)
+def test_soft_mode_on_certain_facts_agrees_with_the_interpreter_in_one_compilation(monkeypatch):
+    rng, traces = np.random.default_rng(1), []
+    monkeypatch.setattr(executor, "tabulate", lambda *args, **kwargs: traces.append(1) or tabulate(*args, **kwargs))
     execute.clear_cache()
     for n in (2, 3, 4, 5, 6):
         uncertain = random_scene(rng, n)
@@ -145,7 +146,7 @@ def test_soft_mode_on_certain_facts_agrees_with_the_interpreter_in_one_compilati
         loss, correct = answer_losses(execution, compiled(programs), np.array(expected))
         assert correct.all()
         assert loss.max() < 1e-3
-    assert execute._cache_size() == 1
+    assert len(traces) == 1
 
 
 @pytest.mark.parametrize("hard", [False, pytest.param(True, marks=pytest.mark.slow)])

@@ -9,7 +9,7 @@ from program_samples import LANGUAGE, VOCABULARY, random_program, respell
 
 from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.data.questions import read_questions
+from dcl_jax.data.question_files import read_questions
 from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.programs import language
 from dcl_jax.programs.compiler import ProgramTooLongError, compile_program

@@ -112,7 +112,7 @@ def test_extending_the_weights_changes_no_old_score(model, world, declare):
     params = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), shapes)
     params |= extend_params(model.params["concepts"], CLEVRER, vocabulary, 0)
     assert jax.tree.map(np.shape, params) == jax.tree.map(lambda leaf: leaf.shape, shapes)
-    detections = old.watch(next(world.rglob("video_15000.mp4")), None, 25).detections
+    detections = old.detect(next(world.rglob("video_15000.mp4")), None, 25).detections
     observation = old.observe(detections, old.track(detections, None))
     before = old.scene(observation)
     after = dataclasses.replace(old, vocabulary=vocabulary, params={"concepts": params}).scene(observation)

@@ -18,7 +18,7 @@ from video_samples import picture, read, write
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.data.parsed_programs import read_parsed_programs
 from dcl_jax.data.proposals import encode_mask, parse_proposals, read_proposals
-from dcl_jax.data.questions import parse_video_questions, read_questions
+from dcl_jax.data.question_files import parse_video_questions, read_questions
 from dcl_jax.data.resnet_weights import import_resnet
 from dcl_jax.data.scenes import read_scene
 from dcl_visa.errors import InputError
@@ -54,7 +54,7 @@ def side_file(kind):
         sources = Sources(**{kind: path})
         clip = sources.find([QUERY])[0].read(25)[0]
         sources.problems.add(clip.problems)
-        sources.problems.refuse()
+        sources.problems.raise_if_any()
         return clip
 
     return read_clip

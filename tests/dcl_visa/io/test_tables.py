@@ -8,7 +8,8 @@ import pytest
 import visa_jax
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.data.parsed_programs import read_parsed_programs
-from dcl_jax.data.questions import Choice, Question, VideoQuestions, read_questions
+from dcl_jax.data.question_files import read_questions
+from dcl_jax.data.questions import Choice, Question, VideoQuestions
 from dcl_visa.errors import InputError
 from dcl_visa.io.catalog import video_catalog
 from dcl_visa.io.problems import ProblemsError

@@ -18,7 +18,7 @@ from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.pipeline import Frontend, FrontendConfig
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
-from visa_jax.frontend.text_cache import remembered
+from visa_jax.frontend.text_cache import cached_by_text
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors
 
 
@@ -85,9 +85,9 @@ def test_no_text_is_worked_on_twice_and_another_key_starts_afresh(tmp_path):
         asked.extend(texts)
         return [text.upper().encode() for text in texts]
 
-    assert remembered(["bb", "a", "bb"], shout, tmp_path, "shouts", 1) == [b"BB", b"A", b"BB"]
-    assert remembered(["a", "c"], shout, tmp_path, "shouts", 1) == [b"A", b"C"]
-    remembered(["a"], shout, tmp_path, "shouts", 2)
+    assert cached_by_text(["bb", "a", "bb"], shout, tmp_path, "shouts", 1) == [b"BB", b"A", b"BB"]
+    assert cached_by_text(["a", "c"], shout, tmp_path, "shouts", 1) == [b"A", b"C"]
+    cached_by_text(["a"], shout, tmp_path, "shouts", 2)
     assert asked == ["a", "bb", "c", "a"]
 
 

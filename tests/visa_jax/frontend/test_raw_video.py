@@ -32,10 +32,8 @@ def extract(extractor, video):
 @pytest.fixture
 def meter(monkeypatch, tmp_path):
     """In place of the models, light meters: of a frame's top and bottom, and of a window's brightest frame."""
-    monkeypatch.setitem(pixels._MODELS, "features", lambda _: lambda frames: frames[:, [4, -4]].mean((2, 3)))
-    monkeypatch.setitem(
-        pixels._MODELS, "objects", lambda _: lambda frames: {"flash": 1.0} if frames.max() > 200 else {}
-    )
+    monkeypatch.setitem(pixels.MODELS, "features", lambda _: lambda frames: frames[:, [4, -4]].mean((2, 3)))
+    monkeypatch.setitem(pixels.MODELS, "objects", lambda _: lambda frames: {"flash": 1.0} if frames.max() > 200 else {})
     return VideoExtractor(PixelConfig(actions="", features_per_window=16), tmp_path / "cache")
 
 

@@ -21,7 +21,7 @@ from dcl_jax.data.questions import Key as QuestionKey
 from dcl_jax.data.questions import VideoQuestions, complete_programs
 from dcl_jax.data.scenes import read_scene
 from dcl_jax.dynamics.routes import UNSEEN_KINDS
-from dcl_jax.perception.augmentation import disturb, mirrored
+from dcl_jax.perception.augmentation import color_jitter, mirrored
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import Observation, pad_observation
@@ -167,7 +167,7 @@ class ConceptTask:
             losses, correct = answer_losses(execution, programs, answers)
             count = jnp.maximum(jnp.sum(answers != NO_CODE), 1)
             oracle = label_loss(scene, example, vocabulary) if supervision.oracle else 0.0
-            disagreement = _disagreement(crop_logits, scene, observation.owners, vocabulary.looks)
+            disagreement = _disagreement(crop_logits, scene, observation.owners, vocabulary.visual)
             loss = losses.sum() / count + supervision.consistency * disagreement + oracle
             loss += supervision.retention * distillation
             return {"loss": loss, "accuracy": correct.sum() / count, "disagreement": disagreement}
@@ -182,7 +182,7 @@ class ConceptTask:
         picks = shuffled[np.argsort(rank_in_track + rng.random(len(owners)))[: self.supervision.crops_per_example]]
         observation = observation.replace(
             boxes=observation.boxes + _box_noise(observation, rng),
-            crops=disturb(rng, observation.crops[picks]),
+            crops=color_jitter(rng, observation.crops[picks]),
             owners=owners[picks],
             crop_frames=observation.crop_frames[picks],
         )

@@ -1,4 +1,4 @@
-"""What the pages and the overlays hold. tests/test_pages.py opens them in a browser."""
+"""What DCL's pages and overlays hold. tests/dcl_visa/reports opens the pages in a browser."""
 
 import json
 import pickle  # noqa: TID251
@@ -8,7 +8,7 @@ import av
 import numpy as np
 import pytest
 from PIL import Image
-from report_samples import CHAIN, MARKUP, SENTENCE, chain_scene, visa_sample
+from report_samples import CHAIN, SENTENCE, chain_scene, visa_sample
 from snapshots import snapshot
 from video_files import frames_of, write_video
 
@@ -22,14 +22,12 @@ from dcl_jax.programs.interpreter import interpret
 from dcl_jax.reports.causes import causal_graph
 from dcl_jax.reports.steps import trace
 from dcl_jax.reports.timeline import observed_timeline, predicted_timeline
-from dcl_visa.data_prep.worlds.clevrer.physics import World
 from dcl_visa.data_prep.worlds.clevrer.records import annotation
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body, centers
+from dcl_visa.data_prep.worlds.clevrer.world import World
 from dcl_visa.io import files
 from dcl_visa.io.video import frames_at
 from visa_jax import cli as visa_cli
-from visa_jax.frontend.corpus import NodeWords
-from visa_jax.reports.graphs import figure
 
 
 @pytest.fixture(scope="module")
@@ -91,16 +89,16 @@ def test_the_causal_graph_follows_earlier_events_that_share_an_object():
 
 
 @pytest.mark.parametrize(("removed", "run"), [(None, CHAIN.run), (1, CHAIN.removals[1])])
-def test_a_replay_follows_the_true_run(model, chain, removed, run):
-    replay = model.dynamics.replay(chain.scene, "", None, removed)
+def test_a_rollout_follows_the_true_run(model, chain, removed, run):
+    rollout = model.dynamics.rollout(chain.scene, "", None, removed)
     errors = np.linalg.norm(
-        replay.centers * Camera().size - Camera().project(centers(run.positions)).swapaxes(0, 1), axis=-1
+        rollout.centers * Camera().size - Camera().project(centers(run.positions)).swapaxes(0, 1), axis=-1
     )
-    assert replay.visible.any(1).tolist() == [slot != removed for slot in range(4)]
+    assert rollout.visible.any(1).tolist() == [slot != removed for slot in range(4)]
     known = slice(run.collisions[0].frame if removed else 128)  # An unseen impact on a cube may go either way.
-    assert errors[:, known][replay.visible[:, known]].mean() < 3 and np.ptp(replay.centers[2, :, 0]) > 0.05
-    assert replay.predicted[0, -1] and not replay.predicted[3, :120].any()
-    assert replay.predicted[0, 60] == (removed is not None)
+    assert errors[:, known][rollout.visible[:, known]].mean() < 3 and np.ptp(rollout.centers[2, :, 0]) > 0.05
+    assert rollout.predicted[0, -1] and not rollout.predicted[3, :120].any()
+    assert rollout.predicted[0, 60] == (removed is not None)
 
 
 def test_an_exit_is_marked_where_it_is_and_a_kept_collision_when_it_was(model, tmp_path):
@@ -111,7 +109,7 @@ def test_an_exit_is_marked_where_it_is_and_a_kept_collision_when_it_was(model, t
     assert seen.boxes[4, frame, 2] > 1
     program = "all_events objects yellow filter_color unique get_counterfact belong_to"
     reply = model.reply(program_question(model.parser, program, ()), video)
-    other = predicted_timeline(reply, model.dynamics.replay(video.scene, "", None, 3), Camera())
+    other = predicted_timeline(reply, model.dynamics.rollout(video.scene, "", None, 3), Camera())
     assert [event for event, _ in other.events][:2] == [event for event, _ in seen.events if len(event.objects) == 2][
         :2
     ]
@@ -137,11 +135,11 @@ def test_the_other_routes_show_their_runs(model, video, route):
         **model.describe(video)["objects"][0]
     )
     other = dcl_jax.load(route=route)
-    page, replay = other.explain(video, question), other.dynamics.replay(video.scene, "", video.trajectories, 0)
+    page, rollout = other.explain(video, question), other.dynamics.rollout(video.scene, "", video.trajectories, 0)
     assert page.result == other.ask(video, question) and page.html.count("<video") == 2
-    assert not replay.visible[0].any() and replay.predicted.any() == (route == "paper")
-    early = replay.visible[:, :5] & video.scene.visible[:, :5]
-    assert early.any() and abs(replay.centers[:, :5] - video.scene.centers[:, :5])[early].max() < 0.01
+    assert not rollout.visible[0].any() and rollout.predicted.any() == (route == "paper")
+    early = rollout.visible[:, :5] & video.scene.visible[:, :5]
+    assert early.any() and abs(rollout.centers[:, :5] - video.scene.centers[:, :5])[early].max() < 0.01
 
 
 @pytest.mark.parametrize("question", ["How many collisions happen?", "What will happen next?"])
@@ -202,37 +200,6 @@ def test_a_page_or_an_overlay_replaces_no_other_file(run, video, world, tmp_path
     assert snapshot(tmp_path) == before
     with pytest.raises(dcl_jax.InputError, match="is no report"):
         dcl_jax.Report.read(notes)
-
-
-def test_nodes_with_one_label_are_merged_with_their_mean_weights():
-    words = NodeWords(
-        *map(np.array, ([["dog", "cat"], ["dog", ""], ["cow", ""]], [["run"], [""], [""]], ["dog", ""], ["run"]))
-    )
-    seen = {"action_object": np.array([[[0.9, 0.1]], [[0, 0]], [[0, 0]]]), "event": np.eye(9)[None, [1]]}
-    prior = np.zeros((10, 3))
-    prior[[0, 2, 4, 6], [0, 0, 0, 2]] = 0.9, 0.5, 1, 0.6
-    shown = figure(words, np.array([True, True, False]), [seen, {}], prior)
-    assert shown.video.nodes == [("object", "dog"), ("object", "cat"), ("action", "run"), ("event", "cat")]
-    assert shown.video.edges == [(0, 2, 0.9), (1, 3, 1.0)] and shown.sentence.nodes == [
-        ("object", "dog"),
-        ("action", "run"),
-    ]
-    assert shown.matches == [(0, 0, pytest.approx(0.7)), (2, 1, 0.6)]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("network", "said"),
-    [
-        ({"graphs": False, "head": "regression"}, "has no graphs"),
-        ({"variational": False, "semantic_context": False, "event_level": False}, "has no correspondence"),
-    ],
-)
-def test_a_page_says_what_a_variant_lacks(tmp_path, network, said):
-    video, options = visa_sample(tmp_path, **network)
-    arguments = [str(video.with_suffix(".npy")), SENTENCE, "--duration=8", f"--report={tmp_path}/a.html"]
-    assert visa_cli.main(["ground", *arguments, *options]) == 0
-    assert said in (text := (tmp_path / "a.html").read_text()) and MARKUP not in text
 
 
 class Payload:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Key
 
-from dcl_jax.dynamics.propnet.network import History, PropNet, draw_weights, remember, unit_patches
+from dcl_jax.dynamics.propnet.network import History, PropNet, init_propnet, initial_history, unit_patches
 from dcl_jax.dynamics.propnet.trajectories import states_at, trajectories_of
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import Observation
@@ -100,7 +100,7 @@ class DynamicsTask:
         return example
 
     def init(self, key: Key[Array, ""], batch: Batch) -> Params:
-        return draw_weights(self.network.config, key, self.patches)
+        return init_propnet(self.network.config, key, self.patches)
 
     def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
         terms = jax.vmap(jax.vmap(lambda clip: self._errors(self.network.bind({"params": params}), clip)))(dict(batch))
@@ -128,7 +128,9 @@ class DynamicsTask:
             return state, jax.tree.map(lambda error: jnp.mean(error * (predicted & clip["counted"][:, step])), errors)
 
         steps = history + jnp.arange(self.settings.steps)
-        start = remember(network, clip["boxes"][:, :history], clip["patches"][:, :history] if self.patches else None)
+        start = initial_history(
+            network, clip["boxes"][:, :history], clip["patches"][:, :history] if self.patches else None
+        )
         return jax.tree.map(jnp.mean, jax.lax.scan(advance, start, steps)[1])
 
 

@@ -14,10 +14,10 @@ from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.perception.augmentation import mirrored
 from dcl_jax.perception.observation import Observation
 from dcl_jax.scene import Scene
-from dcl_jax.training.concepts import ConceptTask, concept_records
-from dcl_jax.training.dynamics import trajectory_records
 from dcl_jax.training.run import Run
 from dcl_jax.training.split import Merged, Record, from_record
+from dcl_jax.training.stage1_concepts import ConceptTask, concept_records
+from dcl_jax.training.stage3_dynamics import trajectory_records
 from dcl_visa.padding import pad_to
 from dcl_visa.training.task import Batch, Example, Params, Source
 
@@ -50,13 +50,13 @@ def _rollouts(run: Run) -> Source:
             _log.warning(message, run.split.video_name(index), count, length)
             trajectories = Trajectories(*(array[:0, :1] for array in trajectories))
         last = dynamics.config.last_frame(trajectories.visible.shape[1] - 1)
-        return imagined_record(predictor(params, trajectories, objects, last, None))
+        return rollout_record(predictor(params, trajectories, objects, last, None))
 
     key = records.folder.name, predictor, params, dynamics.config.future_frames, objects
     return run.split.cached("rollouts", roll_out, *key)
 
 
-def imagined_record(scenes: PredictedScenes) -> dict[str, Array]:
+def rollout_record(scenes: PredictedScenes) -> dict[str, Array]:
     """Flattens predicted scenes into named arrays."""
     fields = scenes._asdict()
     return {_PREFIX + name: value for name, value in (vars(fields.pop("observations")) | fields).items()}
@@ -64,7 +64,7 @@ def imagined_record(scenes: PredictedScenes) -> dict[str, Array]:
 
 @dataclasses.dataclass(frozen=True)
 class AllQuestionsTask(ConceptTask):
-    """A record also holds an `imagined_record`. If that shows no object, only observed events are asked about."""
+    """A record also holds an `rollout_record`. If that shows no object, only observed events are asked about."""
 
     predicted_frames: int  # Rollouts are padded to this length.
     stride: int
@@ -72,19 +72,19 @@ class AllQuestionsTask(ConceptTask):
     @classmethod
     def extending(cls, task: ConceptTask, rollouts: Source, stride: int) -> "AllQuestionsTask":
         """The task whose examples also have room for every video's rollouts."""
-        frames = max(rollouts[index][_PREFIX + "ages"].shape[-1] for index in range(len(rollouts)))
+        frames = max(rollouts[index][_PREFIX + "horizons"].shape[-1] for index in range(len(rollouts)))
         objects = max(task.objects, task.supervision.imagined_objects)
         return cls(task.learner, task.supervision, objects, task.frames, frames, stride, teacher=task.teacher)
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         fields = {name.removeprefix(_PREFIX): value for name, value in record.items() if name.startswith(_PREFIX)}
-        for name in ("boxes", "visible", "doubtful", "ages"):
+        for name in ("boxes", "visible", "imputed", "horizons"):
             fields[name] = pad_to(fields[name], *fields[name].shape[:2], self.predicted_frames)
         observations, patches = from_record(Observation, fields), fields["patches"]
         if rng.random() < 0.5 and self.may_mirror:
             observations, patches = mirrored(observations, self.learner.camera.width), patches[..., ::-1, :]
-        scenes = PredictedScenes(observations, fields["ages"], patches, fields["floor"])
-        return {**super().example(record, rng), "imagined": scenes}
+        scenes = PredictedScenes(observations, fields["horizons"], patches, fields["floor"])
+        return {**super().example(record, rng), "predicted": scenes}
 
     def answer_order(self, record: Record, rng: np.random.Generator) -> Int[np.ndarray, " Q"]:
         """Predictive and counterfactual answers are few, so they get up to half of an example's rows."""
@@ -94,10 +94,10 @@ class AllQuestionsTask(ConceptTask):
 
     def with_predictions(self, params: Params, scene: Scene, example: Example) -> Scene:
         end = example["observation"].length - 1
-        forecast = route.read_runs(self.learner, params, example["imagined"], end, self.stride)
+        forecast = route.score_rollouts(self.learner, params, example["predicted"], end, self.stride)
         return with_forecast(scene, forecast, np.arange(self.supervision.imagined_objects), end)
 
     def init(self, key: Key[Array, ""], batch: Batch) -> Params:
-        first = jax.tree.map(lambda array: array[0, 0], batch["imagined"])
-        observation = first.painted(self.learner.camera, self.learner.config.picture_shrink)
-        return self.learner.init(key, observation, first.ages, method="predicted_collisions")["params"]
+        first = jax.tree.map(lambda array: array[0, 0], batch["predicted"])
+        observation = first.with_pictures(self.learner.camera, self.learner.config.picture_shrink)
+        return self.learner.init(key, observation, first.horizons, method="predicted_collisions")["params"]

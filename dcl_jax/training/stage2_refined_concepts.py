@@ -1,7 +1,7 @@
 """Stage 2: links the tracks again with the attributes that stage 1 learned (eq. 2), and goes on learning on them."""
 
-from dcl_jax.training.concepts import ConceptTask, concept_records, link_tracks
 from dcl_jax.training.run import Run
+from dcl_jax.training.stage1_concepts import ConceptTask, concept_records, link_tracks
 
 
 def refine_concepts(run: Run) -> None:

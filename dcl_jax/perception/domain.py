@@ -31,12 +31,12 @@ class Domain:
     spread: tuple[float, ...]
 
     @classmethod
-    def of(cls, backgrounds: Float[np.ndarray, "B F"]) -> Self:
+    def fit(cls, backgrounds: Float[np.ndarray, "B F"]) -> Self:
         mean, spread = backgrounds.mean(0, float), np.hypot(backgrounds.std(0), _MIN_SPREAD)
         return cls(tuple(mean.round(2).tolist()), tuple(spread.round(2).tolist()))
 
     def distance(self, background: Float[np.ndarray, " F"]) -> float:
         return float(np.sqrt(np.mean(((background - self.mean) / self.spread) ** 2)))
 
-    def holds(self, background: Float[np.ndarray, " F"]) -> bool:
+    def contains(self, background: Float[np.ndarray, " F"]) -> bool:
         return self.distance(background) < _MAX_DISTANCE
