@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.programs import codes, operators
 from dcl_jax.programs.compiler import Program, attribute_slots
+from dcl_jax.programs.language import Operator
 from dcl_jax.programs.operators import Conjunction, Instruction, Operands, row
 from dcl_jax.programs.tables import EVEN_ODDS, Tables, Thresholds, tabulate, within_attribute
 from dcl_jax.scene import Scene
@@ -34,7 +35,7 @@ class Execution(struct.PyTreeNode):
         events: Each step's events, likewise.
         event_probabilities: As `events`, but never rounded to 0 or 1.
         absent: The instruction found no referent, and went on with the likeliest.
-        ambiguous: It found several, and went on with the likeliest.
+        ambiguous: It found several, or an order was a tie, and it went on with one.
     """
 
     answer: Int[Array, "*Q"]
@@ -104,8 +105,12 @@ class _Machine:
 
         def general_step(registers: _Registers, line: Any) -> tuple[_Registers, Array]:
             slot, instruction, sources = line
-            candidates = self.apply(operators.to_sets, instruction, registers.read(sources))
+            operands = registers.read(sources)
+            candidates = self.apply(operators.to_sets, instruction, operands)
             (objects, object_matches), (events, event_matches) = (self.choose(instruction, kind) for kind in candidates)
+            if self.hard:  # An order is ambiguous if other events share the frame of the one that has it.
+                tied = (events[0] @ self.tables.simultaneous[0] @ operands.events[0]).astype(int)
+                event_matches *= jnp.where(instruction.operator == Operator.FILTER_ORDER, tied, 1)
             place = slot + 1 - length  # From the end of the registers, as the constants come first.
             registers = _Registers(registers.objects.at[place].set(objects), registers.events.at[place].set(events))
             return registers, object_matches + event_matches

@@ -113,7 +113,8 @@ class _Run:
                 return tuple(event for event in first if _earlier(second, event))
             case Operator.FILTER_ORDER:
                 timed = [event for event in first if event.frame is not None]
-                return _only({"first": timed[:1], "second": timed[1:2], "last": timed[-1:]}[second], node)
+                ranked = {"first": timed[:1], "second": timed[1:2], "last": timed[-1:]}[second]
+                return _only([event for event in timed if ranked and event.frame == ranked[0].frame], node)
             case Operator.FILTER_ANCESTOR:
                 ancestors = self.ancestors(second)
                 return tuple(event for event in first if event in ancestors)

@@ -120,7 +120,7 @@ class _Matcher:
                     compare(scenes.frames[:, None], scenes.frames), self.logits(*other)[:, None], NEVER
                 ).max(0)
             case Operator.FILTER_ORDER:
-                return _has_rank(members, ORDERS[other[0].signature.parameter])
+                return _has_rank(members, scenes.frames, ORDERS[other[0].signature.parameter])
         raise InputError(f"An expression names something that is seen, so it cannot use {node.token}. Ask a question.")
 
     def in_roles(self, objects: Node) -> Float[np.ndarray, "2 E B"]:
@@ -133,13 +133,11 @@ class _Matcher:
         return np.stack([np.where(self.scenes.objects == slot, roles, NEVER).max((0, 1)) for slot in slots])
 
 
-def _has_rank(events: Logits, order: str) -> Logits:
-    """No other event comes before it, or exactly one does, or none comes after."""
-    if order == "last":
-        return _has_rank(events[::-1], "first")[::-1]
-
-    def best_before(logits: Logits) -> Logits:
-        return np.maximum.accumulate(np.vstack([np.full_like(logits[:1], NEVER), logits[:-1]]))
-
-    one = best_before(events)
-    return -one if order == "first" else np.minimum(one, -best_before(np.minimum(events, one)))
+def _has_rank(events: Logits, frames: Int[np.ndarray, "E B"], order: str) -> Logits:
+    """No event is earlier, or at most one is, or none is later. Events that tie in time all have the rank."""
+    ahead = frames[:, None] > frames if order == "last" else frames[:, None] < frames
+    rivals = np.where(ahead, events[:, None], NEVER)
+    if order != "second":
+        return -rivals.max(0)
+    not_later = (frames[:, None] <= frames) & ~np.eye(len(frames), dtype=bool)[..., None]
+    return np.minimum(-np.sort(rivals, 0)[-2], np.where(not_later, events[:, None], NEVER).max(0))

@@ -9,6 +9,8 @@ EVENT_NOUNS = {EventKind.IN: "entry", EventKind.OUT: "exit", EventKind.COLLISION
 
 def problem_with(node: Node, *, ambiguous: bool) -> str:
     """Says that the one thing which `node` should pick out is absent or ambiguous."""
+    if ambiguous and node.signature.operator == Operator.FILTER_ORDER:
+        return f'"{_phrase(node)}" is ambiguous: it is a tie, since several such events happen in the same frame'
     if ambiguous:
         return f'"{_phrase(node)}" is ambiguous: several things in the video match it'
     return f'"{_phrase(node)}" is absent: nothing in the video matches it'

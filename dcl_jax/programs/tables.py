@@ -42,6 +42,7 @@ class Tables(struct.PyTreeNode):
     roles: Float[Array, "2 N X"]  # The object is the event's first participant, or its second.
     earlier: Float[Array, "X X"]  # [a, b]: a is on an earlier frame than b.
     later: Float[Array, "X X"]
+    simultaneous: Float[Array, "X X"]
     precedes: Float[Array, "X X"]  # As `earlier`, with ties broken by kind and then by slot.
     ancestors: Float[Array, "X X"]  # [a, b]: if both happen, b is an ancestor of a.
     alike: Float[Array, "X X"]  # The same kind and the same participants.
@@ -78,7 +79,8 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, thresholds: Thresholds, *, ha
 
     earlier = events.frames[:, None] < events.frames
     tie_order = events.kinds * e + jnp.arange(e)
-    precedes = earlier | ((events.frames[:, None] == events.frames) & (tie_order[:, None] < tie_order))
+    simultaneous = events.frames[:, None] == events.frames
+    precedes = earlier | (simultaneous & (tie_order[:, None] < tie_order))
     causes = earlier.T & (participants[:e] @ participants[:e].T > 0)
     identity = (kinds * (n + 1) + objects.min(axis=-1) + 1) * (n + 1) + objects.max(axis=-1) + 1
 
@@ -104,6 +106,7 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, thresholds: Thresholds, *, ha
         roles=roles,
         earlier=on_all_slots(earlier),
         later=on_all_slots(earlier.T),
+        simultaneous=on_all_slots(simultaneous),
         precedes=on_all_slots(precedes),
         ancestors=on_all_slots(_closure(causes.astype(float), happens, n)),
         alike=(identity[:, None] == identity).astype(float),

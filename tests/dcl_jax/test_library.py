@@ -201,3 +201,23 @@ def test_the_executor_works_under_jit_vmap_and_grad():
 
 def test_the_example_learns_its_concepts_from_answers(pytestconfig):
     assert runpy.run_path(str(pytestconfig.rootpath / "examples" / "dcl_backbone.py"))["main"]() > 0.95
+
+
+@pytest.mark.parametrize(
+    ("frames", "tied"), [((3, 3, 8), {"first", "second"}), ((3, 8, 8), {"second", "last"}), ((3, 4, 8), set())]
+)
+def test_an_order_among_events_in_one_frame_is_a_tie(model, frames, tied):
+    entries = scene(events=dcl_jax.Events([EventKind.IN] * 3, [[0, -1], [1, -1], [2, -1]], frames, [5.0, 6.0, 7.0]))
+    for slot, order in enumerate(("first", "second", "last")):
+        question, expression = (
+            f"What color is the {order} object to enter the scene?",
+            f"The {order} object to enter the scene",
+        )
+        if order in tied:
+            with pytest.raises(InputError, match=f'"the {order} entry" is ambiguous: it is a tie'):
+                model.ask(entries, question)
+            with pytest.raises(InputError, match="is ambiguous"):
+                model.ground(entries, expression)
+        else:
+            assert model.ask(entries, question)["answer"] == OBJECTS[slot].split()[0]
+            assert model.ground(entries, expression)["object_ids"] == [slot]

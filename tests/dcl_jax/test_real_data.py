@@ -87,6 +87,11 @@ def test_the_first_question_of_clevrer(model, real_data):
     assert model.ask(video(real_data, 0), question)["answer"] == "sphere"
 
 
+def test_two_objects_that_enter_together_are_a_tie(model, real_data):
+    with pytest.raises(dcl_jax.InputError, match="it is a tie"):
+        model.ask(video(real_data, 0), "What is the color of the first object to enter the scene?")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("index", [0, 1000, 15000])
 def test_a_converted_video_gives_the_same_objects_and_collisions(model, real_data, tmp_path, caplog, index):
