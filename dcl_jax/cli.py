@@ -55,6 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--one-right-choice", action="store_true", help="mark only a predictive question's likeliest choice correct"
     )
+    evaluate.add_argument(
+        "--clevrer-priors", action="store_true", help="assume CLEVRER's staging and odds, and print the assumptions"
+    )
     for command in (describe, ground):
         command.add_argument("--overlay", metavar="FILE", help="write an mp4 with the result drawn on the video")
     for command in (ask, evaluate):

@@ -17,6 +17,7 @@ from dcl_jax.data.scenes import find_scene_files
 from dcl_jax.data.submissions import write_submission
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.mistakes import question_mistakes
+from dcl_jax.evaluation.priors import with_clevrer_priors
 from dcl_jax.evaluation.scoring import score
 from dcl_jax.model import Model
 from dcl_jax.reports.printing import result_sections
@@ -44,6 +45,7 @@ def evaluate(
     stored_programs: bool = False,
     programs: Sequence[PathLike] = (),
     one_right_choice: bool = False,
+    clevrer_priors: bool = False,
     fps: float = FOLDER_FPS,
     skip_bad: bool = False,
     report: PathLike | None = None,
@@ -61,6 +63,8 @@ def evaluate(
         stored_programs: Runs the file's programs, and parses nothing.
         programs: NS-DR's files of parsed programs. They take the parser's place for the questions that they have.
         one_right_choice: Marks a predictive question's likeliest choice correct, and no other.
+        clevrer_priors: Assumes what holds in that benchmark: what moves was aimed, no pair collides twice, and an
+            offered collision often happens. The results list the settings under `clevrer_priors`.
         fps: The rate of a folder of frames.
         skip_bad: Goes on past a missing or damaged video, and counts its questions as wrongly answered.
         report: An HTML file to write the tables and the errors to.
@@ -73,6 +77,7 @@ def evaluate(
     if scenes is not None and (annotations or proposals):
         raise InputError("Given scenes have no pixels, so they take no annotations or proposals. Leave those out.")
     programs = [programs] if isinstance(programs, str | os.PathLike) else programs
+    model, assumed = with_clevrer_priors(model) if clevrer_priors else (model, None)
     findings, given = Findings(), {}
     inputs: dict[int, Any] = {}
     asked = read_questions(questions, model.vocabulary, findings.fatal)
@@ -102,6 +107,8 @@ def evaluate(
     parsed = with_parsed_programs(asked if stored_programs else parse_questions(model.parser, asked), given)
     labels = {index: files.annotation for index, files in inputs.items() if files.video}
     scored = score(model, parsed, encoded(), labels, one_right_choice, skip_bad)
+    if assumed:
+        scored.results["clevrer_priors"] = assumed
     if predictions is not None:
         write_submission(predictions, asked, scored.predictions)
     if report is not None:

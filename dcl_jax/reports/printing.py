@@ -5,6 +5,13 @@ from typing import Any
 
 from dcl_visa.reports.sections import Section
 
+_PRIORS = {
+    "repeat_penalty": "a pair is seldom seen to collide twice (its other collisions' logits lose {:g})",
+    "staged": "what moves was aimed at something, and no pair will collide again",
+    "future_threshold": "a future collision happens above a probability of {:g}",
+    "removal_threshold": "a counterfactual one does above {:g}",
+}
+
 
 def result_sections(results: Mapping[str, Any]) -> list[Section]:
     sections = [_answers(results)] if results["questions"] else []
@@ -15,6 +22,9 @@ def result_sections(results: Mapping[str, Any]) -> list[Section]:
     if results["skipped_videos"]:
         counts += " {skipped_videos} videos were skipped, and their questions count as wrong."
     sections.append(Section(notes=[counts.format(**results)]))
+    if priors := results.get("clevrer_priors"):
+        assumed = "; ".join(_PRIORS[name].format(value) for name, value in priors.items())
+        sections.append(Section(notes=[f"CLEVRER's priors were assumed: {assumed}."]))
     if concepts := results.get("concepts"):
         sections.append(_concepts(concepts))
     if tracking := results.get("tracking"):
