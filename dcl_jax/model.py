@@ -43,7 +43,7 @@ from dcl_jax.scene import Scene
 from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referent
 from dcl_jax.search.index import VideoIndex, update_index
 from dcl_visa.errors import InputError
-from dcl_visa.io import export, files
+from dcl_visa.io import export, files, versions
 from dcl_visa.io.video import FOLDER_FPS
 from dcl_visa.reports.page import Report
 from dcl_visa.settings import build_settings
@@ -211,7 +211,7 @@ class Model:
         def summary(path: Path) -> Summary:
             return summarize(self.encode(path, fps=fps).scene, self.vocabulary)
 
-        return update_index(folder, index, self._identity, summary, fps, skip_bad)
+        return update_index(folder, index, self._identities, summary, fps, skip_bad)
 
     def retrieve(self, videos: VideoIndex | files.PathLike, expression: str | Expression) -> list[dict[str, Any]]:
         """Text to video: ranks videos by an expression.
@@ -225,7 +225,7 @@ class Model:
         """
         expression = self.expression(expression)
         videos = videos if isinstance(videos, VideoIndex) else self.index(videos)
-        if videos.model != self._identity:
+        if videos.model != self._identities[0]:
             raise InputError("The index was made by another model. Make one with this model's `index`.")
         scores = expit(videos.gallery.logits(expression.root))
         if scores.max() <= 0.5:
@@ -314,10 +314,12 @@ class Model:
         return video if isinstance(video, EncodedVideo) else self.encode(video)
 
     @functools.cached_property
-    def _identity(self) -> str:
-        """Stands for all that `encode` depends on. Synonyms and the parser are no part of it."""
-        concepts = dataclasses.replace(self.vocabulary, synonyms=())
-        return files.fingerprint(self.config.perception, concepts, self.params["detector"], self.params["concepts"])
+    def _identities(self) -> list[str]:
+        """Fingerprints of all that `encode` depends on: as it is today, and with release 0.1's defaults."""
+        former = versions.with_old_defaults({"model": dataclasses.asdict(self.config)}, version=1)["model"]
+        configs = self.config.perception, build_settings(PerceptionConfig, former["perception"], "perception")
+        rest = dataclasses.replace(self.vocabulary, synonyms=()), self.params["detector"], self.params["concepts"]
+        return [files.fingerprint(config, *rest) for config in configs]
 
 
 def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) -> Params:

@@ -44,7 +44,9 @@ def load_config(name: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
 
 
 def _read_stored(path: str) -> ConfigDict:
-    from dcl_visa.io import files, versions  # They would slow `--help`.
+    from etils import epath  # These would slow `--help`.
+
+    from dcl_visa.io import files, versions
 
     def with_tuples(value: Any) -> Any:
         if isinstance(value, dict):
@@ -53,6 +55,9 @@ def _read_stored(path: str) -> ConfigDict:
 
     match versions.migrate_config(files.read_json(path)):
         case {"data": dict(), "stages": dict()} as stored:
+            # Only its workdir can tell an earlier release's defaults from a user's choice.
+            if (folder := epath.Path(path).parent).joinpath(versions.MARKER).exists():
+                stored = versions.with_new_defaults(stored, versions.check_folder("workdir", folder))
             return ConfigDict(with_tuples(stored))
     raise InputError(f"{path} is not a stored config. Give the config.json of a workdir.")
 

@@ -7,19 +7,26 @@ import pathlib
 import pkgutil
 import shutil
 import sqlite3
+from unittest import mock
 
 import freezing
 import jax
 import numpy as np
 import pytest
+from ml_collections import ConfigDict
 from snapshots import snapshot
 
 import dcl_jax
 import visa_jax
 from dcl_jax.programs.language import Language
+from dcl_jax.search import index
 from dcl_visa.data_prep.builders import sharded
 from dcl_visa.io import export, files, versions
 from dcl_visa.training.checkpoints import Checkpoints
+from dcl_visa.training.workdir import open_workdir, started_config
+
+OLD_DEFAULTS, NEW_DEFAULTS = (3.0, True, 0.1, 0.35), (0.0, False, 0.5, 0.5)
+OLD_OVERRIDES = [f"--config.{change.setting}={change.old}" for change in versions.CHANGED_DEFAULTS]
 
 
 def test_the_public_names_and_flags_are_pinned():
@@ -28,7 +35,11 @@ def test_the_public_names_and_flags_are_pinned():
     assert not present - promised, "To promise these too, run python tests/support/freezing.py."
 
 
-@pytest.fixture(params=sorted(freezing.FROZEN.glob("*.tar.xz")), ids=lambda path: path.name)
+RELEASES = sorted(freezing.FROZEN.glob("*.tar.xz"))
+first_release = pytest.mark.parametrize("expected", RELEASES[:1], indirect=True, ids=["0.1"])
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def expected(request, tmp_path, monkeypatch):
     """Unpacks a release's samples as the current folder. No shard may be made again."""
     shutil.unpack_archive(request.param, tmp_path, filter="data")
@@ -59,6 +70,80 @@ def test_a_frozen_run_of_dcl_is_still_its_config_s(expected):
     stored = files.read_json("dcl_run/config.json")
     freezing.open_dcl_run()
     assert files.read_json("dcl_run/config.json") == stored
+
+
+def priors_of(config):
+    rigid = config.dynamics.rigid
+    return config.perception.concepts.repeat_penalty, rigid.staged, rigid.future_threshold, rigid.removal_threshold
+
+
+def edit_json(path, edit):
+    edit(document := files.read_json(path))
+    files.write_json(path, document)
+
+
+def test_the_table_of_changed_defaults_leads_to_today_s(model):
+    config = dcl_jax.load_config("dcl_small")
+    assert priors_of(config.model) == priors_of(model.config) == NEW_DEFAULTS
+    assert all(config[change.setting] == change.new for change in versions.CHANGED_DEFAULTS)
+    latest = max(change.version for change in versions.CHANGED_DEFAULTS)
+    assert latest <= versions.VERSIONS["model"] == versions.VERSIONS["workdir"]
+
+
+@first_release
+def test_a_stored_model_gets_the_new_defaults_and_keeps_what_was_chosen(expected):
+    def priors(folder):
+        return priors_of(ConfigDict(export.load_model(folder, kind="dcl").config))
+
+    assert priors("dcl_model") == NEW_DEFAULTS
+    old = files.read_json("dcl_model/model.json")["config"]
+    export.save_model("on_purpose", kind="dcl", config=old, metadata={}, params={"weight": np.ones(1)})
+    assert priors("on_purpose") == OLD_DEFAULTS
+    edit_json("dcl_model/model.json", lambda stored: stored["config"]["dynamics"]["rigid"].update(future_threshold=0.2))
+    assert priors("dcl_model") == (0.0, False, 0.2, 0.5)
+
+
+@first_release
+@pytest.mark.parametrize("finished", [False, True])
+def test_an_old_run_opens_by_the_same_command_under_its_stored_config(expected, finished):
+    def started(*overrides, name="dcl_small:smoke"):
+        with open_workdir("dcl_run", config := dcl_jax.load_config(name, overrides)) as folder:
+            return priors_of(started_config(folder, config).model)
+
+    if finished:
+        files.write_json("dcl_run/results.json", {})
+    assert started() == started() == started(*OLD_OVERRIDES) == started(name="dcl_run/config.json") == OLD_DEFAULTS
+    assert priors_of(dcl_jax.load_config("dcl_run/config.json").model) == NEW_DEFAULTS
+    with pytest.raises(dcl_jax.InputError, match=r"settings: \S*future_threshold was 0.1 and is now 0.2\. Restore"):
+        started("--config.model.dynamics.rigid.future_threshold=0.2")
+    chosen = {"staged": False, "future_threshold": 0.2}
+    edit_json("dcl_run/config.json", lambda stored: stored["model"]["dynamics"]["rigid"].update(chosen))
+    assert started("--config.model.dynamics.rigid.future_threshold=0.2") == (3.0, False, 0.2, 0.35)
+    with pytest.raises(dcl_jax.InputError, match=r"future_threshold was 0.2 and is now 0.5\."):
+        started()
+
+
+def test_an_old_default_is_a_choice_in_a_new_run(tmp_path):
+    with open_workdir(tmp_path, config := dcl_jax.load_config("dcl_small", OLD_OVERRIDES)) as folder:
+        assert priors_of(started_config(folder, config).model) == OLD_DEFAULTS
+    assert priors_of(dcl_jax.load_config(tmp_path / "config.json").model) == OLD_DEFAULTS
+    refused = pytest.raises(dcl_jax.InputError, match="staged was True and is now False")
+    with refused, open_workdir(tmp_path, dcl_jax.load_config("dcl_small")):
+        pass
+
+
+@first_release
+def test_an_old_index_s_videos_are_encoded_again_once_and_it_says_so(expected, caplog):
+    model, encoded = dcl_jax.load("dcl_model"), []
+    scene = model.encode("scenes/sim_00000.json")
+    model.encode = lambda path, **_: encoded.append(path) or scene
+    files.write_bytes("videos/clip.mp4", b"pixels")
+    with mock.patch.object(index, "ENCODING_VERSION", 1):
+        model.index("videos", index="kept")
+    assert not caplog.text
+    for _ in range(2):
+        model.index("videos", index="kept")
+    assert len(encoded) == 2 and caplog.text.count("1 of the videos in videos were encoded again") == 1
 
 
 @pytest.mark.parametrize("name", ["dcl_run", "visa_run"])

@@ -40,7 +40,7 @@ class ConceptConfig:
     sampled_frames: int = 32  # K: the crops of a track that its visual feature averages.
     # "kinematic" reads velocities on the ground plane. "boxes" is appendix B's f^s and f^loc.
     motion_features: Literal["kinematic", "boxes"] = "kinematic"
-    repeat_penalty: float = 3.0  # Taken from the logits of all but a pair's likeliest collision.
+    repeat_penalty: float = 0.0  # Taken from the logits of all but a pair's likeliest collision, if repeats are rare.
     frame_features: bool = False  # Appendix B's global context and union regions, from whole frames.
     # The "small" CNN reads each object's crops. A ResNet reads whole frames, from which the objects are pooled.
     backbone: Literal["small", "resnet18", "resnet34"] = "small"

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from tqdm.auto import tqdm
 
-from dcl_jax.data.layout import numbered
+from dcl_jax.data.layout import JSON_SUFFIXES, numbered
 from dcl_jax.programs.matching import Summary
 from dcl_jax.search.gallery import Gallery
 from dcl_visa.errors import InputError
@@ -20,11 +21,14 @@ from dcl_visa.io.catalog import VIDEO_SUFFIXES, walk
 from dcl_visa.io.problems import Findings, Problems
 from dcl_visa.runtime import user_cache
 
-ENCODING_VERSION = 1  # Raise it when the same video and weights come to give another summary.
+ENCODING_VERSION = 2  # Raise it when the same video and weights come to give another summary.
+_SCENE_FILE_VERSION = 1  # The same for a scene file.
 _TABLES = (
     "files (path BLOB PRIMARY KEY, stamp TEXT, content TEXT)",
     "summaries (model TEXT, content TEXT, arrays BLOB, PRIMARY KEY (model, content))",
 )
+_FIND = "SELECT arrays FROM summaries WHERE model = ? AND content = ?"
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,7 +43,7 @@ class VideoIndex:
 def update_index(
     folder: files.PathLike,
     place: files.PathLike | None,
-    model: str,
+    identities: Sequence[str],
     summarize: Callable[[Path], Summary],
     fps: float,
     skip_bad: bool,
@@ -49,7 +53,7 @@ def update_index(
     Args:
         folder: Holds the videos.
         place: The folder for the index's file, or None for the user's cache.
-        model: Stands for all that `summarize` depends on.
+        identities: The first stands for all that `summarize` depends on. The others did so in earlier releases.
         summarize: Encodes one video.
         fps: The rate of a folder of frames.
         skip_bad: Goes on without the videos that cannot be read.
@@ -57,7 +61,7 @@ def update_index(
     Returns:
         The summaries of all the usable videos.
     """
-    findings, summaries = Findings(), {}
+    findings, summaries, renewed = Findings(), {}, 0
     paths = find_videos(folder, findings.skippable)
     home = Path(place or Path(user_cache(), "indexes")).expanduser()
     with _opened(home / f"{files.fingerprint(os.path.realpath(folder))}.sqlite") as store:
@@ -65,24 +69,29 @@ def update_index(
         for path in tqdm(paths, "indexing", unit="video", mininterval=1, delay=2):
             with findings.skippable.collect(), store:
                 name, stamp = os.fsencode(path.relative_to(folder)), _stamp(path, fps)
-                earlier, content = known.pop(name, ("", ""))
+                earlier, indexed = known.pop(name, ("", ""))
+                content = indexed
                 if stamp != earlier:  # Reading every file for each query would take minutes.
                     content = files.fingerprint(files.checksum(path), path.is_dir() and float(fps))
-                key = f"{ENCODING_VERSION}:{model}", content
-                row = store.execute("SELECT arrays FROM summaries WHERE model = ? AND content = ?", key).fetchone()
-                if row is None:
+                keys = _keys(path, identities)
+                rows = (store.execute(_FIND, (key, content)).fetchone() for key in keys)
+                if (row := next(filter(None, rows), None)) is None:
                     row = (_packed(summarize(path)),)
-                    store.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", (*key, *row))
+                    store.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", (keys[0], content, *row))
+                    renewed += content == indexed
                 if stamp != earlier:
                     store.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (name, stamp, content))
                 summaries[path] = Summary(**safetensors.numpy.load(row[0]))
         with store:
             store.executemany("DELETE FROM files WHERE path = ?", zip(known))
             store.execute("DELETE FROM summaries WHERE content NOT IN (SELECT content FROM files)")
+    if renewed:
+        message = "%d of the videos in %s were encoded again, since an earlier release or another model indexed them."
+        _log.warning(message, renewed, folder)
     findings.report(skip_bad, "--skip-bad")
     if not summaries:
         raise InputError(f"{folder} holds no usable video. Mend those named.")
-    return VideoIndex(list(summaries), Gallery(list(summaries.values())), model)
+    return VideoIndex(list(summaries), Gallery(list(summaries.values())), identities[0])
 
 
 def find_videos(folder: files.PathLike, problems: Problems) -> list[Path]:
@@ -105,6 +114,13 @@ def find_videos(folder: files.PathLike, problems: Problems) -> list[Path]:
         problems.raise_if_any()
         raise InputError(f"{folder} holds no videos, folders of frames or scene files. Check the path.")
     return found
+
+
+def _keys(path: Path, identities: Sequence[str]) -> list[str]:
+    """What a valid summary may be stored under. No change to perception outdates a scene file's."""
+    if path.name.lower().endswith(JSON_SUFFIXES):
+        return [f"{_SCENE_FILE_VERSION}:{identity}" for identity in identities]
+    return [f"{ENCODING_VERSION}:{identities[0]}"]
 
 
 def _stamp(path: Path, fps: float) -> str:

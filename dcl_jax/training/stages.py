@@ -1,5 +1,6 @@
 """`train`, and the order of its stages (section 3.2)."""
 
+import dataclasses
 import functools
 import logging
 from typing import Any
@@ -22,7 +23,7 @@ from dcl_visa.io import files
 from dcl_visa.io.export import MODEL
 from dcl_visa.runtime import configure_runtime
 from dcl_visa.training import hosts, parallel
-from dcl_visa.training.workdir import check_same_data, run_once
+from dcl_visa.training.workdir import check_same_data, run_once, started_config
 from dcl_visa.training.writers import MetricsCallback
 
 STAGES = (
@@ -55,9 +56,10 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
     """
     configure_runtime()
     parallel.join_hosts()
-    plan = Plan.of(config)
+    requested = Plan.of(config)
 
     def train_and_evaluate(folder: epath.Path) -> dict[str, Any]:
+        plan = Plan.of(started_config(folder, config))
         splits, findings = hosts.lead_first(lambda: load_splits(plan))
         hosts.together(lambda: findings.report(plan.data["skip_bad"]))
         run = Run(plan, splits.pop("train"), folder, plan.initial_params(), on_metrics)
@@ -67,6 +69,8 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
         for stage in STAGES:
             stage(run)
 
+        # A run that an earlier release started has trained under its defaults, and its model gets today's.
+        run.plan = dataclasses.replace(plan, model=requested.model)
         model = run.model()
         hosts.on_lead(lambda: model.save(folder / MODEL))
         results = {}

@@ -56,11 +56,11 @@ def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
         kind: As given to `save_model`. A model of another kind is refused.
 
     Returns:
-        What was saved, with the config migrated to this release's form.
+        What was saved, with the config migrated to this release's form and defaults.
     """
     root = _model_folder(epath.Path(folder))
     manifest = files.read_json(root / MANIFEST)
-    versions.check_version("model", manifest, root / MANIFEST)
+    version = versions.check_version("model", manifest, root / MANIFEST)
     if not all(isinstance(manifest.get(name), type_) for name, type_ in _FIELDS.items()):
         raise InputError(f"{root / MANIFEST} does not describe a dcl-visa model. Give a workdir or its model/.")
     if manifest["kind"] != kind:
@@ -71,7 +71,8 @@ def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
     if _weights_name(data) != manifest["weights"]:
         raise InputError(f"{path} is damaged: its checksum differs. Copy the model again.")
     params = traverse_util.unflatten_dict(safetensors.numpy.load(data), sep="/")
-    return StoredModel(versions.migrate_config(manifest["config"]), manifest["metadata"], params)
+    config = versions.with_new_defaults({"model": versions.migrate_config(manifest["config"])}, version)["model"]
+    return StoredModel(config, manifest["metadata"], params)
 
 
 def check_shapes(params: PyTree, expected: PyTree, where: object) -> None:

@@ -1,20 +1,38 @@
-"""Keeps what earlier releases stored readable: the format versions, and the migration of stored configs.
+"""Keeps what earlier releases stored readable: the format versions, stored configs and changed defaults.
 
 Raising a version needs code that still reads the old one, and a new sample in tests/frozen.
 """
 
 import copy
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from etils import epath
 
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
 
-VERSIONS = {"model": 1, "workdir": 1, "checkpoint": 1, "prepared data": 1, "generated world": 1, "index": 1}
+VERSIONS = {"model": 2, "workdir": 2, "checkpoint": 1, "prepared data": 1, "generated world": 1, "index": 1}
 KEY = "format_version"
 MARKER = "format.json"  # Holds the version of a folder that has no manifest.
+
+
+class ChangedDefault(NamedTuple):
+    """In a config that was stored before `version`, the value `old` was nobody's choice, and `new` takes its place."""
+
+    setting: str  # Its path in an experiment's config. A model stores the section "model".
+    old: Any
+    new: Any
+    version: int  # Of models and workdirs alike: raise both.
+
+
+CHANGED_DEFAULTS = (
+    ChangedDefault("model.perception.concepts.repeat_penalty", 3.0, 0.0, version=2),
+    ChangedDefault("model.dynamics.rigid.staged", True, False, version=2),
+    ChangedDefault("model.dynamics.rigid.future_threshold", 0.1, 0.5, version=2),
+    ChangedDefault("model.dynamics.rigid.removal_threshold", 0.35, 0.5, version=2),
+)
 
 
 def migrate_config(stored: Any) -> Any:
@@ -36,12 +54,50 @@ def migrate_config(stored: Any) -> Any:
     return config
 
 
+def with_new_defaults(stored: Any, version: int) -> Any:
+    """Copies a migrated config of this format version, with today's defaults wherever it holds the old ones."""
+    config = copy.deepcopy(stored)
+    for change, section, name in _changed_since(version, config):
+        if section[name] == change.old:
+            section[name] = change.new
+    return config
+
+
+def with_old_defaults(settings: Any, version: int, stored: Any = None) -> Any:
+    """The reverse: what the command that gives `settings` today gave at this format version.
+
+    Args:
+        settings: A config's JSON value.
+        version: The format version to go back to.
+        stored: The config that was stored then. Where it lacks the old default, a value was chosen, and so stays.
+
+    Returns:
+        A copy.
+    """
+    config = copy.deepcopy(settings)
+    chosen = [change for change, section, name in _changed_since(version, stored) if section[name] != change.old]
+    for change, section, name in reversed(list(_changed_since(version, config))):
+        if section[name] == change.new and change not in chosen:
+            section[name] = change.old
+    return config
+
+
+def _changed_since(version: int, config: Any) -> Iterator[tuple[ChangedDefault, dict[str, Any], str]]:
+    """Each later change of a setting that the config has, with the setting's section and its name there."""
+    for change in CHANGED_DEFAULTS:
+        section, (*path, name) = config, change.setting.split(".")
+        for key in path:
+            section = section.get(key) if isinstance(section, dict) else None
+        if change.version > version and isinstance(section, dict) and name in section:
+            yield change, section, name
+
+
 def stamp(kind: str) -> dict[str, int]:
     return {KEY: VERSIONS[kind]}
 
 
-def check_version(kind: str, stored: Any, where: object) -> None:
-    """`stored` is a JSON document that began as a `stamp`. Read nothing else of it first: all else may have changed."""
+def check_version(kind: str, stored: Any, where: object) -> int:
+    """Gives the version of a JSON document that began as a `stamp`. Read nothing else of it first: all may differ."""
     version = stored.get(KEY) if isinstance(stored, dict) else None
     if type(version) is not int or version < 1:
         raise InputError(f"{where} is no {kind} of dcl-visa: it has no {KEY}. Check the path, or copy it again.")
@@ -49,11 +105,13 @@ def check_version(kind: str, stored: Any, where: object) -> None:
         raise InputError(
             f"{where} has format version {version}, newer than this release's {VERSIONS[kind]}. Upgrade dcl-visa."
         )
+    return version
 
 
-def check_folder(kind: str, folder: files.PathLike) -> None:
-    if (marker := epath.Path(folder) / MARKER).exists():
-        check_version(kind, files.read_json(marker), marker)
+def check_folder(kind: str, folder: files.PathLike) -> int:
+    """Gives the folder's version. One without a marker has the first."""
+    marker = epath.Path(folder) / MARKER
+    return check_version(kind, files.read_json(marker), marker) if marker.exists() else 1
 
 
 def mark_folder(kind: str, folder: files.PathLike) -> None:

@@ -63,6 +63,11 @@ def open_workdir(path: files.PathLike, config: ConfigDict) -> Iterator[epath.Pat
         yield folder
 
 
+def started_config(folder: epath.Path, config: ConfigDict) -> ConfigDict:
+    """What a run trains under: the config that opened its workdir, with the defaults of the release that started it."""
+    return ConfigDict(versions.with_old_defaults(config.to_dict(), *hosts.on_lead(lambda: _stored(folder))))
+
+
 def absolute(path: files.PathLike) -> epath.Path:
     """Orbax takes no relative path."""
     return epath.Path(buckets.with_urls(os.path.abspath(os.path.expanduser(buckets.local(path)))))
@@ -121,7 +126,7 @@ def _as_writer(folder: epath.Path, settings: dict[str, Any]) -> Iterator[None]:
                     _take_over(folder)
                     if is_new := not (folder / CONFIG).exists():
                         files.write_json(folder / CONFIG, settings)
-                    versions.mark_folder("workdir", folder)
+                        versions.mark_folder("workdir", folder)
         try:
             yield
         except InputError:
@@ -137,11 +142,16 @@ def _as_writer(folder: epath.Path, settings: dict[str, Any]) -> Iterator[None]:
 def _check(folder: epath.Path, settings: dict[str, Any]) -> bool:
     """Refuses a folder that holds anything but a run with these settings, and says whether that run is finished."""
     if (folder / CONFIG).exists():
-        versions.check_folder("workdir", folder)
-        check_same_settings(versions.migrate_config(files.read_json(folder / CONFIG)), settings, folder)
+        version, stored = _stored(folder)
+        check_same_settings(stored, versions.with_old_defaults(settings, version, stored), folder)
     elif folder.exists() and (not folder.is_dir() or _contents(folder)):
         raise InputError(f"{folder} is in use and is not a workdir: it has no {CONFIG}. Give a new or empty folder.")
     return (folder / RESULTS).exists()
+
+
+def _stored(folder: epath.Path) -> tuple[int, Any]:
+    """A workdir's format version, and its config."""
+    return versions.check_folder("workdir", folder), versions.migrate_config(files.read_json(folder / CONFIG))
 
 
 @contextlib.contextmanager

@@ -36,17 +36,17 @@ _FAR = 10.0  # The distance of a pair that is never predicted.
 
 @dataclasses.dataclass(frozen=True)
 class RigidConfig:
-    """The simulator's priors. The defaults are CLEVRER's."""
+    """The simulator's settings. The bodies and their physics are CLEVRER's by default."""
 
     members: int = 32  # The simulations in the ensemble.
     rolling: tuple[str, ...] = ("sphere",)  # The concepts of bodies that feel no ground friction.
     angular: tuple[str, ...] = ("cube",)  # And of those with a square footprint.
     physics: bodies.Physics = dataclasses.field(default_factory=bodies.Physics)
     tracking_noise: float = 0.7  # The standard deviation, in pixels, of a detected centre in full view.
-    staged: bool = True  # As in CLEVRER, what is launched is aimed at something, and no pair collides twice.
-    # A choice is correct above these probabilities. Far more of the pairs that questions offer collide than of all.
-    future_threshold: float = 0.1
-    removal_threshold: float = 0.35
+    staged: bool = False  # Assumes, as in CLEVRER, that what is launched is aimed and that no pair collides twice.
+    # A choice is correct above these probabilities.
+    future_threshold: float = 0.5
+    removal_threshold: float = 0.5
 
     def __post_init__(self) -> None:
         for name, value in (("tracking_noise", self.tracking_noise), ("physics.radius", self.physics.radius)):

@@ -59,7 +59,7 @@ def test_a_folder_that_is_no_model_is_refused(tmp_path):
     ("change", "message"),
     [
         ({"kind": "other"}, 'holds a "other" model'),
-        ({"format_version": 2, "kind": None}, "version 2, newer"),
+        ({"format_version": 99, "kind": None}, "version 99, newer"),
         ({"config": None}, "does not describe"),
         ({"weights": "absent"}, "absent: no such file"),
     ],
