@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     resplit.add_argument(
         "--test-share", type=float, default=0.35, metavar="SHARE", help="of the videos (default: 0.35)"
     )
-    resplit.add_argument("--durations", metavar="FILE", type=Path, help="a CSV of the videos' lengths")
+    resplit.add_argument("--durations", metavar="FILE", type=Path, help="a table of the videos' lengths")
     resplit.add_argument(
         "--drop-given-away",
         nargs="*",

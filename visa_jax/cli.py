@@ -47,10 +47,15 @@ def _parser() -> argparse.ArgumentParser:
     for command in (evaluate, score):
         command.add_argument("--annotations", required=True, metavar="FILE", help="the queries and their moments")
         command.add_argument(
-            "--durations", metavar="FILE", help="a CSV of the videos' lengths, if the queries lack them"
+            "--durations", metavar="FILE", help="a table of the videos' lengths, if the queries lack them"
         )
         command.add_argument("--strict", action="store_true", help="count IoU > threshold, and not >=")
-        command.add_argument("--clip", action="store_true", help="cut the labels to the video's duration")
+        command.add_argument(
+            "--clip",
+            action=argparse.BooleanOptionalAction,
+            default=argparse.SUPPRESS,
+            help="cut the labels to the video's duration (the default), or score them as given",
+        )
     for command in (ground, evaluate, score):
         command.add_argument("--report", metavar="FILE", help="write an HTML page that shows how the result came about")
     for command in (train, ground, evaluate, score):

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
+from dcl_visa.io.problems import about_rows
 from visa_jax.data.predictions import Predictions
-from visa_jax.data.query import COMPOSITION_TYPES, Query, Window, faults_of
+from visa_jax.data.query import COMPOSITION_TYPES, Query, Window, faults_of, label_notes
 
 RANKS, THRESHOLDS = (1, 5), (0.3, 0.5, 0.7)
 _GRID = 100  # The constant interval's ends are multiples of the duration divided by this.
@@ -24,7 +25,7 @@ class Rules:
     """What counts as a hit. Published results differ on both points."""
 
     strict: bool = False  # A hit needs an IoU above the threshold, as in the paper's text, and not merely equal to it.
-    clip: bool = False  # Labels are cut to the video.
+    clip: bool = True  # Labels are cut to the video. Charades' overrun it, so else no prediction could score 100.
 
     def hits(self, overlaps: Float[np.ndarray, "..."], threshold: float) -> Bool[np.ndarray, "..."]:
         """Rounded, so that an IoU that equals a threshold on paper does so here."""
@@ -65,6 +66,13 @@ def score_moments(queries: Sequence[Query], predictions: Predictions, rules: Rul
     if by_type := {kind: _summary(best[rows], rules) for kind, rows in members.items() if any(rows)}:
         results["by_composition"] = by_type
     return results
+
+
+def score_notes(queries: Sequence[Query], predictions: Predictions) -> list[str]:
+    """Names the rows behind the counts that `score_moments` gives."""
+    missed = [query.where for query in queries if query.windows and not predictions.get(str(query.qid))]
+    words = "query has no prediction, and counts as a miss", "queries have no prediction, and count as misses"
+    return about_rows(missed, *words) + label_notes(queries)
 
 
 def constant_interval(training: Sequence[Query], threshold: float = 0.5) -> Window:

@@ -32,7 +32,7 @@ from visa_jax.data.query import UNKNOWN, Query
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import Frontend, FrontendConfig
-from visa_jax.metrics import Rules, constant_scores, score_moments
+from visa_jax.metrics import Rules, constant_scores, score_moments, score_notes
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.inputs import SentenceInput, VideoInput
 from visa_jax.network.model import Visa
@@ -117,6 +117,7 @@ class Model:
         if not (has_pixels if duration is None else 0 < duration < math.inf):
             raise InputError(f"Give the duration of {video}, in seconds above 0, with --duration.")
         query = Query("", path.stem if is_array else path.name, "video", duration or UNKNOWN)
+        detections = detections if self.metadata.detections else None
         clip_files = Sources(features, None, detections, captions, findings.fatal).find([query])[0]
         clips = read_clips([clip_files._replace(videos=path if has_pixels else None)], fps)
         usable_clips(clips, "", self.metadata.feature_width, False, findings)
@@ -195,8 +196,8 @@ class Model:
     def scores(self, queries: Sequence[Query], moments: Mapping[str | int, Moments], rules: Rules) -> dict[str, Any]:
         """The scores of what `predict` gave, beside those of the training set's best constant interval."""
         start, end = self.metadata.constant_interval
-        constant = constant_scores(queries, (start, end), rules)
-        return score_moments(queries, windows_of(moments), rules) | {"constant": constant}
+        constant, ranked = constant_scores(queries, (start, end), rules), windows_of(moments)
+        return score_moments(queries, ranked, rules) | {"notes": score_notes(queries, ranked), "constant": constant}
 
 
 def load(

@@ -18,18 +18,20 @@ from dcl_visa.io import files
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.catalog import file_catalog, preferred, walk
 from dcl_visa.io.problems import Problems
+from dcl_visa.io.tables import WORKBOOK_SUFFIX, without_exported
 
 from ..worlds.clevrer.generate import generate
 from ..worlds.towers.generate import generate as generate_towers
 from .sharded import Recipe, ShardedBuilder, checksums
 
-_QUESTION_SUFFIXES = tuple(kind + packing for kind in (".json", ".csv", ".tsv") for packing in ("", ".gz"))
+_QUESTION_SUFFIXES = WORKBOOK_SUFFIX, *(kind + gzip for kind in (".json", ".csv", ".tsv") for gzip in ("", ".gz"))
 
 
 class Clevrer(ShardedBuilder):
     """One record a video: its questions, its proposals' boxes, and the problems that its files have.
 
-    The 23 GB of videos are not copied: the attribute `files` says where each lies.
+    The 23 GB of videos are not copied: the attribute `files` says where each lies. The attribute `questions` has the
+    records' questions, with their rows in the file.
 
     Args:
         root: The data set's folder.
@@ -55,6 +57,7 @@ class Clevrer(ShardedBuilder):
         paths, limits = walk(root, problems), (vocabulary, max_seconds, folder_fps)
         catalog = file_catalog(paths, root)
         self.files: dict[str, list[VideoFiles]] = {}
+        self.questions: dict[str, list[VideoQuestions]] = {}
         recipes = {}
 
         def recipe(pair: tuple[VideoQuestions, VideoFiles]) -> Recipe:
@@ -67,7 +70,7 @@ class Clevrer(ShardedBuilder):
         for split in filter(videos.get, videos):
             with problems.collect():
                 if asked := _questions(paths, root, split, videos[split], vocabulary, problems):
-                    self.files[split] = find_files(asked, catalog, paths)
+                    self.files[split], self.questions[split] = find_files(asked, catalog, paths), asked
                     pairs = list(zip(asked, self.files[split], strict=True))
                     recipes[split] = list(on_threads(recipe, pairs, f"{split} checksums"))
         super().__init__(recipes, prepared)
@@ -94,10 +97,11 @@ def _questions(
     paths: list[Path], root: str, split: str, count: int, vocabulary: Vocabulary, problems: Problems
 ) -> list[VideoQuestions]:
     names = [split + suffix for suffix in _QUESTION_SUFFIXES]
-    candidates = preferred(path for path in paths if path.name.lower() in names)
+    candidates = preferred(without_exported([path for path in paths if path.name.lower() in names]))
     if len(candidates) != 1:
         remedy = "Keep one" if candidates else f"Add one, or set config.data.videos.{split} to 0"
-        raise InputError(f"{root} holds {len(candidates)} question files named {split}.json or {split}.csv. {remedy}.")
+        named = f"named {split}.json, {split}.csv or {split}.xlsx"
+        raise InputError(f"{root} holds {len(candidates)} question files {named}. {remedy}.")
     asked = read_questions(candidates[0], vocabulary, problems, limit=count if count > 0 else None)
     if len(asked) < count and not problems.found:
         raise InputError(f"{candidates[0]} does not list {count} videos. Lower config.data.videos.{split}.")

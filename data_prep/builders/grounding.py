@@ -12,6 +12,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.io import files
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.problems import Problems
+from dcl_visa.io.tables import WORKBOOK_SUFFIX
 from visa_jax.data.annotations import read_annotations
 from visa_jax.data.clips import ClipFiles, Sources
 from visa_jax.data.records import record_of
@@ -26,7 +27,7 @@ class Grounding(ShardedBuilder):
     Args:
         root: The data set's folder, to which the paths below are relative.
         prepared: Where the records go.
-        splits: Each split's annotation file.
+        splits: Each split's annotation file. For a CSV that is missing, a workbook of the same name will do.
         folder_fps: The frame rate of a video that is a folder of images.
         problems: Collects the problems that belong to no one video.
         features: A feature store. This, `videos` or `captions` must be given.
@@ -59,7 +60,7 @@ class Grounding(ShardedBuilder):
         self.files: dict[str, list[ClipFiles]] = {}
         for split, name in splits.items():
             with problems.collect():
-                if queries := read_annotations(Path(root, name), place(durations), problems):
+                if queries := read_annotations(_annotation_file(Path(root, name)), place(durations), problems):
                     self.files[split] = sources.find(queries)
         found = [clip for split in self.files.values() for clip in split]
         # One HDF5 file serves many videos, and is read once.
@@ -82,6 +83,11 @@ class Grounding(ShardedBuilder):
             "texts": tfds.features.Tensor(shape=(), dtype=np.str_),
             "features": tfds.features.Tensor(shape=(None, None), dtype=np.float32, encoding="bytes"),
         }
+
+
+def _annotation_file(named: Path) -> Path:
+    workbook = named.parent / f"{named.stem}{WORKBOOK_SUFFIX}"
+    return workbook if named.suffix == ".csv" and not named.exists() and workbook.exists() else named
 
 
 def generated_stories(

@@ -19,13 +19,13 @@ def audit_splits(splits: Mapping[str, Sequence[Query]], terms: Mapping[str, Term
         """Where the file names its novel compositions, those must be novel. Else any one will do."""
         if query.novels:
             pairs = ((kind, one.lower(), other.lower()) for kind, one, other in query.novels)
-            return next((f"{query.qid}: {' '.join(pair)}" for pair in pairs if pair in known.compositions), None)
-        return None if known.novel_compositions(terms[query.text]) else f"{query.qid}: none is novel"
+            return next((f"{query.where}: {' '.join(pair)}" for pair in pairs if pair in known.compositions), None)
+        return None if known.novel_compositions(terms[query.text]) else f"{query.where}: none is novel"
 
     def seen_word(query: Query) -> str | None:
         if query.news:
-            return next((f"{query.qid}: {word}" for _, word in query.news if word.lower() in known.forms), None)
-        return None if known.new_words(terms[query.text]) else f"{query.qid}: none is new"
+            return next((f"{query.where}: {word}" for _, word in query.news if word.lower() in known.forms), None)
+        return None if known.new_words(terms[query.text]) else f"{query.where}: none is new"
 
     report: dict[str, Any] = {}
     for name, queries in splits.items():

@@ -11,12 +11,13 @@ import numpy as np
 from tabulate import tabulate
 
 from dcl_visa.errors import InputError
-from dcl_visa.io.problems import gathering
+from dcl_visa.io.problems import counted, gathering, list_rows
+from dcl_visa.io.tables import without_exported
 from visa_jax.data.annotation_json import write_by_video, write_lines
 from visa_jax.data.annotations import read_annotations
 from visa_jax.data.inspection import query_problems
 from visa_jax.data.predictions import read_predictions
-from visa_jax.data.query import UNKNOWN, Query
+from visa_jax.data.query import UNKNOWN, Query, label_notes
 from visa_jax.metrics import constant_interval, labels_of, temporal_iou
 
 from .audit import LEAKS, audit_splits
@@ -46,7 +47,7 @@ def resplit(
         seed: Decides which words and compositions are held out.
         drop_given_away: Drops the queries that can be grounded without reading them: those hit by a video-only model,
             whose predictions it gives for each file, or if it is empty, by the best constant interval.
-        durations: A CSV of the videos' lengths, for annotations that lack them.
+        durations: A table of the videos' lengths, for annotations that lack them.
         cache: Where parses are kept.
 
     Returns:
@@ -57,6 +58,8 @@ def resplit(
     if out.is_file() or _files_of(out, "|".join(SPLITS)):
         raise InputError(f"{out} is a file, or holds splits already. Give a new folder.")
     given = _read(annotations, durations)
+    for note in label_notes([query for file in given for query in file]):
+        _log.warning("%s", note)
     dropped = set() if drop_given_away is None else _given_away(given, drop_given_away)
     # The official novel splits share rows, so a query that stands in two files counts once.
     pooled = {_row(query): query for file in given for query in file}.values()
@@ -109,13 +112,17 @@ def format_audit(report: Mapping[str, Any]) -> str:
     lines = [tabulate(rows, ["split", *(column.replace("_", " ") for column in columns)], missingval="-")]
     lines += [f"{name}: {example}" for name, row in report["splits"].items() for example in row.get("examples", ())]
     if report.get("dropped"):
-        lines.append(f"{report['dropped']} queries were given away by their videos, and dropped.")
-    return "\n".join([*lines, f"{report['leaks'] or 'No'} leaks."])
+        dropped = counted(
+            report["dropped"], "query was given away by its video", "queries were given away by their videos"
+        )
+        lines.append(f"{dropped}, and dropped.")
+    return "\n".join([*lines, f"{counted(report['leaks'], 'leak', 'leaks')}." if report["leaks"] else "No leaks."])
 
 
 def _files_of(folder: Path, names: str) -> list[Path]:
     paths = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [path for path in paths if re.fullmatch(rf"({names})\.(jsonl?|csv|tsv|txt)(\.gz)?", path.name.lower())]
+    pattern = rf"({names})\.(jsonl?|csv|tsv|txt|xlsx)(\.gz)?"
+    return without_exported([path for path in paths if re.fullmatch(pattern, path.name.lower())])
 
 
 def _read(paths: Sequence[Path], durations: Path | None) -> list[list[Query]]:
@@ -143,7 +150,10 @@ def _given_away(given: Sequence[Sequence[Query]], predictions: Sequence[Path]) -
         start, end = constant_interval(queries, GIVEN_AWAY_IOU)
         guesses = [[(start * query.duration, end * query.duration)] for query in queries]
     else:
-        raise InputError("--drop-given-away needs every video's duration, or files of predictions. Give --durations.")
+        rows = list_rows(query.where for query in queries if not query.duration)
+        raise InputError(
+            f"--drop-given-away needs every video's duration, or predictions. Give --durations for {rows}."
+        )
     return {
         _row(query)
         for query, guess in zip(queries, guesses, strict=True)

@@ -2,8 +2,8 @@
 
 Each JSON format is a pydantic model beside its reader, and bad input raises an InputError that names the place.
 
-- `questions` holds the types. `question_files` reads CLEVRER's JSON, and `question_table` brings a CSV to that layout.
-  `parsed_programs` replaces their programs, and `submissions` writes their answers for the test server.
+- `questions` holds the types. `question_files` reads CLEVRER's JSON, or through `question_table` a table, and
+  `spellings` their answers. `parsed_programs` replaces their programs, and `submissions` writes answers for the server.
 - `scenes` reads an annotation into a `Scene`, `proposals` reads masks into boxes, and `expressions` reads the labels
   for grounding and retrieval.
 - `concepts` reads a vocabulary, and `resnet_weights` a pretrained backbone.

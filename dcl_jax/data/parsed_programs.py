@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from dcl_jax.data.question_files import Program
 from dcl_jax.data.questions import Question, VideoQuestions
+from dcl_jax.data.spellings import Program
 from dcl_visa.io.files import PathLike, read_json
-from dcl_visa.io.problems import malformed
+from dcl_visa.io.problems import about_rows, counted, malformed
 from dcl_visa.io.schema import Integer, Text, validate
 
 Programs = dict[tuple[int, int], Question]  # By scene and question: the question, with the file's programs.
@@ -61,10 +61,13 @@ def read_parsed_programs(paths: Sequence[PathLike], asked: Sequence[VideoQuestio
                     unused.append(f"{record.question or record.question_id!r:.100} of video {index}")
         if unused and not used:
             raise malformed(str(path), f"none of its questions is asked, such as {unused[0]}")
-        if unused:
-            _log.warning("%s: %d of its questions are not asked, such as %s.", path, len(unused), unused[0])
-    if paths and (lacking := sum(len(video.questions) for video in asked) - len(found)):
-        _log.warning("%d questions have no given program, so the model's parser reads them.", lacking)
+        for note in about_rows(unused, "of its questions is not asked", "of its questions are not asked"):
+            _log.warning("%s: %s", path, note)
+    lacking = [q.where for video in asked for q in video.questions if (video.scene_index, q.question_id) not in found]
+    for note in about_rows(
+        lacking if paths else [], "question has no given program", "questions have no given program"
+    ):
+        _log.warning("%s The model's parser is used instead.", note)
     return found
 
 
@@ -107,7 +110,8 @@ def _with_programs(question: Question, record: _Question, where: str) -> Questio
     if (program := record.program if record.question_program is None else record.question_program) is None:
         raise malformed(where, "'program' is missing")
     if len(given) != len(question.choices):
-        raise malformed(where, f"it has {len(given)} choices here, and {len(question.choices)} among the questions")
+        count = counted(len(given), "choice", "choices")
+        raise malformed(where, f"it has {count} here, and {len(question.choices)} at {question.where}")
     if all(choice.choice_id is not None for choice in given):
         by_id = {choice.choice_id: choice for choice in given}
         if by_id.keys() != {choice.choice_id for choice in question.choices}:

@@ -1,14 +1,22 @@
 """Questions in a spreadsheet: a row for each question, or for each choice of one."""
 
+import dataclasses
 import itertools
 import re
 from collections import Counter
-from typing import Any
+from typing import Annotated
 
+from pydantic import BaseModel
+
+from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.layout import video_number
+from dcl_jax.data.questions import Choice, Question, VideoQuestions
+from dcl_jax.data.spellings import Program, Verdict, in_words_of
+from dcl_jax.parser.grammar import DESCRIPTIVE, KINDS
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.problems import Problems, malformed
-from dcl_visa.io.tables import Row, read_table
+from dcl_visa.io.schema import Lowercase, one_of, validate
+from dcl_visa.io.tables import Content, Row, read_table
 
 _COLUMNS = {
     "video": ("video_filename", "video_name", "video_id", "clip", "file", "filename"),
@@ -23,44 +31,57 @@ _CUES = {"explanatory": "responsible", "counterfactual": "without|remov", "predi
 _FIRST_SPARE_NUMBER = 100_000  # Past those of CLEVRER's names, which find their annotations and proposals by number.
 
 
-def table_entries(text: str, path: PathLike, problems: Problems) -> list[dict[str, Any]]:
-    """The table as the entries of CLEVRER's JSON. Bad rows go to `problems`."""
-    rows = read_table(text, path, _COLUMNS, ("video", "question"))
+class _Cells(BaseModel):
+    type: Annotated[Lowercase, one_of(KINDS)]
+    program: Program
+    choice_program: Program
+    answer: Verdict  # Of a choice.
+
+
+def table_questions(
+    content: Content, path: PathLike, vocabulary: Vocabulary | None, problems: Problems
+) -> list[VideoQuestions]:
+    """As `read_questions`, for a CSV or a workbook. Bad rows go to `problems`."""
+    rows = read_table(content, path, _COLUMNS, ("video", "question"))
     if rows is None:
-        raise malformed(str(path), "expected CLEVRER's JSON, or a CSV whose header names 'video' and 'question'")
-    videos: dict[str, list[dict[str, Any]]] = {}
+        raise malformed(str(path), "expected CLEVRER's JSON, or a table whose header names 'video' and 'question'")
+    videos: dict[str, list[Question]] = {}
     for row in rows:
         with problems.collect():
-            video, record = row.text("video"), _record(row)
-            _add(record, videos.setdefault(video, []))
+            video, question = row.text("video"), _question(row, vocabulary)
+            _add(question, videos.setdefault(video, []))
     spare = itertools.count(_FIRST_SPARE_NUMBER)
     named = [video_number(video) for video in videos]
     counts = Counter(named)
     numbers = [next(spare) if number is None or counts[number] > 1 else number for number in named]
-    return [
-        {"scene_index": number, "video_filename": video, "questions": questions}
-        for number, (video, questions) in zip(numbers, videos.items(), strict=True)
-    ]
+    return [VideoQuestions(number, video, tuple(videos[video])) for number, video in zip(numbers, videos, strict=True)]
 
 
-def _record(row: Row) -> dict[str, Any]:
-    question, answer, choice = row.text("question"), row.text("answer", ""), row.text("choice", "")
-    cued = next((kind for kind, cue in _CUES.items() if re.search(cue, question, re.IGNORECASE)), "")
-    record = {"question": question, "program": row.text("program", "").split()}
-    if not choice:
-        if (kind := row.text("type", cued or "descriptive")).lower() in _CUES:
-            raise malformed(row.where, "the question needs a row for each 'choice', or the 'type' descriptive")
-        return record | {"question_type": kind, "answer": answer}
-    if not (kind := row.text("type", cued)):
+def _question(row: Row, vocabulary: Vocabulary | None) -> Question:
+    """The row as a question of its own, with at most one choice."""
+    text, answer, choice = row.text("question"), row.text("answer", "").lower(), row.text("choice", "")
+    cued = next((kind for kind, cue in _CUES.items() if re.search(cue, text, re.IGNORECASE)), "")
+    if not (kind := row.text("type", cued or ("" if choice else DESCRIPTIVE))):
         raise malformed(row.where, f"the question has choices, and needs a 'type': {', '.join(_CUES)}")
-    offered = {"choice_id": 0, "choice": choice, "answer": answer, "program": row.text("choice_program", "").split()}
-    return record | {"question_type": kind, "choices": [offered]}
+    programs = {column: row.text(column, "").split() for column in ("program", "choice_program")}
+    cells = validate(_Cells, {"type": kind, "answer": choice and answer, **programs}, row.where)
+    question = Question(0, text, cells.type, cells.program or None, where=row.where)
+    if cells.type == DESCRIPTIVE:
+        if choice:
+            raise malformed(row.where, "a descriptive question takes no choices")
+        answer = in_words_of(vocabulary, answer, row.where) if answer and vocabulary else answer
+        return dataclasses.replace(question, answer=answer or None)
+    if not choice:
+        raise malformed(row.where, "the question needs a row for each 'choice', or the 'type' descriptive")
+    offered = Choice(0, choice, cells.choice_program or None, cells.answer, row.where)
+    return dataclasses.replace(question, choices=(offered,))
 
 
-def _add(record: dict[str, Any], questions: list[dict[str, Any]]) -> None:
+def _add(question: Question, questions: list[Question]) -> None:
     """Choices with the same question join one another."""
-    same = (other for other in questions if other["question"] == record["question"] and "choices" in other)
-    if "choices" in record and (earlier := next(same, None)):
-        earlier["choices"].append(record["choices"][0] | {"choice_id": len(earlier["choices"])})
+    same = (other for other in questions if other.text == question.text and other.choices)
+    if question.choices and (earlier := next(same, None)):
+        choice = dataclasses.replace(question.choices[0], choice_id=len(earlier.choices))
+        questions[earlier.question_id] = dataclasses.replace(earlier, choices=(*earlier.choices, choice))
     else:
-        questions.append(record | {"question_id": len(questions)})
+        questions.append(dataclasses.replace(question, question_id=len(questions)))

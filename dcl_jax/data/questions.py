@@ -1,11 +1,12 @@
 """Questions about videos, with their choices, programs and answers."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dcl_jax.parser.grammar import CHOICE, DESCRIPTIVE, QUESTION
 from dcl_jax.parser.parser import Parse, Parser
+from dcl_visa.io.problems import about_rows
 
 CORRECT, WRONG = "correct", "wrong"
 
@@ -16,6 +17,7 @@ class Choice:
     text: str
     program: tuple[str, ...] | None = None  # Runs before its question's program, on the same stack.
     answer: str | None = None  # CORRECT or WRONG.
+    where: str = dataclasses.field(default="", compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Question:
     program: tuple[str, ...] | None = None  # In the official spelling.
     answer: str | None = None  # Descriptive questions only.
     choices: tuple[Choice, ...] = ()  # The other kinds only.
+    where: str = dataclasses.field(default="", compare=False)  # Its file and its row, for messages.
+
+    @property
+    def is_answered(self) -> bool:
+        return bool(self.answer) or any(choice.answer for choice in self.choices)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +61,24 @@ def complete_programs(video: VideoQuestions) -> dict[Key, tuple[str, ...]]:
                 key = Key(video.scene_index, question.question_id, choice.choice_id)
                 programs[key] = choice.program + question.program
     return programs
+
+
+def _answerable(question: Question) -> Sequence[Question | Choice]:
+    return (question,) if question.kind == DESCRIPTIVE else question.choices
+
+
+def unanswered_notes(videos: Iterable[VideoQuestions]) -> list[str]:
+    """Names the rows that have no answer. Of a question with choices, those are the choices'."""
+    items = (item for video in videos for question in video.questions for item in _answerable(question))
+    return about_rows([item.where for item in items if not item.answer], "answer is missing", "answers are missing")
+
+
+def places_of(video: VideoQuestions) -> dict[Key, str]:
+    """The row of each descriptive question, and of each choice."""
+    places = {Key(video.scene_index, q.question_id): q.where for q in video.questions if q.kind == DESCRIPTIVE}
+    return places | {
+        Key(video.scene_index, q.question_id, c.choice_id): c.where for q in video.questions for c in q.choices
+    }
 
 
 def parse_questions(parser: Parser, videos: Iterable[VideoQuestions]) -> list[VideoQuestions]:

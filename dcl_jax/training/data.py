@@ -9,8 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from dcl_jax.data.parsed_programs import read_parsed_programs
-from dcl_jax.data.question_files import parse_video_questions
-from dcl_jax.data.questions import Choice, Question, VideoQuestions, complete_programs
+from dcl_jax.data.questions import Choice, Question, VideoQuestions, complete_programs, places_of, unanswered_notes
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.text import normalise
@@ -18,7 +17,7 @@ from dcl_jax.programs.language import Language
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.split import Split
 from dcl_visa.errors import InputError
-from dcl_visa.io.problems import Findings, Problems
+from dcl_visa.io.problems import Findings, Problems, about_rows, list_rows, with_rows
 from dcl_visa.training import input_pipeline
 
 _REMEDIES = {
@@ -58,19 +57,17 @@ def _load_split(plan: Plan, name: str, builder: Any, findings: Findings) -> Spli
         findings.fatal.add([f"{data['root']} has no {kind} for the {name} split. {_REMEDIES[kind]}"])
         del needs[kind]
 
-    videos, usable = [], []
+    videos, usable = builder.questions[name], []
     for index, paths in enumerate(files):
         record = records[index]
-        videos.append(parse_video_questions(json.loads(record["questions"]), f"The {name} split"))
         lacking = [kind for kind in needs if needs[kind] and paths.video and not getattr(paths, kind)]
         problems = json.loads(record["problems"]) + [f"{paths.video} has no {kind}. Add that file." for kind in lacking]
-        findings.skippable.add(problems)
+        findings.skippable.add(with_rows(problems, (question.where for question in videos[index].questions)))
         usable += [] if problems else [index]
 
     questions = [question for video in videos for question in video.questions]
     findings.counts[name] = {"videos": len(videos), "questions": len(questions)}
-    if unanswered := sum(not _is_answered(question) for question in questions):
-        findings.notes.append(f"{name}: {unanswered} of {len(questions)} questions have no answer.")
+    findings.notes += [f"{name}: {note}" for note in unanswered_notes(videos)]
     programs = {}
     with findings.fatal.collect():
         names = filter(None, map(str.strip, data["programs"].get(name, "").split(",")))
@@ -81,14 +78,10 @@ def _load_split(plan: Plan, name: str, builder: Any, findings: Findings) -> Spli
     return Split(name, records, files, videos, usable, programs, builder.identity, data)
 
 
-def _is_answered(question: Question) -> bool:
-    return bool(question.answer) or any(choice.answer for choice in question.choices)
-
-
 def _check_training(plan: Plan, splits: dict[str, Split], findings: Findings) -> None:
     training = splits["train"]
     questions = [question for video in training.questions for question in video.questions]
-    if not any(map(_is_answered, questions)):
+    if not any(question.is_answered for question in questions):
         findings.fatal.add(["The training split has no usable video with an answer. Add some."])
     if "parser" not in plan.fixed:
         if plan.supervision.programs == "given" and questions and not any(entry.program for entry in questions):
@@ -98,8 +91,13 @@ def _check_training(plan: Plan, splits: dict[str, Split], findings: Findings) ->
     findings.notes += _unmentioned_concepts(plan, questions)
     trained_on = {paths.video for paths in training.all_files if paths.video}
     for name, split in splits.items():
-        if name != "train" and (shared := sorted(trained_on & {paths.video for paths in split.all_files})):
-            findings.notes.append(f"The {name} split shares {len(shared)} videos with training, such as {shared[0]}.")
+        if name != "train":
+            pairs = zip(split.all_questions, split.all_files, strict=True)
+            rows = [
+                question.where for video, paths in pairs if paths.video in trained_on for question in video.questions
+            ]
+            notes = about_rows(rows, "question is about a training video", "questions are about training videos")
+            findings.notes += [f"{name}: {note}" for note in notes]
 
 
 def _unmentioned_concepts(plan: Plan, questions: Sequence[Question]) -> Iterator[str]:
@@ -117,22 +115,25 @@ def _unmentioned_concepts(plan: Plan, questions: Sequence[Question]) -> Iterator
 
 
 def _check_programs(videos: Sequence[VideoQuestions], language: Language, problems: Problems) -> None:
-    places = {
-        program: f"{video.video_filename}, question {key.question_id}"
-        for video in videos
-        for key, program in complete_programs(video).items()
-    }
-    for program, where in places.items():
+    places: dict[tuple[str, ...], list[str]] = {}
+    for video in videos:
+        row_of = places_of(video)
+        for key, program in complete_programs(video).items():
+            places.setdefault(program, []).append(row_of[key])
+    for program, rows in places.items():
         try:
             language.parse(program)
         except InputError as error:
-            problems.add([f"{where}: {error}"])
+            problems.add([f"{list_rows(rows)}: {error}"])
 
 
 def _refusals(parser: Parser, questions: Sequence[Question]) -> Iterator[str]:
     """A text that the parser refuses teaches nothing, and counts as wrongly answered."""
-    requests = [(question.text, QUESTION) for question in questions]
-    requests += [(choice.text, CHOICE) for question in questions for choice in question.choices]
-    distinct = list(dict.fromkeys(requests))
-    parses = parser.parse([text for text, _ in distinct], [role for _, role in distinct])
-    return (parse.problem for parse in parses if parse.problem)
+    places: dict[tuple[str, str], list[str]] = {}
+    for question in questions:
+        places.setdefault((question.text, QUESTION), []).append(question.where)
+        for choice in question.choices:
+            places.setdefault((choice.text, CHOICE), []).append(choice.where)
+    parses = parser.parse([text for text, _ in places], [role for _, role in places])
+    pairs = zip(places.values(), parses, strict=True)
+    return (f"{list_rows(rows)}: {parse.problem}" for rows, parse in pairs if parse.problem)

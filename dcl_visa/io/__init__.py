@@ -1,7 +1,8 @@
 """Paths enter; text, tables, video frames, cached arrays and model folders leave. It knows neither model.
 
 - `files` reads text and JSON, writes atomically, and hashes. Through `archives`, a path may lead into a zip.
-- `schema` checks JSON against pydantic models, and `tables` reads CSV. `problems` gathers their errors in one report.
+- `schema` checks JSON against pydantic models, and `tables` reads CSV or, through `workbooks`, .xlsx.
+  `problems` words their errors, and gathers them in one report.
 - `catalog` finds a video's files by its id. `decoding` decodes a video, and `video` resamples it for a model.
 - `cache` keeps computed arrays. `export` writes and reads a model's folder, whose format `versions` checks.
 - `hub` fetches a pretrained model's files, and `buckets` keeps local copies of data under gs://.

@@ -8,6 +8,7 @@ import io
 import json
 import os
 import pathlib
+import re
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -25,9 +26,11 @@ AnyPath = TypeVar("AnyPath", pathlib.Path, epath.Path)
 
 MAX_TEXT_BYTES = 2**30  # After unpacking. CLEVRER's largest question file is about a tenth of this.
 PARTIAL_SUFFIX = ".partial"  # Marks a write that is under way, or whose process was killed.
+ZIP_MAGIC = b"PK\x03\x04"
 _MARK_REACH = 1024  # Bytes.
 _GZIP_MAGIC = b"\x1f\x8b"
 _UTF16_MARKS = b"\xff\xfe", b"\xfe\xff"  # Excel's "Unicode text", and PowerShell's output.
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{6}")  # No language of Windows-1252 has so many accents in a row.
 
 
 @contextlib.contextmanager
@@ -51,22 +54,39 @@ def read_text(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """Reads a text file.
 
     Args:
-        path: A file in UTF-8, or in UTF-16 with a byte-order mark. It may be gzipped, whatever its name.
+        path: A file in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. It may be gzipped, whatever its name.
         max_bytes: The most that it may hold, once unpacked.
 
     Returns:
         Its text, which is never blank.
     """
+    return decode_text(read_bytes(path, max_bytes=max_bytes), path)
+
+
+def read_bytes(path: PathLike, *, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
+    """The file's content, unpacked if it is gzipped."""
     with _unpacked(path) as file:
         data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
         raise InputError(f"{path} holds more than the limit of {max_bytes:,} bytes. Split it into smaller files.")
-    if data.startswith(b"PK\x03\x04"):
-        raise InputError(f"{path} is a workbook or a zip, and no text. Export it as CSV, or unpack it.")
+    return data
+
+
+def decode_text(data: bytes, path: PathLike) -> str:
+    """As `read_text`, for the bytes of the file `path`."""
+    if data.startswith(ZIP_MAGIC):
+        raise InputError(f"{path} is a workbook or a zip, and no text. Give a text file, or unpack it.")
+    # One character in UTF-8 marks the whole file as UTF-8, so a damaged one is refused and not garbled.
+    is_western = not data.isascii() and data.decode("utf-8", "ignore").isascii() and not _OTHER_SCRIPT.search(data)
+    encoding = "utf-16" if data.startswith(_UTF16_MARKS) else "cp1252" if is_western else "utf-8-sig"
+    remedy = "Save it as UTF-8 text, or a table as .xlsx."
     try:
-        text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text (at byte {error.start}). Save it as UTF-8.") from None
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path} is not UTF-8 or Windows-1252 text (at line {line}). {remedy}") from None
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 or Windows-1252 text: it holds zero bytes. {remedy}")
     if not text or text.isspace():
         raise InputError(f"{path} is empty. Copy or download it again.")
     return text
@@ -218,7 +238,10 @@ def checksum(path: PathLike) -> Any:
 
 
 def fingerprint(*parts: Any) -> str:
-    """A hash, the same in every process, of JSON values, dataclasses, paths, bytes and trees of arrays."""
+    """A hash, the same in every process, of JSON values, dataclasses, paths, bytes and trees of arrays.
+
+    As in `==`, a dataclass's fields with `compare=False` do not count.
+    """
     return _digest(json.dumps(_canonical(parts)).encode())
 
 
@@ -249,7 +272,7 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, Mapping):
         return ["mapping", *sorted(map(_canonical, value.items()), key=json.dumps)]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.compare}
         return [type(value).__name__, _canonical(fields)]
     if hasattr(value, "to_dict"):  # A ConfigDict.
         return _canonical(value.to_dict())

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 import logging
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from dcl_visa.errors import InputError
 
+_LISTED_ROWS = 20  # Charades has 2,228 labels that overrun their videos.
 _log = logging.getLogger(__name__)
 
 
@@ -19,6 +20,44 @@ def require_distinct(values: Iterable[Hashable], name: str, where: str) -> None:
     for value, count in Counter(values).items():
         if count > 1:
             raise malformed(where, f"{name} {value} appears {count} times")
+
+
+def require_distinct_rows(rows: Iterable[tuple[Hashable, str]], name: str) -> None:
+    """As `require_distinct`, for values that each come with their place."""
+    places: dict[Hashable, list[str]] = {}
+    for value, where in rows:
+        places.setdefault(value, []).append(where)
+    with gathering() as problems:
+        for value, found in places.items():
+            if len(found) > 1:
+                problems.add([str(malformed(list_rows(found), f"{name} {value} appears {len(found)} times"))])
+
+
+def counted(count: int, one: str, several: str) -> str:
+    """Such as "1 label is", or "2 labels are"."""
+    return f"{count:,} {one if count == 1 else several}"
+
+
+def list_rows(places: Iterable[str]) -> str:
+    """Joins places such as "a.csv, line 2" and "a.csv, line 7" to "a.csv, line 2, line 7"."""
+    distinct, text, previous = list(dict.fromkeys(places)), "", None
+    for place in distinct[:_LISTED_ROWS]:
+        file, _, row = place.rpartition(", ")
+        text += f", {row}" if file == previous else f"; {place}"
+        previous = file
+    more = len(distinct) - _LISTED_ROWS
+    return text[2:] + (f" and {more:,} more" if more > 0 else "")
+
+
+def about_rows(places: Sequence[str], one: str, several: str) -> list[str]:
+    """One sentence that counts the places and names them, or none if there is no place."""
+    return [f"{counted(len(places), one, several)}: {list_rows(places)}."] if places else []
+
+
+def with_rows(problems: Iterable[str], places: Iterable[str]) -> list[str]:
+    """Adds to a video's problems the rows that name the video."""
+    rows = list_rows(filter(None, places))
+    return [f"{problem} See {rows}." if rows else problem for problem in problems]
 
 
 class ProblemsError(InputError):

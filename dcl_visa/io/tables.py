@@ -1,18 +1,24 @@
 """Tables as spreadsheets save them and people type them.
 
-`csv` splits the text into numbered records. All else works on those: finding the header, and naming the cells.
+`csv` splits a text into numbered records, and `workbooks` gives those of a sheet. All else works on the records:
+finding the header, and naming the cells.
 """
 
 import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
+from dcl_visa.errors import InputError
+from dcl_visa.io import files
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.problems import malformed
+from dcl_visa.io.workbooks import Sheet, read_workbook
 
+WORKBOOK_SUFFIX = ".xlsx"
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20  # The header may follow this many others.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.ASCII)
@@ -22,7 +28,14 @@ _TIME_COLUMNS = ("start", "end", "duration")
 _SECONDS_UNIT = re.compile(r"(in)?(s|secs?|seconds?|([a-z]+:)+s[a-z.]*)?")
 
 Columns = Mapping[str, Collection[str]]  # Each column's other names.
-_Record = tuple[str, list[str], str | None]  # Its place, its cells, and why it could not be split.
+Content = str | list[Sheet]  # Of a text file, or of a workbook.
+
+
+class _Record(NamedTuple):
+    where: str
+    cells: list[str]
+    fault: str | None = None  # Why it could not be split.
+    cell_faults: tuple[str | None, ...] = ()
 
 
 class Row(NamedTuple):
@@ -31,7 +44,7 @@ class Row(NamedTuple):
     where: str
     cells: dict[str, str]  # Those that are not empty, by column.
     header: list[str]
-    delimiter: str
+    delimiter: str | None  # A sheet has none.
     fault: str | None = None
 
     def text(self, column: str, default: str | None = None) -> str:
@@ -43,7 +56,7 @@ class Row(NamedTuple):
 
     def seconds(self, column: str) -> float:
         text = self.text(column)
-        if self.delimiter == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        if self.delimiter in (",", None) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
             raise malformed(self.where, f"the comma in the {column} {text} may mark thousands or decimals")
         if (value := parse_seconds(text)) is None:
             raise malformed(self.where, f"'{column}' must be seconds, mm:ss or h:mm:ss, not {text!r:.40}")
@@ -60,11 +73,23 @@ def parse_seconds(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
-def read_table(text: str, path: PathLike, columns: Columns, required: Collection[str]) -> list[Row] | None:
+def read_content(path: PathLike) -> Content:
+    """The sheets of a workbook, whatever its name, or else the file's text."""
+    data = files.read_bytes(path)
+    return read_workbook(data, path) if data.startswith(files.ZIP_MAGIC) else files.decode_text(data, path)
+
+
+def without_exported(paths: Collection[Path]) -> list[Path]:
+    """People keep a workbook beside the CSV that they made of it. The text comes first."""
+    exported = {path.name.lower().partition(".")[0] for path in paths if path.suffix.lower() != WORKBOOK_SUFFIX}
+    return [path for path in paths if path.suffix.lower() != WORKBOOK_SUFFIX or path.stem.lower() not in exported]
+
+
+def read_table(content: Content, path: PathLike, columns: Columns, required: Collection[str]) -> list[Row] | None:
     """Reads a table that has a header, perhaps below a title.
 
     Args:
-        text: The file's text, with commas, semicolons, tabs or bars between the cells.
+        content: From `read_content`. A text has commas, semicolons, tabs or bars between the cells.
         path: The file, for messages.
         columns: The columns to look for.
         required: Those by which the header is known.
@@ -72,34 +97,58 @@ def read_table(text: str, path: PathLike, columns: Columns, required: Collection
     Returns:
         The rows below the header, without empty ones. None if there is no such header.
     """
-    for delimiter in _DELIMITERS:
-        records = _records(text, delimiter, path)
-        for where, cells, _ in itertools.islice(records, _TITLE_LINES):
+
+    def below_header(records: Iterator[_Record], delimiter: str | None) -> list[Row] | None:
+        for where, cells, *_ in itertools.islice(records, _TITLE_LINES):
             if set(required) <= set(header := _header(cells, columns)):
                 if twice := [name for name in columns if header.count(name) > 1]:
                     raise malformed(where, f"two columns give '{twice[0]}'")
                 keys = list(map(_key, cells))  # Where two files were joined, the header comes again.
-                return _rows((record for record in records if list(map(_key, record[1])) != keys), header, delimiter)
-    return None
+                return _rows((record for record in records if list(map(_key, record.cells)) != keys), header, delimiter)
+        return None
+
+    return _find_table(content, path, below_header)
 
 
-def read_headless(text: str, path: PathLike, header: list[str], times: Collection[str]) -> list[Row] | None:
+def read_headless(content: Content, path: PathLike, header: list[str], times: Collection[str]) -> list[Row] | None:
     """Reads a table that lacks its `header`, if its first row has a time in each of the columns `times`."""
-    for delimiter in _DELIMITERS:
-        first = _rows(itertools.islice(_records(text, delimiter, path), _TITLE_LINES), header, delimiter)[:1]
-        if first and all(parse_seconds(first[0].cells.get(name, "")) is not None for name in times):
-            return _rows(_records(text, delimiter, path), header, delimiter)
-    return None
+
+    def if_timed(records: Iterator[_Record], delimiter: str | None) -> list[Row] | None:
+        top = _rows(itertools.islice(records, _TITLE_LINES), header, delimiter)
+        if top and all(parse_seconds(top[0].cells.get(name, "")) is not None for name in times):
+            return top + _rows(records, header, delimiter)
+        return None
+
+    return _find_table(content, path, if_timed)
 
 
-def _records(text: str, delimiter: str, path: PathLike) -> Iterator[_Record]:
+def _find_table(
+    content: Content, path: PathLike, read: Callable[[Iterator[_Record], str | None], list[Row] | None]
+) -> list[Row] | None:
+    """What `read` gives for the first delimiter that fits a text, or for the one sheet that holds the table."""
+    if isinstance(content, str):
+        tries = (read(_text_records(content, delimiter, path), delimiter) for delimiter in _DELIMITERS)
+        return next((rows for rows in tries if rows is not None), None)
+    tables = [rows for sheet in content if (rows := read(_sheet_records(sheet, path), None)) is not None]
+    if len(starts := [rows[0].where for rows in tables if rows]) > 1:
+        raise InputError(f"A table starts at {' and at '.join(starts)}. Join the sheets, or give each its own file.")
+    return max(tables, key=len, default=None)
+
+
+def _sheet_records(sheet: Sheet, path: PathLike) -> Iterator[_Record]:
+    for number, cells in sheet.rows.items():
+        texts, faults = zip(*cells, strict=True)
+        yield _Record(f"{path}, sheet '{sheet.name}', row {number}", list(texts), None, faults)
+
+
+def _text_records(text: str, delimiter: str, path: PathLike) -> Iterator[_Record]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         where = f"{path}, line {reader.line_num + 1}"
         try:
-            yield where, next(reader), None
+            yield _Record(where, next(reader))
         except csv.Error as error:
-            yield where, [], f"its quotation marks do not pair up ({error})"
+            yield _Record(where, [], f"its quotation marks do not pair up ({error})")
         except StopIteration:
             return
 
@@ -126,18 +175,21 @@ def _is_in_seconds(heading: str) -> bool:
     return all(map(_SECONDS_UNIT.fullmatch, re.findall(r"[(\[](.*?)\.?[)\]]", "".join(heading.lower().split()))))
 
 
-def _rows(records: Iterable[_Record], header: list[str], delimiter: str) -> list[Row]:
+def _rows(records: Iterable[_Record], header: list[str], delimiter: str | None) -> list[Row]:
     rows, last = [], len(header) - 1
-    for where, cells, fault in records:
-        if any(map(str.strip, cells[last + 1 :])):
+    for where, cells, fault, cell_faults in records:
+        if delimiter and any(map(str.strip, cells[last + 1 :])):
             if header[last] == "sentence" and re.search(r"[^\W\d]", cells[last]):  # Typed without quotation marks.
                 cells[last] = f"{delimiter} ".join(filter(None, cells[last:]))
             else:
                 fault = (
                     f"it has {len(cells)} cells, not {last + 1}: put quotation marks round a text with '{delimiter}'"
                 )
-        if any(line.count(delimiter) >= last > 1 for cell in cells for line in cell.split("\n")[1:]):
+        if delimiter and any(line.count(delimiter) >= last > 1 for cell in cells for line in cell.split("\n")[1:]):
             fault = "a quotation mark opens here, and takes in the rows below"
+        for name, cause in zip(header, cell_faults, strict=False):
+            if cause and not name.startswith("?"):
+                fault = fault or f"'{name}' {cause}"
         named = {name: " ".join(cell.split()) for name, cell in zip(header, cells, strict=False) if cell.strip()}
         if named or fault:
             rows.append(Row(where, named, header, delimiter, fault))

@@ -8,10 +8,15 @@ import wave
 import numpy as np
 import pytest
 from video_samples import write
+from workbook_samples import write_workbook
 
 import dcl_jax
 import visa_jax
+from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_visa.data_prep import cli
+from dcl_visa.data_prep.builders import sharded
+from dcl_visa.data_prep.builders.clevrer import Clevrer
+from dcl_visa.io.problems import Problems
 
 BAD = {
     "empty": "empty.mp4 is empty",
@@ -66,7 +71,9 @@ def test_visa_names_every_bad_clip_and_trains_on_none(root, capsys):
     status, report = check(capsys, "visa_videos", root, features)
     assert status == 2 and report["splits"]["train"] == {"videos": 20, "queries": 20}
     assert_names(report["problems"], [*BAD.values(), *BAD_FEATURES.values()])
-    assert_names(report["notes"], ["The test split shares 1 videos with training", "1 labels are outside the video"])
+    notes = "test: 1 query is about a training video", "test: 1 label is outside the video"
+    assert_names(report["notes"], [f"{note}: {root}/test.csv, line 2." for note in notes])
+    assert f"Add it, or correct the name. See {root}/train.csv, line 5." in "".join(report["problems"])
     assert check(capsys, "visa_videos", root, features, "--config.data.skip_bad")[0] == 0
     with pytest.raises(visa_jax.InputError, match="There are 7 problems"):
         visa_jax.train(visa_jax.load_config("visa_videos", options(root, features)), root.parent / "run")
@@ -80,9 +87,33 @@ def test_bad_rows_join_the_report_and_cannot_be_skipped(root, capsys):
         table.write("good 2,,,A cat.\n")
     status, report = check(capsys, "visa_videos", root, "--config.data.skip_bad")
     assert status == 2
-    others = "test.csv, line 2", "good 1#0 is labelled 60 to 90 seconds", "old.zip cannot be unpacked"
+    others = "test.csv, line 2", "line 3: The query good 1#0 is labelled 60 to 90 seconds", "old.zip cannot be unpacked"
     assert_names(report["problems"], [*BAD.values(), *others])
-    assert "train: 1 of 21 queries have no moment." in report["notes"]
+    assert f"train: 1 query has no moment: {root}/train.csv, line 22." in report["notes"]
+
+
+def test_a_config_finds_a_workbook_and_shares_its_shards_with_the_csv(root, capsys, monkeypatch):
+    more = "--config.data.splits.test=", "--config.data.skip_bad"
+    (root / "train.csv").write_text("video,start,end,sentence\ngood 0,0,1.7,A dog.\n")
+    check(capsys, "visa_videos", root, *more)
+    (root / "train.csv").unlink()
+    write_workbook(root / "train.xlsx", [[], ["video", "start", "end", "sentence"], ["good 0", 0, 1.7, "A dog."]])
+    monkeypatch.setattr(sharded, "_write", None)
+    notes = check(capsys, "visa_videos", root, *more)[1]["notes"]
+    assert notes == [f"train: 1 label is outside the video: {root}/train.xlsx, sheet 'Sheet 1', row 3."]
+
+
+def test_dcl_finds_a_workbook_and_prefers_the_csv_beside_it(root):
+    def answers():
+        limits = {"vocabulary": clevrer_vocabulary(), "max_seconds": 9, "folder_fps": 25, "problems": Problems()}
+        builder = Clevrer(root=str(root), prepared=str(root.parent / "cache"), videos={"train": -1}, **limits)
+        return [question.answer for video in builder.questions["train"] for question in video.questions]
+
+    (root / "train.csv").unlink()
+    write_workbook(root / "train.xlsx", [["video", "question", "answer"], ["good 0", "How many cubes?", 2]])
+    assert answers() == ["2"]
+    (root / "train.csv").write_text("video,question,answer\ngood 0,How many cubes?,3")
+    assert answers() == ["3"]
 
 
 def test_when_no_id_matches_one_message_says_so(root, capsys):
@@ -101,7 +132,10 @@ def test_dcl_names_every_bad_clip_and_each_question_that_it_cannot_read(root, ca
     status, report = check(capsys, "dcl_videos", root, "--config.data.videos.validation=0")
     assert status == 2
     assert_names(report["problems"], BAD.values())
-    assert_names(report["notes"], ["'Who won the match?' was not understood", "1 of 21 questions have no answer"])
+    assert_names(
+        report["notes"],
+        [f"{root}/train.csv, line 22: The question 'Who won", f"1 answer is missing: {root}/train.csv, line 22."],
+    )
     _, report = check(capsys, "dcl_small:clevrer", root, "--config.supervision.programs=given")
     needs = ["0 question files named validation.json", "no proposals for the train split", "No training question has a"]
     assert_names(report["problems"], [*BAD.values(), *needs])

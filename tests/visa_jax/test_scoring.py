@@ -9,6 +9,7 @@ import visa_jax
 from visa_jax import cli
 from visa_jax.data.annotations import read_annotations
 from visa_jax.data.inspection import query_problems
+from visa_jax.data.predictions import write_predictions
 from visa_jax.metrics import Rules, constant_interval, constant_scores
 
 # Past the end; reversed; empty; an IoU of exactly one half that rounding would put below it; left unanswered.
@@ -37,17 +38,42 @@ def paths(tmp_path):
 
 
 def test_dirty_moments_score_as_by_hand(paths):
-    results = visa_jax.score(*paths)
+    results = visa_jax.score(*paths, clip=False)
     assert [results[key] for key in ("count", "r1@0.5", "r1@0.7", "r5@0.5", "miou")] == [5, 40, 0, 60, 20]
     assert results["dirty_labels"] == {"outside_video": 1, "reversed": 1, "empty": 1} and results["unanswered"] == 1
     assert {kind: row["r1@0.5"] for kind, row in results["by_composition"].items()} == {"v-n": 50, "p-n": 0}
-    assert visa_jax.score(*paths, strict=True)["r1@0.5"] == 0
-    assert visa_jax.score(*paths, clip=True)["miou"] == pytest.approx(30)
+    assert visa_jax.score(*paths, strict=True, clip=False)["r1@0.5"] == 0
+    assert visa_jax.score(*paths)["miou"] == visa_jax.score(*paths, clip=True)["miou"] == pytest.approx(30)
+    assert results["notes"] == [
+        f"1 query has no prediction, and counts as a miss: {paths[0]}, query a#4.",
+        f"1 label is reversed (the end is before the start): {paths[0]}, query a#1.",
+        f"1 label is empty: {paths[0]}, query a#2.",
+        f"1 label is outside the video: {paths[0]}, query a#0.",
+    ]
+
+
+def test_a_long_list_of_rows_is_cut_short(paths):
+    paths[0].write_text("video,start,end,sentence,duration\n" + "a,5,11,A dog.,10\n" * 25)
+    rows = ", ".join(f"line {number}" for number in range(2, 22))
+    assert f"25 labels are outside the video: {paths[0]}, {rows} and 5 more." in visa_jax.score(*paths)["notes"]
+
+
+@pytest.mark.parametrize("split", ["train", "test_trivial"])
+def test_a_perfect_prediction_on_charades_scores_100(real_data, tmp_path, split):
+    queries = read_annotations(labels := real_data / f"charades/{split}.json")
+    moments = [[[start, min(end, query.duration), 1] for start, end in query.windows] for query in queries]
+    write_predictions(tmp_path / "perfect", queries, moments)
+    results = visa_jax.score(labels, tmp_path / "perfect")
+    assert [results[key] for key in ("r1@0.7", "miou")] == [100, 100]
+    assert visa_jax.score(labels, tmp_path / "perfect", clip=False)["miou"] < 99
 
 
 def test_the_command_prints_the_rule_and_the_constant_interval(paths, capsys):
     arguments = ["score", f"--annotations={paths[0]}", f"--predictions={paths[1]}", f"--training={paths[0]}"]
     assert cli.main(arguments) == 0
+    out = capsys.readouterr().out
+    assert "IoU >= threshold; labels clipped" in out and f"1 label is empty: {paths[0]}, query a#2." in out
+    assert cli.main([*arguments, "--no-clip"]) == 0
     assert "IoU >= threshold; labels as given" in capsys.readouterr().out
     assert cli.main([*arguments, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["constant"]["r1@0.5"] == 40

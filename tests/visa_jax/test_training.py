@@ -82,6 +82,7 @@ def test_a_run_learns_scores_every_split_and_is_then_left_alone(trained):
     assert rows[-1]["with_prior"] < rows[0]["with_prior"] / 1.5 and rows[-1]["divergence"] >= 0
     assert set(results) == {"test_trivial", "novel_composition", "novel_word"}
     assert "by_composition" in results["novel_composition"] and "constant" in results["novel_word"]
+    assert results["novel_word"]["rule"].endswith("labels clipped")
     before = snapshot(trained)
     train(trained, *CONFIG, on_metrics=pytest.fail)
     assert snapshot(trained) == before
@@ -234,6 +235,12 @@ def test_200_lengths_and_a_sentence_at_the_limit_need_few_compilations(trained, 
 def test_a_model_says_when_it_misses_its_detections(model, trained, records, tmp_path, caplog):
     results, _ = evaluate(model, trained, tmp_path, records[:13], detections=None)
     assert results["count"] == 13 and "was trained with detections" in caplog.text
+
+
+def test_detections_are_not_read_by_a_model_that_learned_without(model, trained, records, tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "metadata", replace(model.metadata, detections=False))
+    without = evaluate(model, trained, tmp_path, records[:13], detections=None)
+    assert evaluate(model, trained, tmp_path, records[:13]) == without
 
 
 def test_a_long_video_gets_moments_as_fine_as_a_short_one(model, trained, records, tmp_path):

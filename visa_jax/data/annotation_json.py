@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 
 from dcl_visa.io import files
-from dcl_visa.io.problems import Problems, malformed
+from dcl_visa.io.problems import Problems, counted, malformed
 from dcl_visa.io.schema import Id, Number, Text, validate
 from visa_jax.data.query import COMPOSITION_TYPES, UNKNOWN, Query, Window
 
@@ -32,10 +32,12 @@ class _Novelty(BaseModel):
     novels: Annotated[dict[str, list[tuple[Any, Any]]] | None, BeforeValidator(_known_types)] = None
     news: dict[str, list[Any]] | None = None
 
-    def to_query(self, qid: str | int, video: str, text: str, duration: float | None, windows: list[Window]) -> Query:
+    def to_query(
+        self, qid: str | int, video: str, text: str, duration: float | None, windows: list[Window], where: str
+    ) -> Query:
         novels = [(kind, str(one), str(other)) for kind, pairs in (self.novels or {}).items() for one, other in pairs]
         news = [(part, str(word)) for part, words in (self.news or {}).items() for word in words]
-        return Query(qid, video, text, duration or UNKNOWN, tuple(windows), tuple(novels), tuple(news))
+        return Query(qid, video, text, duration or UNKNOWN, tuple(windows), tuple(novels), tuple(news), where)
 
 
 class _Line(_Novelty):
@@ -120,9 +122,10 @@ def _is_keyed_by_video(text: str) -> bool:
 
 def _of_line(record: Any, where: str) -> Query:
     qid = record.get("qid") if isinstance(record, dict) else None
-    line = validate(_Line, record, where if qid is None else f"{where} (qid {qid!r:.40})")
+    where = where if qid is None else f"{where} (qid {qid!r:.40})"
+    line = validate(_Line, record, where)
     windows = line.relevant_windows or []
-    return line.to_query(qid if isinstance(qid, int) else line.qid, line.vid, line.query, line.duration, windows)
+    return line.to_query(qid if isinstance(qid, int) else line.qid, line.vid, line.query, line.duration, windows, where)
 
 
 def _of_video(name: str, record: Any, path: str) -> Iterator[Query]:
@@ -131,8 +134,9 @@ def _of_video(name: str, record: Any, path: str) -> Iterator[Query]:
     columns = {key: values for key in ("timestamps", "novels", "news") if (values := getattr(video, key)) is not None}
     for key, values in columns.items():
         if len(values) != len(video.sentences):
-            raise malformed(where, f"there are {len(video.sentences)} sentences and {len(values)} {key}")
+            sentences = counted(len(video.sentences), "sentence", "sentences")
+            raise malformed(where, f"it has {sentences} and {counted(len(values), f'entry in {key}', key)}")
     for index, text in enumerate(video.sentences):
         qid, cells = f"{name}#{index}", {key: values[index] for key, values in columns.items()}
-        row = validate(_Sentence, {"sentence": text, **cells}, f"{path}, query {qid}")
-        yield row.to_query(qid, name, row.sentence, video.duration, [row.timestamps] if row.timestamps else [])
+        row = validate(_Sentence, {"sentence": text, **cells}, where := f"{path}, query {qid}")
+        yield row.to_query(qid, name, row.sentence, video.duration, [row.timestamps] if row.timestamps else [], where)

@@ -1,4 +1,4 @@
-"""Annotations as plain text: a CSV, and the lines of Charades-STA."""
+"""Annotations in rows: a table, and the lines of Charades-STA."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import Any
 
 from dcl_visa.io import files
 from dcl_visa.io.problems import Problems, malformed
-from dcl_visa.io.tables import Row, parse_seconds, read_headless, read_table
+from dcl_visa.io.tables import Content, Row, parse_seconds, read_headless, read_table
 from visa_jax.data.query import UNKNOWN, Query
 
 _COLUMNS = {
@@ -21,15 +21,15 @@ _COLUMNS = {
 _TIME_HEADING = re.compile("start|end|begin|stop|time|frame", re.IGNORECASE)
 
 
-def table_queries(text: str, path: files.PathLike, problems: Problems) -> list[Query]:
-    """The queries in the text of a CSV. Bad rows go to `problems`."""
-    rows = read_table(text, path, _COLUMNS, ("video", "sentence"))
+def table_queries(content: Content, path: files.PathLike, problems: Problems) -> list[Query]:
+    """The queries in a CSV or a workbook. Bad rows go to `problems`."""
+    rows = read_table(content, path, _COLUMNS, ("video", "sentence"))
     if rows is None:
-        rows = read_headless(text, path, ["video", "start", "end", "sentence"], ("start", "end"))
+        rows = read_headless(content, path, ["video", "start", "end", "sentence"], ("start", "end"))
     if rows is None:
-        raise malformed(str(path), "expected JSON, Charades-STA's lines, or a CSV with video, start, end and sentence")
+        raise malformed(str(path), "expected JSON, Charades-STA's lines, or a table of video, start, end and sentence")
     if rows and not {"start", "end"} <= set(rows[0].header) and _seems_timed(rows[0]):
-        raise malformed(str(path), "the times need two columns, named start and end, in seconds or as mm:ss")
+        raise malformed(rows[0].where, "the times need two columns, named start and end, in seconds or as mm:ss")
     # A column named "duration" may give the moment's length, and not the video's.
     if {_gives_moment_length(row) for row in rows} - {None} == {True}:
         for row in rows:
@@ -39,7 +39,7 @@ def table_queries(text: str, path: files.PathLike, problems: Problems) -> list[Q
         video, sentence = row.text("video"), row.text("sentence")
         windows = ((row.seconds("start"), row.seconds("end")),) if row.cells.keys() & {"start", "end"} else ()
         duration = seconds_above_zero(row, "duration") if "duration" in row.cells else UNKNOWN
-        return row.cells.get("qid"), video, sentence, duration, windows
+        return row.cells.get("qid"), video, sentence, duration, windows, row.where
 
     return _numbered(rows, fields, problems)
 
@@ -54,7 +54,7 @@ def charades_queries(text: str, path: files.PathLike, problems: Problems) -> lis
         times = tuple(map(parse_seconds, parts[1:]))
         if len(times) != 2 or None in times or not sentence.strip() or re.search(r"\d##", sentence):
             raise malformed(where, f"expected VIDEO START END##sentence, not {line.strip()!r:.60}")
-        return None, parts[0], sentence.strip(), UNKNOWN, (times,)
+        return None, parts[0], sentence.strip(), UNKNOWN, (times,), where
 
     return _numbered(files.numbered_lines(text, path), fields, problems)
 
@@ -78,11 +78,11 @@ def _gives_moment_length(row: Row) -> bool | None:
 
 
 def _numbered(records: Iterable[Any], fields: Callable[[Any], tuple[Any, ...]], problems: Problems) -> list[Query]:
-    """`fields` gives a `Query`'s arguments. A query without a qid is numbered among those of its video."""
+    """`fields` gives a `Query`'s arguments, and its place last. A query without a qid is numbered within its video."""
     queries, counts = [], Counter[str]()
     for record in records:
         with problems.collect():
-            qid, video, *rest = fields(record)
-            queries.append(Query(qid or f"{video}#{counts[video]}", video, *rest))
+            qid, video, *rest, where = fields(record)
+            queries.append(Query(qid or f"{video}#{counts[video]}", video, *rest, where=where))
             counts[video] += 1
     return queries

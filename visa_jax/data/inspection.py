@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from dcl_visa.io.problems import Findings
+from dcl_visa.io.problems import Findings, with_rows
 from visa_jax.data.clips import Clips
-from visa_jax.data.query import Query, faults_of
+from visa_jax.data.query import Query, label_notes
 
 MAX_WORDS = 128
 MAX_CHARACTERS = 4096
@@ -31,30 +31,27 @@ def usable_clips(clips: Clips, name: str, width: int, english: bool, findings: F
     Returns:
         The indices of the clips that can be used.
     """
-    usable, count, unlabelled, faults = [], 0, 0, Counter[str]()
+    usable, queries = [], list[Query]()
     for index in range(len(clips)):
         clip = clips[index]
-        problems = [*clip.problems, *(problem for query in clip.queries for problem in query_problems(query, english))]
+        problems = list(clip.problems)
         if clip.shape and clip.shape[1] != width:
             video = clip.queries[0].video
             problems.append(f"The features of {video} have width {clip.shape[1]}, not {width}. Check their source.")
+        problems = with_rows(problems, (query.where for query in clip.queries))
+        problems += [problem for query in clip.queries for problem in query_problems(query, english)]
         findings.skippable.add(problems)
         usable += [] if problems else [index]
-        count += len(clip.queries)
-        unlabelled += sum(not query.windows for query in clip.queries)
-        faults.update(fault for query in clip.queries for fault in faults_of(query))
-    findings.counts[name] = {"videos": len(clips), "queries": count}
-    if unlabelled:
-        findings.notes.append(f"{name}: {unlabelled} of {count} queries have no moment.")
-    findings.notes += [
-        f"{name}: {number} labels are {fault.replace('_', ' the ')}." for fault, number in faults.items()
-    ]
+        queries += clip.queries
+    findings.counts[name] = {"videos": len(clips), "queries": len(queries)}
+    findings.notes += [f"{name}: {note}" for note in label_notes(queries)]
     return usable
 
 
 def query_problems(query: Query, english: bool) -> Iterator[str]:
     """Why the model cannot take this query, if it cannot."""
     subject, words = f"The query {query.qid}", len(query.text.split())
+    subject = f"{query.where}: {subject}" if query.where else subject
     if words > MAX_WORDS:
         yield f"{subject} has {words} words, over the limit of {MAX_WORDS}. Shorten it."
     elif len(query.text) > MAX_CHARACTERS:

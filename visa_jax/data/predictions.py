@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from dcl_visa.io import files
 from dcl_visa.io.catalog import plain_name
-from dcl_visa.io.problems import malformed, require_distinct
+from dcl_visa.io.problems import malformed, require_distinct_rows
 from dcl_visa.io.schema import Id, validate
 from visa_jax.data.annotation_json import Moment
 from visa_jax.data.query import Query, Window
@@ -38,7 +38,7 @@ def read_predictions(path: files.PathLike, queries: Sequence[Query]) -> Predicti
     """
     videos = {str(query.qid): query.video for query in queries}
     lines = {where: validate(_Prediction, record, where) for where, record in files.read_json_lines(path)}
-    require_distinct((line.qid for line in lines.values()), "qid", str(path))
+    require_distinct_rows(((line.qid, where) for where, line in lines.items()), "qid")
     for where, line in lines.items():
         if line.vid and line.qid in videos and plain_name(line.vid) != plain_name(videos[line.qid]):
             raise malformed(where, f"qid {line.qid} is about the video {videos[line.qid]}, not {line.vid}")

@@ -41,7 +41,7 @@ class Metadata:
         if self.detections and not (detections or videos):
             _log.warning("The model was trained with detections, and may do worse now. Give them, or the videos.")
         elif detections and not self.detections:
-            _log.warning("The model was trained without detections, and may do worse now.")
+            _log.info("The model was trained without detections, so they are not read.")
 
     def check_vectors(self, frontend: Frontend) -> None:
         signs = _signs(frontend)

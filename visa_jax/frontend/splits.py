@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
-from dcl_visa.io.problems import Findings
+from dcl_visa.io.catalog import tails
+from dcl_visa.io.problems import Findings, about_rows
 from dcl_visa.training import input_pipeline
 from visa_jax.data.clips import Clips
 from visa_jax.data.inspection import usable_clips, usual_width
@@ -71,12 +72,12 @@ def _check_training(splits: Mapping[str, Split], findings: Findings) -> None:
     clips, queries = splits["train"]
     if not any(query.windows for index in range(len(clips)) for query in clips[index].queries):
         findings.fatal.add(["The training split has no usable video with a labelled moment. Add some."])
-    training_videos = _video_files(clips)
+    training_videos = {clips[index].video for index in range(len(clips))} - {None}
     for name, split in splits.items():
-        shared = shared_sources(queries, split.queries) or sorted(training_videos & _video_files(split.clips))
-        if name != "train" and shared:
-            findings.notes.append(f"The {name} split shares {len(shared)} videos with training, such as {shared[0]}.")
-
-
-def _video_files(clips: Clips) -> set[str]:
-    return {str(video) for index in range(len(clips)) if (video := clips[index].video)}
+        if name != "train":
+            sources = set(shared_sources(queries, split.queries))
+            held_out = (split.clips[index] for index in range(len(split.clips)))
+            same_file = {clip.queries[0].video for clip in held_out if clip.video in training_videos}
+            rows = [q.where for q in split.queries if q.video in same_file or sources.intersection(tails(q.source))]
+            notes = about_rows(rows, "query is about a training video", "queries are about training videos")
+            findings.notes += [f"{name}: {note}" for note in notes]

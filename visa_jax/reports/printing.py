@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dcl_visa.io.problems import counted
 from dcl_visa.reports.sections import Section
 
 SHOWN_MOMENTS = 5
@@ -15,15 +16,10 @@ def format_moments(result: Mapping[str, Any]) -> str:
 
 def score_section(results: Mapping[str, Any], title: str = "") -> Section:
     if not results["count"]:
-        return Section(title, notes=[f"{results['unlabelled']} queries, none of them labelled."])
+        return Section(title, notes=[f"{counted(results['unlabelled'], 'query', 'queries')}, and no label to score."])
     columns = ["count", *(name for name in results if "@" in name), "miou"]
     rows = {"all": results, **results.get("by_composition", {})}
     if constant := results.get("constant"):
         rows["constant, {:.2f} to {:.2f}".format(*constant["interval"])] = constant
-    counts = {
-        "queries have no prediction, and count as misses": results["unanswered"],
-        "queries have no label, and are left out": results["unlabelled"],
-        **{f"labels are {fault.replace('_', ' the ')}": count for fault, count in results["dirty_labels"].items()},
-    }
-    notes = [f"In percent. {results['rule']}.", *(f"{n} {what}." for what, n in counts.items() if n)]
+    notes = [f"In percent. {results['rule']}.", *results.get("notes", ())]  # Release 0.1 stored none.
     return Section(title, ["", *columns], [[name, *map(row.get, columns)] for name, row in rows.items()], notes, 2)

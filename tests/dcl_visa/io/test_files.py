@@ -24,6 +24,7 @@ BOM = b"\xef\xbb\xbf"
         CLEAN.replace(b"\n", b"\r\n"),
         gzip.compress(BOM + CLEAN, mtime=0),
         CLEAN.decode().encode("utf-16"),
+        CLEAN.decode().encode("cp1252"),
     ],
 )
 def test_json_as_people_save_it(tmp_path, data):
@@ -37,7 +38,7 @@ BAD_JSON = {
     "cut": (CLEAN[:-4], "not valid JSON"),
     "deep": (b"[" * 50_000, "not valid JSON"),
     "cut gzip": (gzip.compress(CLEAN, mtime=0)[:-6], "damaged gzip"),
-    "latin-1": (CLEAN.decode().encode("latin-1"), "not UTF-8"),
+    "Cyrillic": ('["Собака"]'.encode("cp1251"), "not UTF-8"),
     "large": (b"1" * 100_001, "limit of 100,000 bytes"),
     "large gzip": (gzip.compress(b"1" * 100_001), "limit of 100,000 bytes"),
 }

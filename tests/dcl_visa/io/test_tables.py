@@ -21,6 +21,7 @@ CLEAN = HEADER + 'a,1.5,75,"A dog runs, fast."\na,3,4,A café.\n'
 QUERIES = [Query("a#0", "a", "A dog runs, fast.", 0, ((1.5, 75),)), Query("a#1", "a", "A café.", 0, ((3, 4),))]
 SAVED = {
     "clean": CLEAN.encode(),
+    "Windows-1252": CLEAN.encode("cp1252"),
     "a mark, CRLF and gzip": gzip.compress(CLEAN.replace("\n", "\r\n").encode("utf-8-sig")),
     "Unicode text": "video\tstart\tend\tsentence\na\t1.5\t75\tA dog runs, fast.\na\t3\t4\tA café.\n".encode("utf-16"),
     "semicolons": "sep=;\nVideo;Start (s);END;Sentence\n;;;\na;1,5;75,0;A dog runs, fast.\n\na;3;4;A café.".encode(),
@@ -60,12 +61,17 @@ def test_each_form_gives_the_clean_files_queries(tmp_path, form):
         ("video,start [min.],end [min.],sentence\na,1,2,A dog.", "the times need two columns"),
         ("video,in,out,sentence\na,1,2,A dog.", "the times need two columns"),
         (HEADER + 'a,1,2,"A dog.\nb,1,2,A screen of 55"', "line 2: a quotation mark opens here"),
-        (b"PK\x03\x04\xff", "Export it as CSV"),
+        (b"PK\x03\x04\xff", "damaged workbook, or another kind of zip"),
         ('{"a": {"sentences": [], "duration": ' + "1" * 5000 + "}}", "file is not valid JSON"),
         ("video,start_frame,end_frame,sentence\na,10,20,A dog.", "the times need two columns"),
         ("video,start,end,text,caption\na,1,2,A dog.,A cat.", "two columns give 'sentence'"),
         (HEADER, "there is no query"),
-        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+        (CLEAN.encode() + "b,1,2,Thé.".encode("cp1252"), r"not UTF-8 or Windows-1252 text \(at line 4\)"),
+        (CLEAN.replace("café", "犬が走っている").encode("shift_jis"), "Save it as UTF-8"),
+        (CLEAN.encode("utf-16-le"), "Save it as UTF-8"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(16), "a table as .xlsx"),  # The old .xls.
+        ("video,sentence,qid\na,A dog.,1\na,A cat.,2\nb,A hen.,1", "file, line 2, line 4: qid 1 appears 2 times"),
+        ("video,sentence,duration\na,A dog.,9\na,A cat.,20", "file, line 2, line 3: the video a lasts both 9 and 20"),
         ("a 1 2##A dog.\nb 1##A cat.", "line 2: expected VIDEO START END##sentence"),
     ],
 )
@@ -83,13 +89,17 @@ def test_every_bad_row_is_in_one_report(tmp_path):
 def test_charades_durations_come_from_its_table_and_only_some_scores_need_them(tmp_path):
     labels = written(tmp_path, "AO8RW 0.0 6.0##a person sits.\n", "charades_sta_test.txt")
     guesses = written(tmp_path, json.dumps({"qid": "AO8RW#0", "pred_relevant_windows": [[0, 3, 1]]}))
-    assert visa_jax.score(labels, guesses)["miou"] == 50
+    results = visa_jax.score(labels, guesses)
+    assert results["miou"] == 50 and results["rule"].endswith("labels as given")
+    assert results["notes"] == ["1 video, AO8RW, has no duration to cut the labels to. Give --durations."]
     with pytest.raises(InputError, match="lacks the duration of AO8RW"):
         visa_jax.score(labels, guesses, clip=True)
     table = 'id,subject,script,actions,length\nAO8RW,HR43,"A person sits, then leaves.",c092 0.00 6.00,4.00\n'
     assert visa_jax.score(labels, guesses, clip=True, durations=written(tmp_path, table, "lengths"))["miou"] == 75
     written(tmp_path, table, "Charades_v1_test.csv")
-    assert read_annotations(labels)[0].duration == 4
+    assert visa_jax.score(labels, guesses)["miou"] == 75
+    with pytest.raises(InputError, match="lengths, line 2, line 3: the video AO8RW lasts both 4 and 9"):
+        read_annotations(labels, written(tmp_path, table + "AO8RW,,,,9", "lengths"))
 
 
 def test_a_table_of_questions_takes_plain_words_for_answers_and_gathers_choices(tmp_path):
@@ -109,8 +119,23 @@ def test_a_table_of_questions_takes_plain_words_for_answers_and_gathers_choices(
         VideoQuestions(7, "video_00007.mp4", (Question(0, "How many cubes enter?", "descriptive", answer="2"),)),
         VideoQuestions(100_000, "mine.mov", mine),
     ]
-    with pytest.raises(ProblemsError, match=r"(?s)2 problems.*line 6.*needs a 'type'.*the answer 'pink' is not"):
+    with pytest.raises(
+        ProblemsError, match=r"(?s)2 problems.*line 6.*needs a 'type'.*line 7: the answer 'pink' is not"
+    ):
         read_questions(written(tmp_path, table + "a;Why?;Because;yes\na;What color?;;pink\n"), clevrer_vocabulary())
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("a,What next?,A hit,maybe,", "line 3: 'answer' must be 'correct' or 'wrong'"),
+        ("a,What next?,A hit,yes,guess", "line 3: 'type' must be one of"),
+        ("a,What next?,A hit,yes,descriptive", "line 3: a descriptive question takes no choices"),
+    ],
+)
+def test_a_bad_choice_is_named_by_its_row(tmp_path, row, message):
+    with pytest.raises(InputError, match=message):
+        read_questions(written(tmp_path, f"video,question,choice,answer,type\na,What next?,A miss,no,\n{row}"))
 
 
 def test_a_table_of_questions_loses_no_column(tmp_path):
@@ -137,7 +162,8 @@ def test_parsed_programs_match_whatever_the_punctuation_and_none_is_dropped_in_s
         return read_parsed_programs([written(tmp_path, json.dumps({"1": {"questions": records}}))], asked)
 
     assert programs("how many ?", "Any balls?")[1, 0].program == ("objects", "count")
-    assert "1 of its questions are not asked" in caplog.text and "1 questions have no given program" in caplog.text
+    assert "1 of its questions is not asked: 'Any balls?' of video 1." in caplog.text
+    assert f"1 question has no given program: {tmp_path}/file, line 3." in caplog.text
     with pytest.raises(InputError, match="none of its questions is asked, such as 'Any balls"):
         programs("Any balls?")
 
