@@ -142,7 +142,7 @@ class Reply:
         if question.needs_dynamics and (question.choices or first.root.signature.result == language.BOOL):
             threshold = self.thresholds.future if self.removed is None else self.thresholds.counterfactual
             reply["threshold"] = 1 - threshold if question.negated else threshold
-        return reply | {"program": list(question.program)} | self._steps(first)
+        return reply | {"program": list(question.program)} | self._steps(first) | self.video.caveat
 
     def _choice(self, text: str, program: Tokens, answer: Answer) -> dict[str, Any]:
         verdict = {"choice": text, "answer": CORRECT if answer.text == "yes" else WRONG}

@@ -25,6 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (describe, ask, ground):
         command.add_argument("input", metavar="INPUT", help="a video, a folder of frames or a scene file")
         command.add_argument("--proposals", metavar="FILE", help="CLEVRER proposals to use in place of the detector")
+        command.add_argument("--force", action="store_true", help="answer even on a video unlike the training videos")
     describe.add_argument("--tracks", action="store_true", help="add every track and every probability")
     # With nargs="?", argparse would miss a question that comes after an option.
     ask.add_argument("question", metavar="QUESTION", help="left out with --program").required = False
@@ -37,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     retrieve.add_argument("--videos", required=True, metavar="DIR", help="holds the videos, at any depth or in zips")
     retrieve.add_argument("--index", metavar="DIR", help="where to keep the index (default: ~/.cache/dcl-visa/indexes)")
     retrieve.add_argument("--top", type=int, metavar="N", help="list only the best N (default: all)")
-    retrieve.add_argument("--skip-bad", action="store_true", help="go on past broken videos")
+    retrieve.add_argument("--skip-bad", action="store_true", help="go on past damaged and refused videos")
 
     evaluate = commands.add_parser("evaluate", help="answer a file of questions, and score where labels exist")
     asked = evaluate.add_mutually_exclusive_group(required=True)
@@ -150,7 +151,7 @@ def _encode(model: "dcl_jax.Model", args: argparse.Namespace) -> "dcl_jax.Encode
 
     check_report(args.report, [args.input, args.proposals])
     check_overlay(args.overlay, [args.input, args.proposals])
-    return model.encode(args.input, proposals=args.proposals, fps=args.fps)
+    return model.encode(args.input, proposals=args.proposals, fps=args.fps, force=args.force)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -41,6 +41,12 @@ class EncodedVideo:
     cut_patches: Callable[[], Trajectories] | None = None
     source_size: Size = (480, 320)  # A scene file's is CLEVRER's.
     folder_fps: float = FOLDER_FPS
+    forced: str | None = None  # Why it would have been refused.
+
+    @property
+    def caveat(self) -> dict[str, Any]:
+        """What every result about this video adds to its document."""
+        return {"forced": self.forced} if self.forced else {}
 
     @functools.cached_property
     def trajectories(self) -> Trajectories | None:
@@ -107,7 +113,7 @@ class EncodedVideo:
             item = {"object_ids": ids} if event.kind == EventKind.COLLISION else {"object_id": ids[0]}
             item |= {"frame_id": self.frame_id(event.frame or 0)} | ({"probability": probability} if tracks else {})
             description[_EVENT_LISTS[event.kind]].append(item)
-        return description
+        return description | self.caveat
 
     def _probabilities(self, slot: int) -> dict[str, dict[str, float]]:
         logits = np.asarray(self.scene.attributes[slot], float)

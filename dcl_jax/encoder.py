@@ -8,7 +8,8 @@ that the concept learner gives them. Training calls the steps one at a time, and
 
 import dataclasses
 import functools
-import logging
+import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
@@ -22,7 +23,7 @@ from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.detections import CROP_SIZE, Detections, collect_detections, concatenate_detections, shrink
 from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
-from dcl_jax.perception.domain import background_statistics
+from dcl_jax.perception.domain import appearance
 from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
 from dcl_jax.perception.tracking import TrackingConfig, link
 from dcl_jax.scene import LIMITS, Scene
@@ -35,11 +36,11 @@ from dcl_visa.training.inference import BatchRunner
 from dcl_visa.training.task import Params
 
 MAX_FRAMES = 2048
-_log = logging.getLogger(__name__)
 _MIN_SLOTS = 8
 _MAX_PROPOSALS = 40  # In one frame.
 _CROP_BATCH, _CROP_BATCH_IN_FRAME = 64, 8
 _CHUNK_FRAMES = 32  # A video is decoded in chunks, so that it is never in memory whole.
+_SAMPLE_STRIDE = 16  # Frames between those that give a video's appearance.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,6 @@ class PerceptionConfig:
 class DetectedVideo(NamedTuple):
     detections: Detections
     source_frames: Int[np.ndarray, " T"]  # The file's number for each of the model's frames.
-    appearance: Float[np.ndarray, " F"]  # The median `background_statistics`.
     frames: UInt8[np.ndarray, "T H W 3"]  # Kept only for a model with frame features.
     source_size: Size
 
@@ -105,20 +105,21 @@ class VideoEncoder:
         Returns:
             The detections, and what later steps need to know of the video.
         """
-        found, numbers, backgrounds, kept = [], [], [], []
+        found, numbers, kept = [], [], []
         for video in self._chunks(source, folder_fps):
             boxes = self._propose(video.frames) if proposals is None else self.in_pixels(proposals, video, str(source))
             found.append(collect_detections(video.frames, boxes))
             numbers.append(video.source_frames)
-            backgrounds.append(background_statistics(video.frames[-1]))
             kept += [video.frames] * self.config.concepts.frame_features
-        (width, height), camera = video.source_size, self.config.camera
-        if not 0.9 < width * camera.height / (height * camera.width) < 1.1:
-            message = "%s is %dx%d and is stretched to %dx%d, so shapes may be misread."
-            _log.warning(message, source, width, height, *camera.size)
         frames = np.concatenate(kept or [NO_FRAMES])
-        detections, background = concatenate_detections(found), np.median(backgrounds, 0)
-        return DetectedVideo(detections, np.concatenate(numbers), background, frames, (width, height))
+        return DetectedVideo(concatenate_detections(found), np.concatenate(numbers), frames, video.source_size)
+
+    def appearance(self, source: PathLike, folder_fps: float = FOLDER_FPS) -> Float[np.ndarray, " F"]:
+        """What a `Domain` judges. It runs the detector on few frames, and reads only a long video's start."""
+        fps, size = self.config.fps / _SAMPLE_STRIDE, (self.config.camera.width, self.config.camera.height)
+        samples = stream_video(source, 1, fps=fps, size=size, max_seconds=math.inf, folder_fps=folder_fps)
+        frames = joined(itertools.islice(samples, MAX_FRAMES // _SAMPLE_STRIDE)).frames
+        return appearance(frames, collect_detections(frames, self._propose(frames)))
 
     def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], video: Video, name: str) -> Float[np.ndarray, "T D 5"]:
         """Brings a file's proposals to the model's frames and pixels."""

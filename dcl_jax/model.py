@@ -33,13 +33,14 @@ from dcl_jax.parser.lexicon import Words
 from dcl_jax.parser.model import ParserConfig
 from dcl_jax.parser.parser import Parser
 from dcl_jax.perception.detections import Detections
-from dcl_jax.perception.domain import Domain
+from dcl_jax.perception.domain import Domain, domain_shift
 from dcl_jax.perception.observation import NO_FRAMES
+from dcl_jax.perception.tracking import NO_DETECTION
 from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report
 from dcl_jax.reports.overlay import check_overlay, write_overlay
-from dcl_jax.scene import Scene
+from dcl_jax.scene import LIMITS, Scene
 from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referent
 from dcl_jax.search.index import VideoIndex, update_index
 from dcl_visa.errors import InputError
@@ -51,6 +52,10 @@ from dcl_visa.training.task import Params
 
 MODEL_KIND = "dcl"
 Video = EncodedVideo | Scene | files.PathLike  # A path is encoded anew at each call.
+_WAY_ON = (
+    "Train the detector on videos like it. For a result that may be wrong, give --force to describe, ask or ground "
+    "(in Python, force=True to encode)."
+)
 _log = logging.getLogger(__name__)
 
 
@@ -82,7 +87,12 @@ class Model:
         self._predicted: weakref.WeakKeyDictionary[EncodedVideo, Scene] = weakref.WeakKeyDictionary()
 
     def encode(
-        self, video: files.PathLike, *, proposals: files.PathLike | None = None, fps: float = FOLDER_FPS
+        self,
+        video: files.PathLike,
+        *,
+        proposals: files.PathLike | None = None,
+        fps: float = FOLDER_FPS,
+        force: bool = False,
     ) -> EncodedVideo:
         """Detects and tracks the objects, and scores their concepts. It is the slow step, so do it once for a video.
 
@@ -90,9 +100,13 @@ class Model:
             video: A video file, a folder of frames, or a scene file.
             proposals: CLEVRER's proposal file, in the detector's place.
             fps: The rate of a folder of frames.
+            force: Encodes even a video that is unlike the training videos. Its results then say why under `forced`.
 
         Returns:
             The video's `Scene`, with the input's own ids and frame numbers.
+
+        Raises:
+            InputError: If the video is damaged, past a limit, or unlike those that the model was trained on.
         """
         name = os.fspath(video)
         if name.lower().endswith(JSON_SUFFIXES):
@@ -100,13 +114,18 @@ class Model:
                 raise InputError(f"{name} is a scene file, which has no pixels for proposals. Leave them out.")
             scene = read_scene(video, self.vocabulary)
             return EncodedVideo(name, self.vocabulary, scene, read_object_ids(video), np.arange(scene.visible.shape[1]))
-        detected = self.encoder.detect(video, None if proposals is None else read_proposals(proposals, name), fps)
-        if not any(domain.contains(detected.appearance) for domain in self.domains):
-            _log.warning("%s is unlike the videos that the model was trained on, so its results may be wrong.", name)
+        boxes = None if proposals is None else read_proposals(proposals, name)
+        forced = self.screen(video, fps, force)
+        detected = self.encoder.detect(video, boxes, fps)
         detections, frames = detected.detections, detected.frames
         tracks = self.encoder.track(detections, self.encoder.attributes(detections, frames))
+        if forced and len(tracks) > LIMITS.objects:
+            forced += f" Of the {len(tracks)} objects that it seems to show, the {LIMITS.objects} likeliest were kept."
+            tracks = _likeliest(tracks, detections)
+        if forced:
+            _log.warning("%s The result is forced, and may be wrong.", forced)
         encoded = self.perceived(detections, tracks, name, detected.source_frames, frames)
-        return dataclasses.replace(encoded, source_size=detected.source_size, folder_fps=fps)
+        return dataclasses.replace(encoded, source_size=detected.source_size, folder_fps=fps, forced=forced)
 
     def describe(self, video: Video, *, tracks: bool = False) -> dict[str, list[dict[str, Any]]]:
         """Lists what the model sees.
@@ -171,7 +190,7 @@ class Model:
             The `object_ids`, with an object's `track` or an event's `frame_id` and `box`.
         """
         expression, video = self.expression(expression), self._encoded(video)
-        return locate(video, referent(video, expression)) | {"program": list(expression.program)}
+        return locate(video, referent(video, expression)) | {"program": list(expression.program)} | video.caveat
 
     def overlay(self, video: Video, path: files.PathLike, expression: str | Expression | None = None) -> None:
         """Draws the tracks, attributes and events on the video.
@@ -202,7 +221,7 @@ class Model:
             folder: Holds the videos, at any depth or in zips.
             index: The folder in which the index is kept. By default it is under the user's cache.
             fps: The rate of a folder of frames.
-            skip_bad: Goes on without the videos that cannot be read.
+            skip_bad: Goes on without the videos that are damaged, or unlike the training videos.
 
         Returns:
             The index, for `retrieve`.
@@ -247,7 +266,7 @@ class Model:
         video, scored = self._encoded(video), list[dict[str, Any]]()
         for text, _, root in parsed:
             logit = max((found.logit for found in candidates(video, root)), default=float(NEVER))
-            scored.append({"expression": text, "score": float(expit(logit))})
+            scored.append({"expression": text, "score": float(expit(logit))} | video.caveat)
         return sorted(scored, key=lambda item: -item["score"])
 
     def save(self, folder: files.PathLike) -> None:
@@ -260,6 +279,16 @@ class Model:
         metadata = {"concepts": self.vocabulary.to_json(), "words": self.parser.words, "domains": domains}
         config = dataclasses.asdict(self.config)
         export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=self.params)
+
+    def screen(self, video: files.PathLike, fps: float, force: bool = False) -> str | None:
+        """Refuses a video that is unlike the training videos, from a few of its frames. With `force`, it says why."""
+        cause = domain_shift(self.domains, self.encoder.appearance(video, fps))
+        if cause is None:
+            return None
+        reason = f"{os.fspath(video)} is unlike the videos that the model was trained on: {cause}."
+        if not force:
+            raise InputError(f"{reason} {_WAY_ON}")
+        return reason
 
     def perceived(
         self,
@@ -322,6 +351,12 @@ class Model:
         return [files.fingerprint(config, *rest) for config in configs]
 
 
+def _likeliest(tracks: Int[np.ndarray, "N T"], detections: Detections) -> Int[np.ndarray, "n T"]:
+    """As many as a scene may hold, in their order."""
+    totals = np.sum(detections.scores[tracks], axis=1, where=tracks != NO_DETECTION)
+    return tracks[np.sort(np.argsort(-totals, kind="stable")[: LIMITS.objects])]
+
+
 def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) -> Params:
     return VideoEncoder(config.perception, vocabulary, {}).parameter_shapes() | {
         "parser": parsing.parameter_shapes(config.parser, vocabulary, words),
@@ -337,6 +372,16 @@ def trained_parts(shapes: Params, params: Params) -> Params:
     return shapes
 
 
+def _packaged_folder() -> str:
+    return str(resources.files("dcl_jax") / "weights")
+
+
+def _domain(fields: dict[str, Any]) -> Domain:
+    """A model of release 0.1 that took the packaged detector stored only the first part of that one's domain."""
+    (packaged,) = files.read_json(Path(_packaged_folder(), export.MANIFEST))["metadata"]["domains"]
+    return Domain(**(packaged if packaged["mean"][: len(fields["mean"])] == fields["mean"] else fields))
+
+
 def load(folder: files.PathLike | None = None, *, route: str | None = None, splice: bool | None = None) -> Model:
     """Loads a trained model.
 
@@ -349,7 +394,7 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
         The model.
     """
     is_packaged = folder is None
-    folder = str(resources.files("dcl_jax") / "weights") if folder is None else folder
+    folder = _packaged_folder() if folder is None else folder
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
     chosen: dict[str, Any] = {
@@ -361,7 +406,7 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
         raise InputError(f"The route {config.dynamics.route} never splices. Choose the route rigid or propnet.")
     try:
         vocabulary, words = Vocabulary.from_json(stored.metadata["concepts"]), stored.metadata["words"]
-        domains = [Domain(**fields) for fields in stored.metadata["domains"]]
+        domains = [_domain(fields) for fields in stored.metadata["domains"]]
         # Tracing every part takes seconds. The packaged weights have their checksum, and a test checks their shapes.
         expected = stored.params if is_packaged else parameter_shapes(config, vocabulary, words)
     except (KeyError, TypeError, AttributeError) as error:

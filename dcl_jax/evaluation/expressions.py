@@ -57,7 +57,7 @@ def evaluate_expressions(
         expressions: A file from `dcl-visa-data expressions`.
         videos: The folder of the videos.
         fps: The rate of a folder of frames.
-        skip_bad: Goes on past a missing or damaged video, and counts its expressions as missed.
+        skip_bad: Goes on past a missing, damaged or refused video, and counts its expressions as missed.
         report: An HTML file to write the tables and the errors to.
 
     Returns:
@@ -113,6 +113,7 @@ def _usable(names: Sequence[str], folder: PathLike, model: Model, fps: float, sk
     def whole(name: str) -> Any:
         with findings.skippable.collect():
             measure_video(path := catalog.find(name), model.config.perception.max_seconds, fps)
+            model.screen(path, fps)
             return path
 
     paths = dict(zip(names, on_threads(whole, names, "checking"), strict=True))
@@ -136,7 +137,8 @@ def _placed(encoded: EncodedVideo, node: Node | None, target: Target, video: Lab
         union = np.r_[boxes[:, :2].min(0), boxes[:, 2:].max(0)]
         overlap = float(box_iou(np.array(report["box"]), union))
         return _Placed(video.name, target, overlap, abs(report["frame_id"] - target.frame))
-    track, seen = {row["frame_id"]: row["box"] for row in report["track"]}, np.flatnonzero(true[0].any(-1)).tolist()
+    track = {row["frame_id"]: row["box"] for row in report["track"]}
+    seen = np.flatnonzero(true[0, : encoded.source_frames[-1] + 1].any(-1)).tolist()  # Labels may outlast the video.
     shared = [frame for frame in seen if frame in track]
     overlaps = box_iou(np.reshape([track[frame] for frame in shared], (-1, 4)), true[0, shared])
     return _Placed(video.name, target, float(overlaps.sum()) / max(len({*track, *seen}), 1), 0)

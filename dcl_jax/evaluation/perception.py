@@ -13,7 +13,7 @@ from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import EventKind, Facts
 from dcl_jax.perception.boxes import box_iou
-from dcl_jax.scene import Scene
+from dcl_jax.scene import CERTAIN, Scene
 
 MATCH_DISTANCE = 0.06  # Of the image's sides: less than an object's width.
 COLLISION_TOLERANCE = 5  # Frames.
@@ -23,18 +23,25 @@ ConceptCounts = tuple[dict[str, int], dict[str, int]]  # What is right of each c
 TrackMatches = tuple[list[float], int, int]  # Of one video: the matched tracks' IoU, and the found and true counts.
 
 
-def label_frames(labelled: int, length: int) -> Int[np.ndarray, " T"]:
-    """The labels' frame for each of the model's. Labels of about the same length are at the same frame rate."""
-    rate = 1 if abs(labelled - length) <= COLLISION_TOLERANCE else labelled / length
-    return np.minimum(np.round(np.arange(length) * rate).astype(int), labelled - 1)
+def label_frames(labelled: int, source_frames: Int[np.ndarray, " T"]) -> Int[np.ndarray, " T"]:
+    """The labels' frame for each of the model's. Labels count the file's frames, and may run on past its end."""
+    length, in_file = len(source_frames), source_frames[-1] + 1
+    # A video that was converted from the model's frame rate keeps the labels of its original.
+    is_converted = abs(labelled - length) <= COLLISION_TOLERANCE < abs(labelled - in_file)
+    return np.minimum(np.arange(length) if is_converted else source_frames, labelled - 1)
 
 
-def aligned(labels: Scene, length: int) -> Scene:
-    """Brings an unpadded scene to the frames of a video that was resampled to `length`."""
-    frames = label_frames(labels.visible.shape[1], length)
+def aligned(labels: Scene, source_frames: Int[np.ndarray, " T"]) -> Scene:
+    """Brings an unpadded scene to the model's frames. Objects and events that come after the video's end are absent."""
+    frames, events = label_frames(labels.visible.shape[1], source_frames), labels.events
     tracks = {name: getattr(labels, name)[:, frames] for name in ("centers", "visible", "motion")}
-    times = np.minimum(np.searchsorted(frames, labels.events.frames), length - 1)
-    return labels.replace(**tracks, events=labels.events.replace(frames=times))
+    end = frames[-1] + np.diff(frames).max(initial=1)
+    present = labels.visible[:, :end].any(1) | ~labels.visible.any(1)
+    # The last element stands for NO_OBJECT.
+    happen = np.r_[present, True][events.objects].all(1) & ((events.frames < end) | (events.kinds == EventKind.END))
+    times = np.minimum(np.searchsorted(frames, events.frames), len(frames) - 1)
+    events = events.replace(frames=times, logits=np.where(happen, events.logits, -CERTAIN))
+    return labels.replace(**tracks, present=present, events=events)
 
 
 def match_objects(
@@ -50,15 +57,15 @@ def match_objects(
     return {int(label): int(track) for label, track in pairs if shares[label, track] >= 0.5}
 
 
-def count_concepts(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary) -> ConceptCounts:
-    """From pairs of a perceived and a labelled scene. All that concerns a missed object counts as wrong."""
+def count_concepts(videos: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary) -> ConceptCounts:
+    """From pairs of a perceived scene and its `aligned` labels. All that concerns a missed object counts as wrong."""
     right: Counter[str] = Counter()
     counts = Counter(pairs=0, collisions_matched=0)
-    for scene, labels in scenes:
-        labels = aligned(labels, 1 + int(scene.events.frames[np.argmax(scene.events.kinds == EventKind.END)]))
+    for scene, labels in videos:
         found, truth = facts_of(scene, vocabulary), facts_of(labels, vocabulary)
         present = np.asarray(scene.present)
         match = match_objects(np.asarray(scene.centers)[present], found.visible, labels)
+        match = {number: match[slot] for number, slot in enumerate(np.flatnonzero(labels.present)) if slot in match}
         for label in range(len(truth.objects)):
             expected = _concepts(truth, label, vocabulary)
             given = _concepts(found, match[label], vocabulary) if label in match else {}

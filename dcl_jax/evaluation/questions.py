@@ -25,7 +25,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.catalog import video_catalog, walk
 from dcl_visa.io.files import PathLike, check_target
-from dcl_visa.io.problems import Findings, skipping
+from dcl_visa.io.problems import Findings, Problems, skipping
 from dcl_visa.io.video import FOLDER_FPS
 from dcl_visa.reports.mistakes import evaluation_report
 from dcl_visa.reports.page import check_report
@@ -66,7 +66,7 @@ def evaluate(
         clevrer_priors: Assumes what holds in that benchmark: what moves was aimed, no pair collides twice, and an
             offered collision often happens. The results list the settings under `clevrer_priors`.
         fps: The rate of a folder of frames.
-        skip_bad: Goes on past a missing or damaged video, and counts its questions as wrongly answered.
+        skip_bad: Goes on past a missing, damaged or refused video, and counts its questions as wrongly answered.
         report: An HTML file to write the tables and the errors to.
 
     Returns:
@@ -92,8 +92,7 @@ def evaluate(
         if predictions is not None:
             check_target(predictions, paths)
         given = read_parsed_programs(programs, asked)
-        limits = model.vocabulary, model.config.perception.max_seconds, fps
-        checked = on_threads(lambda files: inspect(files, *limits)[0], found, "checking")
+        checked = on_threads(lambda files: _problems(model, files, fps), found, "checking")
         for video, files, problems in zip(asked, found, checked, strict=True):
             findings.skippable.add(problems)
             inputs |= {} if problems else {video.scene_index: files}
@@ -115,6 +114,15 @@ def evaluate(
         sections, mistakes = result_sections(scored.results), list(question_mistakes(parsed, scored))
         evaluation_report("DCL: answers", questions, scored.results, sections, mistakes).save(report)
     return scored.results
+
+
+def _problems(model: Model, files: VideoFiles, fps: float) -> list[str]:
+    problems = Problems()
+    problems.add(inspect(files, model.vocabulary, model.config.perception.max_seconds, fps)[0])
+    if files.video and not problems.found:
+        with problems.collect():
+            model.screen(files.video, fps)
+    return problems.found
 
 
 def _scene_files(asked: Sequence[VideoQuestions], folder: Any) -> list[VideoFiles]:

@@ -12,7 +12,7 @@ from dcl_jax.data.questions import CORRECT, WRONG, Key, Question, VideoQuestions
 from dcl_jax.data.scenes import read_scene
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.accuracies import descriptive_accuracies, question_accuracies
-from dcl_jax.evaluation.perception import ConceptCounts, concept_table, count_concepts
+from dcl_jax.evaluation.perception import ConceptCounts, aligned, concept_table, count_concepts
 from dcl_jax.model import Model
 from dcl_jax.parser.grammar import DESCRIPTIVE
 from dcl_jax.programs.answer import MAX_LENGTH, Answer, answer_scenes
@@ -95,9 +95,9 @@ def _score_share(
 ) -> _Share:
     vocabulary = model.vocabulary
     asked = {video.scene_index: _runnable(video, vocabulary) for video in parsed}
-    scenes, predicted = {}, {}
+    scenes, predicted, source_frames = {}, {}, {}
     for index, video in encoded:
-        scenes[index] = video.scene
+        scenes[index], source_frames[index] = video.scene, video.source_frames
         if any(needs_dynamics(question.program or ()) for question in asked[index].questions):
             with skipping(skip_bad):
                 predicted[index] = model.predicted_scene(video)
@@ -105,7 +105,9 @@ def _score_share(
                 asked[index] = _observed_only(asked[index])
     answers = answer_questions(asked.values(), scenes | predicted, vocabulary, model.thresholds)
     labelled = {index: path for index, path in labels.items() if path and index in scenes}
-    pairs = ((scenes[index], read_scene(path, vocabulary)) for index, path in labelled.items())
+    pairs = (
+        (scenes[index], aligned(read_scene(path, vocabulary), source_frames[index])) for index, path in labelled.items()
+    )
     return _Share(
         videos=list(scenes),
         wanted=sum(len(q.choices) + (q.kind == DESCRIPTIVE) for index in scenes for q in asked[index].questions),

@@ -56,7 +56,7 @@ def update_index(
         identities: The first stands for all that `summarize` depends on. The others did so in earlier releases.
         summarize: Encodes one video.
         fps: The rate of a folder of frames.
-        skip_bad: Goes on without the videos that cannot be read.
+        skip_bad: Goes on without the videos that `summarize` refuses.
 
     Returns:
         The summaries of all the usable videos.

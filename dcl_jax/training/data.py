@@ -1,26 +1,35 @@
 """Prepares a config's data set and reads it through, so that all its problems are named before training starts."""
 
+import dataclasses
 import itertools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
+from etils import epath
 from ml_collections import ConfigDict
 
 from dcl_jax.data.parsed_programs import read_parsed_programs
 from dcl_jax.data.questions import Choice, Question, VideoQuestions, complete_programs, places_of, unanswered_notes
+from dcl_jax.encoder import VideoEncoder
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.text import normalise
+from dcl_jax.perception.domain import Domain, domain_shift
 from dcl_jax.programs.language import Language
 from dcl_jax.training.plan import Plan
-from dcl_jax.training.split import Split
+from dcl_jax.training.split import CACHE_VERSION, Split
 from dcl_visa.errors import InputError
+from dcl_visa.io import buckets
+from dcl_visa.io.cache import on_threads, read_arrays, write_arrays
+from dcl_visa.io.files import fingerprint
 from dcl_visa.io.problems import Findings, Problems, about_rows, list_rows, with_rows
 from dcl_visa.training import input_pipeline
 
 _REMEDIES = {
+    "detector": "To train the detector, give proposals and take it out of config.start.fixed.",
     "proposals": 'Add them, or take a trained detector with config.start.fixed="detector".',
     "annotation": "DCL-Oracle needs them. Add them, or drop the oracle.",
 }
@@ -39,10 +48,13 @@ def load_splits(plan: Plan) -> tuple[dict[str, Split], Findings]:
         builder = input_pipeline.config_builder(data, videos=data["videos"], problems=findings.fatal, **limits)
         for name in builder.files:
             splits[name] = _load_split(plan, name, builder, findings)
+    with findings.fatal.collect():
+        params = plan.initial_params()
+        if plan.base and "detector" in plan.fixed:
+            encoder = VideoEncoder(plan.model.perception, plan.vocabulary, params)
+            splits = {name: _screened(split, encoder, plan.base.domains, findings) for name, split in splits.items()}
     if "train" in splits:
         _check_training(plan, splits, findings)
-    with findings.fatal.collect():
-        plan.initial_params()
     return splits, findings
 
 
@@ -76,6 +88,35 @@ def _load_split(plan: Plan, name: str, builder: Any, findings: Findings) -> Spli
         base = plan.base.parser
         findings.notes += _refusals(Parser(base.config, plan.vocabulary, base.words, base.params), questions)
     return Split(name, records, files, videos, usable, programs, builder.identity, data)
+
+
+def _screened(split: Split, encoder: VideoEncoder, domains: Sequence[Domain], findings: Findings) -> Split:
+    """The split without the videos that are unlike those of a fixed detector, which count as damaged."""
+    key = (
+        CACHE_VERSION,
+        split.identity,
+        split.name,
+        encoder.config.fps,
+        encoder.config.camera,
+        encoder.params["detector"],
+    )
+    # Not `Split.cached`, at which all hosts must meet: here the lead is ahead of the others.
+    path = epath.Path(
+        buckets.local(split.data["cache"]), "screened", f"{fingerprint(*key, list(split.usable))}.safetensors"
+    )
+    videos = [cast(Path, split.files(index).video) for index in range(len(split))]
+    if not path.exists():
+        measured = on_threads(lambda video: encoder.appearance(video, split.data["folder_fps"]), videos, "screening")
+        write_arrays(path, {"appearances": np.array(list(measured))})
+    usable = []
+    for position, appearance in enumerate(read_arrays(path)["appearances"]):
+        if cause := domain_shift(domains, appearance):
+            problem = f"{videos[position]} is unlike the videos that the fixed detector was trained on: {cause}."
+            rows = (question.where for question in split.questions[position].questions)
+            findings.skippable.add(with_rows([f"{problem} {_REMEDIES['detector']}"], rows))
+        else:
+            usable.append(split.usable[position])
+    return dataclasses.replace(split, usable=usable)
 
 
 def _check_training(plan: Plan, splits: dict[str, Split], findings: Findings) -> None:

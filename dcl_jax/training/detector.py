@@ -4,7 +4,6 @@ The paper takes a trained Mask R-CNN's proposals as given. This stage lets the m
 """
 
 import dataclasses
-import logging
 from collections.abc import Mapping
 from typing import ClassVar, cast
 
@@ -16,7 +15,7 @@ from dcl_jax.perception.augmentation import color_jitter
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
 from dcl_jax.perception.detections import shrink
 from dcl_jax.perception.detector import SHRINK, Detector, detection_losses
-from dcl_jax.perception.domain import Domain
+from dcl_jax.perception.domain import fit_domains
 from dcl_jax.training.run import Run
 from dcl_jax.training.settings import WINDOW, WINDOW_MARGIN
 from dcl_jax.training.split import Record
@@ -27,23 +26,15 @@ WINDOWS_PER_EXAMPLE = 2
 LABEL_SLOTS = 16  # More objects than fit in a window.
 MIN_SIDE = 4  # A thinner sliver of a box is no object.
 BOX_WEIGHT = 0.2
-_log = logging.getLogger(__name__)
 
 
 def train_detector(run: Run) -> None:
-    """Trains the "detector" weights unless they are fixed, and sets `run.domains`."""
+    """Trains the "detector" weights unless they are fixed, and sets `run.domains`: the videos not to refuse."""
     plan = run.plan
-    if "detector" not in plan.fixed:
-        run.fit("detector", "detector", DetectorTask(run.encoder().detector), _windows(run))
-
-    # A model warns of a video that is unlike all those that its detector learned from.
-    detected = run.split.detections(run.encoder())
-    appearances = np.stack([detected[index]["appearance"] for index in range(len(detected))])
     run.domains = plan.base.domains if plan.base and "detector" in plan.inherited else ()
     if "detector" not in plan.fixed:
-        run.domains += (Domain.fit(appearances),)
-    elif unlike := sum(not any(domain.contains(appearance) for domain in run.domains) for appearance in appearances):
-        _log.warning("%d training videos are unlike those that the fixed detector learned from.", unlike)
+        run.fit("detector", "detector", DetectorTask(run.encoder().detector), _windows(run))
+        run.domains += fit_domains(run.split.appearances(run.encoder()))
 
 
 def _windows(run: Run) -> Source:

@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Float
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.evaluation.perception import COLLISION_TOLERANCE, aligned, match_objects
+from dcl_jax.evaluation.perception import COLLISION_TOLERANCE, match_objects
 from dcl_jax.facts import EventKind
 from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.camera import Camera
@@ -22,15 +22,15 @@ _NEVER = -1000  # The collision frame of a pair that does not collide.
 
 
 def track_labels(observation: Observation, annotation: Scene, camera: Camera) -> dict[str, np.ndarray]:
-    """Each track's concepts, and the frame at which each pair collides. A track of no object has no concept."""
+    """Each track's concepts, and the frame at which each pair collides, from an `aligned` annotation."""
     centers = box_centers(np.asarray(observation.boxes)) / camera.size
-    annotation, slots = aligned(annotation, int(observation.length)), len(centers)
+    events, slots = annotation.events, len(centers)
     match = match_objects(centers, np.asarray(observation.visible), annotation)
-    concepts = np.zeros((slots, annotation.attributes.shape[1]), bool)
+    concepts = np.zeros((slots, annotation.attributes.shape[1]), bool)  # A track of no object has none.
     concepts[list(match.values())] = np.asarray(annotation.attributes)[list(match)] > 0
     frames = np.full((slots, slots), _NEVER, np.int32)
-    for (one, other), frame in zip(annotation.events.objects.tolist(), annotation.events.frames.tolist(), strict=True):
-        if one in match and other in match:
+    for (one, other), frame, logit in zip(events.objects.tolist(), events.frames, events.logits, strict=True):
+        if logit > 0 and one in match and other in match:
             frames[match[one], match[other]] = frames[match[other], match[one]] = frame
     return {"concept_labels": concepts, "collision_labels": frames}
 

@@ -21,7 +21,7 @@ from dcl_jax.model import Model
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
 from dcl_jax.perception.tracking import NO_DETECTION, link
-from dcl_jax.training.split import Split, from_record
+from dcl_jax.training.split import Record, Split, from_record
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.files import read_json
 from dcl_visa.training import hosts
@@ -55,7 +55,7 @@ def evaluate_split(
     errors: list[RolloutError] = []
 
     def encode(index: int) -> tuple[EncodedVideo, dict[str, TrackMatches], list[RolloutError]]:
-        return _encode_and_measure(model, share, index, from_record(Detections, detected[index]))
+        return _encode_and_measure(model, share, index, detected[index])
 
     def encoded_videos() -> Iterator[tuple[int, EncodedVideo]]:
         measured = on_threads(encode, range(len(share)), split.name)
@@ -79,21 +79,23 @@ def evaluate_split(
 
 
 def _encode_and_measure(
-    model: Model, split: Split, index: int, detections: Detections
+    model: Model, split: Split, index: int, detected: Record
 ) -> tuple[EncodedVideo, dict[str, TrackMatches], list[RolloutError]]:
     """Encodes a video, and measures its tracks and their rollouts while the detections are at hand."""
     encoder, frames, matches = model.encoder, split.frames(index, model.encoder), {}
+    detections, source_frames = from_record(Detections, detected), detected["source_frames"]
     tracking, size = encoder.config.tracking, encoder.config.camera.size
     attributes = encoder.attributes(detections, frames)
     linked = functools.cache(lambda refined, config: link(detections, attributes if refined else None, config, size))
     if truth := split.files(index).truth:
         true_boxes = np.array(read_json(truth)["boxes"]) * np.tile(size, 2)
-        true_boxes = true_boxes[:, label_frames(true_boxes.shape[1], int(detections.length))]
+        true_boxes = true_boxes[:, label_frames(true_boxes.shape[1], source_frames)]
+        true_boxes = true_boxes[true_boxes.any((1, 2))]
         for name, (refined, settings) in TRACKERS.items():
             tracks = linked(refined, dataclasses.replace(tracking, **settings))
             matches[name] = match_tracks(_tubes(detections, tracks), true_boxes)
     tracks = split.checked_tracks(index, encoder, linked(True, tracking))
-    encoded = model.perceived(detections, tracks, split.video_name(index), np.arange(tracks.shape[1]), frames)
+    encoded = model.perceived(detections, tracks, split.video_name(index), source_frames, frames)
     return encoded, matches, rollout_errors(model.dynamics, cast(Trajectories, encoded.trajectories))
 
 

@@ -22,7 +22,7 @@ from dcl_visa.io.video import Video
 from dcl_visa.training.preprocessing import materialize
 from dcl_visa.training.task import Source
 
-CACHE_VERSION = 5  # Raise it when the code comes to derive other arrays from the same inputs.
+CACHE_VERSION = 6  # Raise it when the code comes to derive other arrays from the same inputs.
 Record = Mapping[str, Any]  # One video's arrays, by name.
 Fields = TypeVar("Fields")
 _log = logging.getLogger(__name__)
@@ -89,15 +89,26 @@ class Split:
         return materialize(range(len(self)), compute, folder, key, f"{self.name} {name}")
 
     def detections(self, encoder: VideoEncoder) -> CachedSource:
-        """Each video's `Detections`, and its `appearance`."""
+        """Each video's `Detections`, and its `source_frames`."""
         config, use_proposals = encoder.config, self.data["use_proposals"]
 
         def detect(index: int) -> Record:
             proposals = self.proposals(index) if use_proposals else None
             video = encoder.detect(cast(Path, self.files(index).video), proposals, self.data["folder_fps"])
-            return video.detections._asdict() | {"appearance": video.appearance}
+            return video.detections._asdict() | {"source_frames": video.source_frames}
 
         return self.cached("detections", detect, config.fps, config.camera, use_proposals or encoder.params["detector"])
+
+    def appearances(self, encoder: VideoEncoder) -> Float[np.ndarray, "B F"]:
+        """Each video's, as the encoder's detector sees it."""
+
+        def measure(index: int) -> Record:
+            return {"appearance": encoder.appearance(cast(Path, self.files(index).video), self.data["folder_fps"])}
+
+        records = self.cached(
+            "appearances", measure, encoder.config.fps, encoder.config.camera, encoder.params["detector"]
+        )
+        return np.stack([records[index]["appearance"] for index in range(len(self))])
 
     def checked_tracks(
         self, index: int, encoder: VideoEncoder, tracks: Int[np.ndarray, "N T"]

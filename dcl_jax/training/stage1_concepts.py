@@ -21,6 +21,7 @@ from dcl_jax.data.questions import Key as QuestionKey
 from dcl_jax.data.questions import VideoQuestions, complete_programs
 from dcl_jax.data.scenes import read_scene
 from dcl_jax.dynamics.routes import UNSEEN_KINDS
+from dcl_jax.evaluation.perception import aligned
 from dcl_jax.perception.augmentation import color_jitter, mirrored
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.perception.detections import Detections
@@ -62,7 +63,9 @@ def link_tracks(run: Run, *, by_attributes: bool) -> CachedSource:
         record = vars(observation) | {"tracks": tracks}
         if oracle:
             annotation = read_scene(cast(Path, split.files(index).annotation), encoder.vocabulary)
-            record |= track_labels(observation, annotation, encoder.config.camera)
+            record |= track_labels(
+                observation, aligned(annotation, detected[index]["source_frames"]), encoder.config.camera
+            )
         return record
 
     weights = by_attributes and encoder.params["concepts"]

@@ -268,14 +268,6 @@ def test_104_frames_and_proposals_from_1_with_an_empty_frame_and_8_masks_line_up
         model.encode(video, proposals=tmp_path / "odd.json")
 
 
-def test_a_strange_video_draws_a_warning_and_a_generated_one_none(model, video, tmp_path, caplog):
-    model.encode(video)
-    assert "unlike" not in caplog.text
-    Image.new("RGB", (480, 320), "skyblue").save(tmp_path / "0.png")
-    model.encode(tmp_path)
-    assert "is unlike the videos that the model was trained on" in caplog.text
-
-
 @pytest.mark.slow
 def test_a_long_video_is_seen_to_its_end_and_one_past_the_limit_is_refused(model, video, tmp_path):
     """Scenario 13: the first frame stands still for 15 seconds."""

@@ -4,11 +4,10 @@ import collections
 
 import pytest
 from robustness import agreement, conversions, summary
-from video_files import frames_of, write_video
 
 import dcl_jax
 from dcl_jax.data.scenes import read_scene
-from dcl_jax.evaluation.perception import COLLISION_TOLERANCE, concept_table, count_concepts
+from dcl_jax.evaluation.perception import COLLISION_TOLERANCE, aligned, concept_table, count_concepts
 
 LABELS = {
     0: "annotations/annotation_00000.json",
@@ -49,10 +48,10 @@ def counts_in_video_1(description):
 
 def test_the_six_labelled_videos(model, real_data):
     vocabulary = model.encoder.vocabulary
-    scenes = [
-        (model.encode(video(real_data, index)).scene, read_scene(real_data / "clevrer" / name, vocabulary))
-        for index, name in LABELS.items()
-    ]
+    scenes = []
+    for index, name in LABELS.items():
+        encoded, labels = model.encode(video(real_data, index)), read_scene(real_data / "clevrer" / name, vocabulary)
+        scenes.append((encoded.scene, aligned(labels, encoded.source_frames)))
     counts = collections.Counter(concept_table([count_concepts(scenes, vocabulary)])["counts"])
     counts.update(counts_in_video_1(model.describe(video(real_data, 1))))
     print(dict(counts))
@@ -94,17 +93,36 @@ def test_two_objects_that_enter_together_are_a_tie(model, real_data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("index", [0, 1000, 15000])
-def test_a_converted_video_gives_the_same_objects_and_collisions(model, real_data, tmp_path, caplog, index):
+def test_a_converted_video_gives_the_same_objects_and_collisions(model, real_data, tmp_path, index):
     original = summary(model, video(real_data, index))
     for name, path, rate in conversions(video(real_data, index), tmp_path):
         assert agreement(original, summary(model, path, rate)) == (True, True), name
-    assert original[1] and "unlike" not in caplog.text
+    assert original[1]
 
 
-@pytest.mark.parametrize("name", ["bottle-detection.mp4", "one-by-one-person-detection.mp4"])
-def test_an_ordinary_video_draws_a_warning(model, real_data, tmp_path, caplog, name):
-    model.encode(write_video(tmp_path / name, frames_of(real_data / "videos" / name, 0, 1)))
-    assert f"{name} is unlike the videos that the model was trained on" in caplog.text
+def distance(model, path):
+    return model.domains[0].distance(model.encoder.appearance(path))
+
+
+def test_no_real_video_comes_near_a_refusal(model, real_data):
+    distances = [distance(model, path) for path in (real_data / "clevrer" / "videos").glob("*.mp4")]
+    assert len(distances) == 13 and max(distances) < 0.4
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "videos/people-detection.gif",
+        "videos/bolt-multi-size-detection.gif",  # Its background is gray.
+        "tables/pool_0.mp4",
+        pytest.param("videos/one-by-one-person-detection.mp4", marks=pytest.mark.slow),  # It is too long as well.
+        pytest.param("pool/game1_clip1.mp4", marks=pytest.mark.slow),
+        pytest.param("hvcr/bogus_basic_0.mp4", marks=pytest.mark.slow),
+    ],
+)
+def test_a_video_from_another_camera_is_refused(model, real_data, name):
+    with pytest.raises(dcl_jax.InputError, match="is unlike the videos that the model was trained on"):
+        model.describe(real_data / name)
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@ import pytest
 
 from dcl_jax.concepts.conversion import scene_of
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
-from dcl_jax.evaluation.perception import concept_table, count_concepts
+from dcl_jax.evaluation.perception import aligned, concept_table, count_concepts, label_frames
 from dcl_jax.facts import Event, EventKind, Facts
 
 VOCABULARY = clevrer_vocabulary()
@@ -34,5 +34,21 @@ def test_table_2_by_hand():
 
 def test_labels_at_another_frame_rate_are_resampled():
     objects = [("red", 0.1), ("blue", 0.3)]
-    pair = scene(objects, [((0, 1), 40)]), scene(objects, [((0, 1), 80)], length=100)
+    pair = scene(objects, [((0, 1), 40)]), aligned(scene(objects, [((0, 1), 80)], length=100), np.arange(0, 100, 2))
     assert concept_table([count_concepts([pair], VOCABULARY)])["collision_f1"] == 1
+
+
+def test_labels_that_outlast_their_video_are_cut_and_not_stretched():
+    objects = [("red", 0.1), ("blue", 0.3), ("green", 0.5)]
+    labels = scene([("gray", 0.7), *objects], [((1, 2), 100), ((2, 3), 104), ((0, 1), 120)], length=128)
+    labels.visible[0, :110] = False
+    pair = scene(objects, [((0, 1), 100)], length=104), aligned(labels, np.arange(104))
+    table = concept_table([count_concepts([pair], VOCABULARY)])
+    assert set(table["accuracy"].values()) == {100} and table["collision_f1"] == 1
+    assert (table["counts"]["objects"], table["counts"]["collisions"]) == (3, 1)
+
+
+def test_a_video_converted_to_another_rate_keeps_its_original_labels():
+    at_30_fps = np.round(np.arange(128) * 1.2).astype(int)
+    assert label_frames(128, at_30_fps).tolist() == list(range(128))
+    assert label_frames(154, at_30_fps).tolist() == at_30_fps.tolist()
