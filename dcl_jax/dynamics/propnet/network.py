@@ -132,7 +132,7 @@ class PropNet(nn.Module):
         rollout = nn.scan(advance, variable_broadcast="params", split_rngs={"params": False}, out_axes=1, length=steps)
         return rollout(self, initial_history(self, jnp.asarray(boxes, float), patches), None)[1]
 
-    def encode(self, patches: Float[Array, "... H W 3"]) -> Float[Array, "... F"]:
+    def encode_patches(self, patches: Float[Array, "... H W 3"]) -> Float[Array, "... F"]:
         """A code for each patch, whose pixels run from -1 to 1."""
         return self.patch_encoder(patches.reshape(-1, *patches.shape[-3:])).reshape(*patches.shape[:-3], -1)
 
@@ -184,7 +184,7 @@ class PropNet(nn.Module):
         if history.codes is None or history.patch is None:
             return History(boxes)
         patch = self.patch_predictor(jnp.concatenate([objects, influences], -1), history.patch)
-        return History(boxes, _shifted(history.codes, self.encode(patch)), patch)
+        return History(boxes, _shifted(history.codes, self.encode_patches(patch)), patch)
 
     def _axes(self, vectors: Float[Array, "B 2"]) -> Float[Array, "B 2 2"]:
         """Columns along each vector and across it. They shrink to nothing as it does."""
@@ -209,7 +209,7 @@ def initial_history(
     """The state to start from, with the patches encoded."""
     if patches is None:
         return History(boxes)
-    return History(boxes, network.encode(unit_patches(patches)), unit_patches(patches[:, -1]))
+    return History(boxes, network.encode_patches(unit_patches(patches)), unit_patches(patches[:, -1]))
 
 
 def init_propnet(config: PropNetConfig, key: Key[Array, ""], patches: bool = True) -> Params:

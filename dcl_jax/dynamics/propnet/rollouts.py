@@ -127,7 +127,10 @@ class ScenePredictor:
             near = jnp.linalg.norm(one - other, axis=-1).min(-1) < CONTACT
             return jax.tree.map(lambda part: jnp.moveaxis(part, 0, -1), state), linked & near
 
-        codes, patches = network.encode(unit_patches(inputs.patches)), unit_patches(inputs.patches[:, history - 1 :])
+        codes, patches = (
+            network.encode_patches(unit_patches(inputs.patches)),
+            unit_patches(inputs.patches[:, history - 1 :]),
+        )
         states = History(inputs.states[:, windows], codes[:, windows], patches)
         entries = -((end % stride - inputs.visible.argmax(1)) // stride)
         observed = Observed(
