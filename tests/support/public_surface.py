@@ -81,7 +81,7 @@ def _class_lines(path, kind, promised):
         is_named = not name.startswith("_") and re.search(rf"\.{name}\b(?!\.py)|`{name}[`(]", code)
         if is_named or name == "__call__" or promised & {f"{path}.{name}", f"{path}.{name}()"}:
             member = getattr(kind, name, None)
-            yield from _arguments(f"{path}.{name}", member) if inspect.isroutine(member) else [f"{path}.{name}"]
+            yield from _arguments(f"{path}.{name}", member) if callable(member) else [f"{path}.{name}"]
 
 
 def _arguments(path, function):
