@@ -88,7 +88,8 @@ def _question(
     question = Question(text, program, choices, tuple(body) if is_open else None, shows_steps)
     if choices and not is_open:
         raise InputError(f"The question {text!r} takes no choices. Omit them.")
-    if is_open and not choices and not question.needs_dynamics:
+    lists_events = body == ["unseen_events"] or (body[:1], body[-1:]) == (["all_events"], ["get_counterfact"])
+    if is_open and not choices and not lists_events:
         raise InputError(f"The question {text!r} needs choices. Give each with --choice.")
     for choice, tokens in choices:
         if question.needs_dynamics and not names_a_collision(tokens, vocabulary):

@@ -16,7 +16,7 @@ from jaxtyping import Int, UInt8
 from scipy.special import expit
 
 from dcl_jax.asking import Question, Reply, answer_question, parse_question, program_question
-from dcl_jax.concepts.arrays import check_values
+from dcl_jax.concepts.arrays import check_answerable, check_values
 from dcl_jax.concepts.learner import CORRECTION
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.layout import JSON_SUFFIXES
@@ -27,7 +27,6 @@ from dcl_jax.dynamics.propnet.trajectories import Trajectories, trajectories_of
 from dcl_jax.dynamics.routes import Dynamics, DynamicsConfig
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.encoder import PerceptionConfig, VideoEncoder
-from dcl_jax.facts import EventKind
 from dcl_jax.parser import parser as parsing
 from dcl_jax.parser.lexicon import Words
 from dcl_jax.parser.model import ParserConfig
@@ -39,7 +38,7 @@ from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report
 from dcl_jax.reports.overlay import check_overlay, write_overlay
-from dcl_jax.scene import Scene
+from dcl_jax.scene import Scene, end_frame
 from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referent
 from dcl_jax.search.index import VideoIndex, update_index
 from dcl_visa.errors import InputError
@@ -288,9 +287,13 @@ class Model:
 
     def reply(self, question: Question, video: Video) -> Reply:
         """The one way from a question to its answer."""
-        video = self._encoded(video)
-        scene = self.predicted_scene(video) if question.needs_dynamics else video.scene
-        return answer_question(question, video, scene, self.thresholds)
+        encoded, predicts = self._encoded(video), question.needs_dynamics
+        if isinstance(video, Scene):
+            predicts &= self.config.dynamics.route != "observed"  # Which leaves a user's predictions as they are.
+            for program in question.programs:
+                check_answerable(encoded.scene, program, self.vocabulary, predicts)
+        scene = self.predicted_scene(encoded) if predicts else encoded.scene
+        return answer_question(question, encoded, scene, self.thresholds)
 
     def report(self, reply: Reply) -> Report:
         """The page for a reply."""
@@ -309,8 +312,8 @@ class Model:
     def _encoded(self, video: Video) -> EncodedVideo:
         if isinstance(video, Scene):
             check_values(scene := jax.device_get(video), self.vocabulary)
-            end = int(scene.events.frames[np.argmax(scene.events.kinds == EventKind.END)])
-            return EncodedVideo("The scene", self.vocabulary, scene, range(scene.present.sum()), np.arange(end + 1))
+            frames = np.arange(end_frame(scene) + 1)
+            return EncodedVideo("The scene", self.vocabulary, scene, range(scene.present.sum()), frames)
         return video if isinstance(video, EncodedVideo) else self.encode(video)
 
     @functools.cached_property

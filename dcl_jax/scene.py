@@ -113,3 +113,8 @@ def pad_scene(scene: Scene, sizes: Sizes) -> Scene:
 def pair_slots(n: int) -> Int[np.ndarray, "P 2"]:
     """Every unordered pair of n slots."""
     return np.stack(np.triu_indices(n, 1), axis=-1)
+
+
+def end_frame(scene: Scene) -> int:
+    """The last observed frame."""
+    return int(scene.events.frames[np.argmax((scene.events.kinds == EventKind.END) & (scene.events.logits > 0))])

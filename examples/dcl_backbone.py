@@ -42,7 +42,7 @@ def draw_scenes(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.nd
     masks = np.choose(labels[..., 1, None, None], [np.linalg.norm(offsets, norm, -1) < 4 for norm in SHAPES.values()])
     pictures = masks[..., None] * np.array(list(COLORS.values()))[labels[..., 0], None, None]
     counts = np.dstack([np.eye(len(COLORS))[labels[..., 0]], np.eye(len(SHAPES))[labels[..., 1]]]).sum(1)
-    answers = np.array([[dcl_jax.encode_answer(f"{n:.0f}", VOCABULARY) for n in row] for row in counts])
+    answers = np.array([[dcl_jax.encode_answer(int(n), VOCABULARY) for n in row] for row in counts])
     return pictures + rng.normal(0, 0.05, pictures.shape), answers, labels
 
 

@@ -1,5 +1,6 @@
 """Builds a `Scene` from arrays that came from elsewhere, such as a user's own network."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -9,8 +10,10 @@ from jaxtyping import ArrayLike, Bool, Float
 
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import EventKind
-from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene, observed_counterfactual
+from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene, end_frame, observed_counterfactual
 from dcl_visa.errors import InputError
+
+_FAR_OUTSIDE = 2.0  # In images, from the middle.
 
 
 def make_scene(
@@ -33,7 +36,7 @@ def make_scene(
         centers: x and y in each frame, as fractions of the image. Only the dynamics and the tracks need them.
         visible: By default, every object is in view throughout. With no array over time, there is one frame.
         motion: A logit for each of `vocabulary.motion_names`. By default, none of them holds.
-        events: Entries, exits and collisions. The video's start and end are added.
+        events: Entries, exits and collisions. A start and an end are added, unless they are there.
         counterfactual: See `Scene`. By default, removing an object cancels its collisions and leaves the rest.
 
     Returns:
@@ -43,9 +46,14 @@ def make_scene(
         InputError: If an array's shape does not fit the others' or the vocabulary.
     """
     timed = [jnp.asarray(array) for array in (centers, visible, motion) if array is not None]
+    if jnp.asarray(attributes).ndim > 2:
+        raise InputError("make_scene takes one video's attributes, of the shape (N, C). Map it over a batch with vmap.")
     n = _length(attributes)
     t = timed[0].shape[1] if timed and timed[0].ndim > 1 else 1
-    e = _length(events.kinds) if events else 0
+    if not (e := _length(events.kinds) if events else 0):
+        events = None
+    elif not timed:
+        raise InputError("A scene with events needs a length, to tell the observed from the predicted. Give `visible`.")
 
     def checked(name: str, array: Any, default: Any, *shape: int) -> Any:
         """It takes the type of its default."""
@@ -61,8 +69,10 @@ def make_scene(
         frames=checked("events.frames", events and events.frames, 0, e),
         logits=checked("events.logits", events and events.logits, 0.0, e),
     )
-    bounds: Any = [EventKind.START, EventKind.END], np.full((2, 2), NO_OBJECT), [0, t - 1], [CERTAIN, CERTAIN]
-    events = jax.tree.map(lambda *parts: jnp.concatenate(parts), Events(*map(jnp.asarray, bounds)), given)
+    kinds = jnp.array([EventKind.START, EventKind.END])
+    is_given = ((given.kinds == kinds[:, None]) & (given.logits > 0)).any(1)
+    bounds = Events(kinds, jnp.full((2, 2), NO_OBJECT), jnp.array([0, t - 1]), jnp.where(is_given, -CERTAIN, CERTAIN))
+    events = jax.tree.map(lambda *parts: jnp.concatenate(parts), given, bounds)
     if counterfactual is None:
         counterfactual = observed_counterfactual(events, n)
     present = checked("present", present, True, n)
@@ -100,11 +110,32 @@ def check_values(scene: Scene, vocabulary: Vocabulary) -> None:
             np.where(takes_part, (objects >= 0) & (objects < count), objects == NO_OBJECT).all()
             and (objects[:, 0] != objects[:, 1])[partners == 2].all()
         ),
+        "must have its centers in fractions of the image, not in pixels": lambda: (
+            abs(arrays.centers[arrays.visible] - 0.5) < _FAR_OUTSIDE
+        ).all(),
         "must have no event before frame 0": lambda: (events.frames[real] >= 0).all(),
     }
     for rule, holds in rules.items():
         if not holds():
             raise InputError(f"The scene {rule}. Correct its arrays.")
+
+
+def check_answerable(scene: Scene, program: Sequence[str], vocabulary: Vocabulary, predicts: bool) -> None:
+    """Refuses a program that needs what a user's scene leaves out. With `predicts`, the dynamics are about to run."""
+    arrays: Any = scene
+    if any(f"filter_{name}" in program for name in vocabulary.motion_names) and (arrays.motion <= -CERTAIN).all():
+        raise InputError("The question is about motion, and the scene has none. Give `motion`.")
+    if not predicts:
+        return
+    events, count = arrays.events, len(arrays.present)
+    has_future = (events.frames[events.logits > -CERTAIN] > end_frame(scene)).any()
+    if has_future or not np.allclose(arrays.counterfactual, observed_counterfactual(events, count)):
+        raise InputError(
+            "The scene has future events or a `counterfactual`, which the model's dynamics would replace. To use "
+            'yours, load the model with route="observed". To use the model\'s, leave them out of make_scene.'
+        )
+    if arrays.visible.any(1).sum() > 1 and np.ptp(arrays.centers[arrays.visible]) == 0:
+        raise InputError("The question needs the dynamics, and the scene has no tracks. Give `centers`.")
 
 
 def _length(array: Any) -> int:

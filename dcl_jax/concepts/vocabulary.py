@@ -41,8 +41,8 @@ class Vocabulary:
         """Makes a vocabulary from the contents of a concept file, without checking them.
 
         Args:
-            table: Maps "attributes" and "synonyms" to lists of words by name, and "motions" to "ever" or "always" by
-                name. It may also have "positions", in the form of "attributes", and the flag "events".
+            table: Maps "attributes" to lists of words by name. It may also have "synonyms" and "positions" in that
+                form, "motions" with "ever" or "always" by name, and the flag "events".
 
         Returns:
             The vocabulary, in the table's order.
@@ -51,8 +51,8 @@ class Vocabulary:
         attributes = *table["attributes"].items(), *positions.items()
         return cls(
             attributes=tuple((name, tuple(values)) for name, values in attributes),
-            motions=tuple(table["motions"].items()),
-            synonyms=tuple((name, tuple(words)) for name, words in table["synonyms"].items()),
+            motions=tuple(table.get("motions", {}).items()),
+            synonyms=tuple((name, tuple(words)) for name, words in table.get("synonyms", {}).items()),
             positional=tuple(positions),
             events=table.get("events", True),
         )

@@ -12,8 +12,7 @@ from dcl_jax.dynamics.forecast import Request, Rollout, Route, with_forecast
 from dcl_jax.dynamics.propnet.network import PropNetConfig
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.dynamics.rigid.route import RigidConfig, RigidRoute
-from dcl_jax.facts import EventKind
-from dcl_jax.scene import CERTAIN, Scene, observed_counterfactual
+from dcl_jax.scene import CERTAIN, Scene, end_frame, observed_counterfactual
 from dcl_visa.errors import InputError
 from dcl_visa.padding import pad_to
 from dcl_visa.training.task import Params
@@ -122,7 +121,7 @@ class Dynamics:
 
     def _prepare(self, scene: Scene, name: str, trajectories: Trajectories | None) -> tuple[Request, Route | None]:
         """There is no route where there is nothing to predict."""
-        scene, end = _observed(scene), _end(scene)
+        scene, end = _observed(scene), end_frame(scene)
         slots = _seen_slots(scene, end)
         route = self._route(name, trajectories, len(slots), end + 1)
         request = Request(scene, slots, end, self.config.last_frame(end), self.config.splices)
@@ -138,7 +137,7 @@ class Dynamics:
         if "propnet" not in self.params:
             raise InputError("The model has not learned to predict with PropNet. Choose the route rigid.")
         if trajectories is None:
-            raise InputError(f"{name} is a scene file, and PropNet needs pixels. Give the video, or the route rigid.")
+            raise InputError(f"{name} has no pixels, and PropNet needs them. Give the video, or the route rigid.")
         from dcl_jax.dynamics.propnet.route import PropNetRoute, check_limits
 
         check_limits(name, objects, frames)
@@ -148,13 +147,9 @@ class Dynamics:
 def _observed(scene: Scene) -> Scene:
     """In NumPy, without padding among its events, and without any earlier prediction."""
     scene = jax.device_get(scene)
-    kept = (scene.events.logits > -CERTAIN) & (scene.events.frames <= _end(scene))
+    kept = (scene.events.logits > -CERTAIN) & (scene.events.frames <= end_frame(scene))
     events = jax.tree.map(lambda part: part[kept], scene.events)
     return scene.replace(events=events, counterfactual=observed_counterfactual(events, len(scene.present)))
-
-
-def _end(scene: Scene) -> int:
-    return int(scene.events.frames[(scene.events.kinds == EventKind.END) & (scene.events.logits > 0)][0])
 
 
 def _seen_slots(scene: Scene, end: int) -> Int[np.ndarray, " N"]:

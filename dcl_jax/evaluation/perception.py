@@ -13,7 +13,7 @@ from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import EventKind, Facts
 from dcl_jax.perception.boxes import box_iou
-from dcl_jax.scene import Scene
+from dcl_jax.scene import Scene, end_frame
 
 MATCH_DISTANCE = 0.06  # Of the image's sides: less than an object's width.
 COLLISION_TOLERANCE = 5  # Frames.
@@ -55,7 +55,7 @@ def count_concepts(scenes: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary
     right: Counter[str] = Counter()
     counts = Counter(pairs=0, collisions_matched=0)
     for scene, labels in scenes:
-        labels = aligned(labels, 1 + int(scene.events.frames[np.argmax(scene.events.kinds == EventKind.END)]))
+        labels = aligned(labels, 1 + end_frame(scene))
         found, truth = facts_of(scene, vocabulary), facts_of(labels, vocabulary)
         present = np.asarray(scene.present)
         match = match_objects(np.asarray(scene.centers)[present], found.visible, labels)

@@ -13,17 +13,17 @@ _TRUTHS = {"no": NO, "wrong": NO, "yes": YES, "correct": YES}
 _MAX_DIGITS = 6
 
 
-def encode_answer(answer: str, vocabulary: Vocabulary) -> int:
+def encode_answer(answer: str | int, vocabulary: Vocabulary) -> int:
     """Turns an answer into the integer that `answer_losses` takes.
 
     Args:
-        answer: A concept, a count such as "2", "yes" or "no". A choice's "correct" and "wrong" count as the last two.
+        answer: A concept, a count, "yes" or "no". A choice's "correct" and "wrong" count as the last two.
         vocabulary: The concepts.
 
     Returns:
         The answer's code.
     """
-    concepts = vocabulary.concepts
+    answer, concepts = str(answer), vocabulary.concepts
     if answer in concepts:
         return concepts.index(answer)
     if answer in _TRUTHS:

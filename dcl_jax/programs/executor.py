@@ -6,7 +6,7 @@ answers. One on probabilities says how likely they are, and ranks the candidates
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from dcl_jax.programs.compiler import Program, attribute_slots
 from dcl_jax.programs.operators import Conjunction, Instruction, Operands, row
 from dcl_jax.programs.tables import EVEN_ODDS, Tables, Thresholds, tabulate, within_attribute
 from dcl_jax.scene import Scene
+from dcl_visa.errors import InputError
 
 
 class Execution(struct.PyTreeNode):
@@ -80,6 +81,12 @@ def execute(
     Returns:
         The results, with a leading axis Q if the programs have one.
     """
+    if scene.attributes.ndim != 2 or programs.negated.ndim > 1:
+        raise InputError("execute takes one scene, and one program or one stack. Map it over a batch with vmap.")
+    if not scene.attributes.shape[1] == programs.filters.shape[-1] == len(vocabulary.concepts):
+        raise InputError("The scene, the programs and the vocabulary differ in their concepts. Use one vocabulary.")
+    if conjunction not in get_args(Conjunction):
+        raise InputError(f'There is no conjunction {conjunction!r}. Choose "product" or "min".')
     with jax.default_matmul_precision("highest"):  # Products stand in for indexing, and must be exact on a TPU too.
         views = [tabulate(scene, vocabulary, thresholds, hard=view) for view in ((True, False) if hard else (False,))]
         machine = _Machine(jax.tree.map(lambda *arrays: jnp.stack(arrays), *views), hard, conjunction)

@@ -15,7 +15,7 @@ from jaxtyping import Float, Int
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import EventKind
 from dcl_jax.programs.language import ORDERS, Node, Operator
-from dcl_jax.scene import CERTAIN, NO_OBJECT, Scene
+from dcl_jax.scene import CERTAIN, NO_OBJECT, Scene, end_frame
 from dcl_visa.errors import InputError
 
 NEVER = np.float32(-CERTAIN)
@@ -39,7 +39,7 @@ def summarize(scene: Scene, vocabulary: Vocabulary) -> Summary:
     """The present objects must fill the first slots, as they do in any encoded video."""
     arrays: Any = scene  # In NumPy.
     count, events = int(arrays.present.sum()), arrays.events
-    end = events.frames[np.argmax(events.kinds == EventKind.END)]  # Nothing that is predicted can be named.
+    end = end_frame(scene)  # Nothing that is predicted can be named.
     order = np.lexsort((events.kinds, events.frames))
     order = order[(events.logits[order] > -CERTAIN) & (events.frames[order] <= end)]
     rivals = vocabulary.membership.T @ vocabulary.membership & ~np.eye(len(vocabulary.concepts), dtype=bool)

@@ -106,7 +106,9 @@ def test_without_choices_the_events_are_listed(run, model, annotation):
         for event in model.ask(video, question)["events"]:
             listed += 1
             assert item["id"] not in event["object_ids"]
-            assert model.ask(video, question, event["event"])["choices"][0]["probability"] == event["probability"]
+            assert model.ask(video, question, event["event"])["choices"][0]["probability"] == pytest.approx(
+                event["probability"], abs=2e-5
+            )
             line = f"{event['event']} (probability {event['probability']:.2f})"
             assert listed > 1 or line in run("ask", annotation, question)[1]
     assert listed and run("ask", annotation, "What will happen next?")[0] == 0

@@ -20,6 +20,7 @@ EVENTS = dcl_jax.Events(
     frames=np.array([3, 5, 8]),
     logits=np.array([5.0, np.log(0.8 / 0.2), -1.0]),
 )
+CENTERS = np.linspace(0.2, 0.8, 60).reshape(3, 10, 2)
 WITHOUT_BLUE = "all_events objects blue filter_color unique get_counterfact"
 
 
@@ -86,13 +87,55 @@ def test_a_scene_from_arrays_is_described_asked_and_grounded(model):
         ({"attributes": ATTRIBUTES * np.nan}, "only finite numbers"),
         ({"present": [False, True, True]}, "padding after its real objects"),
         ({"events": EVENTS.replace(objects=EVENTS.objects + 1)}, "two real objects in a collision"),
-        ({"events": EVENTS.replace(kinds=[EventKind.END, 4, 4])}, "one start and one end"),
+        ({"events": EVENTS.replace(kinds=[EventKind.END, EventKind.END, 4])}, "one start and one end"),
+        ({"centers": 480 * CENTERS}, "not in pixels"),
+        ({"centers": None}, "with events needs a length"),
+        ({"attributes": ATTRIBUTES[None]}, "with vmap"),
         ({"events": EVENTS.replace(frames=-EVENTS.frames)}, "before frame 0"),
     ],
 )
 def test_a_scene_that_would_be_misread_is_refused(model, changes, message):
     with pytest.raises(InputError, match=message):
         model.describe(scene(**changes))
+
+
+def test_a_scene_is_rebuilt_from_its_arrays_with_one_start_and_one_end(model, chain):
+    encoded = model.encode(chain).scene
+    rebuilt = dcl_jax.make_scene(VOCABULARY, **vars(encoded))
+    assert model.run(rebuilt, "events count") == model.run(encoded, "events count")
+    assert model.describe(scene(events=dcl_jax.Events([], [], [], [])))["collisions"] == []
+
+
+def test_a_scene_s_predictions_are_used_or_refused_and_never_replaced(model):
+    future = scene(centers=CENTERS, events=EVENTS.replace(frames=[3, 15, 8]))
+    removal = scene(centers=CENTERS, counterfactual=np.full((3, 3, 3), 9.0))
+    as_given = dcl_jax.load(route="observed")
+    for given, program, count in ((future, "unseen_events count", "1"), (removal, f"{WITHOUT_BLUE} count", "3")):
+        assert as_given.run(given, program)["answer"] == count
+        with pytest.raises(InputError, match="which the model's dynamics would replace"):
+            model.run(given, program)
+
+
+@pytest.mark.parametrize(
+    ("question", "lacking"), [("What will happen next?", "centers"), ("How many moving objects are there?", "motion")]
+)
+def test_a_question_that_needs_an_array_that_was_left_out_is_refused(model, question, lacking):
+    with pytest.raises(InputError, match=f"Give `{lacking}`"):
+        model.ask(dcl_jax.make_scene(VOCABULARY, ATTRIBUTES), question)
+
+
+def test_the_modules_name_what_is_wrong_with_their_input(pytestconfig):
+    program, key = dcl_jax.compile_program("objects count", VOCABULARY), jax.random.key(0)
+    orange = dcl_jax.Vocabulary.from_json(json.loads((pytestconfig.rootpath / "examples/orange.json").read_text()))
+    for message, call in {
+        "with vmap": lambda: dcl_jax.execute(jax.tree.map(lambda array: array[None], scene()), program, VOCABULARY),
+        "one vocabulary": lambda: dcl_jax.execute(scene(), program, orange),
+        "no conjunction 'and'": lambda: dcl_jax.execute(scene(), program, VOCABULARY, conjunction="and"),
+        r"shape \(3, 1, 4\)": lambda: dcl_jax.PropNet().init(key, np.ones((3, 1, 4))),
+        r"`present` of \(2,\)": lambda: dcl_jax.PropNet().init(key, np.ones((3, 2, 4)), present=[True, True]),
+    }.items():
+        with pytest.raises(InputError, match=message):
+            call()
 
 
 def test_a_program_gives_a_value_for_each_token(model):
@@ -147,8 +190,9 @@ def test_a_predicted_collision_has_the_scene_s_probability_and_the_model_s_thres
     def ask(chance, negation=""):
         predicted = scene(counterfactual=np.full((3, 3, 3), np.log(chance / (1 - chance))))
         monkeypatch.setattr(model, "predicted_scene", lambda video: predicted)
-        reply = model.run(scene(), f"{WITHOUT_BLUE} belong_to {negation}", "The cube collides with the green sphere")
-        (listed,) = model.run(scene(), f"{WITHOUT_BLUE} belong_to {negation}")["events"]
+        tracked = scene(centers=CENTERS)
+        reply = model.run(tracked, f"{WITHOUT_BLUE} belong_to {negation}", "The cube collides with the green sphere")
+        (listed,) = model.run(tracked, f"{WITHOUT_BLUE} belong_to {negation}")["events"]
         assert listed["object_ids"] == [0, 2]
         return (
             reply["choices"][0]["answer"],
@@ -173,6 +217,7 @@ def test_a_predicted_collision_has_the_scene_s_probability_and_the_model_s_thres
         (["--program", "objects unique"], '"the object" is ambiguous'),
         (["--program", "objects count", "--choice", "The presence of the red object"], "takes no choices"),
         (["--program", "events belong_to"], "needs choices"),
+        (["--program", "unseen_events objects red filter_color filter_collision belong_to negate"], "needs choices"),
     ],
 )
 def test_a_bad_program_is_refused_with_its_cause(run, chain, arguments, message):

@@ -41,7 +41,7 @@ class Nodes(NamedTuple):
 
 def all_edges(receivers: Nodes, senders: Nodes) -> Bool[Array, "*G N n"]:
     """Joins every receiver to every sender in its group, but for padding."""
-    return receivers.mask[..., None] & senders.mask[..., None, :]
+    return jnp.logical_and(receivers.mask[..., None], senders.mask[..., None, :])
 
 
 class Graph(NamedTuple):

@@ -7,5 +7,5 @@
     records                World -> CLEVRER's annotation, and the future and counterfactual truth that it withholds
     questions              World -> `descriptive` and `multiple_choice` questions, answered by `ground_truth`
 
-`statistics` compares generated worlds with real scenes. Only the rendering needs JAX.
+Only the rendering needs JAX.
 """

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Key, Shaped
 from dcl_jax.dynamics.propnet.trajectories import PATCH_SIZE
 from dcl_jax.perception.backbones import space_to_depth
 from dcl_jax.scene import pair_slots
+from dcl_visa.errors import InputError
 from dcl_visa.training.task import Params
 
 _CODE_WIDTH = 16  # The width of a patch's code.
@@ -123,14 +124,21 @@ class PropNet(nn.Module):
         Returns:
             The predicted boxes, and the predicted patches or None, in the inputs' units.
         """
-        linked = jnp.asarray(np.ones(len(boxes), bool) if present is None else present)[pair_slots(len(boxes))].all(-1)
+        boxes = jnp.asarray(boxes, float)
+        present = jnp.ones(len(boxes), bool) if present is None else jnp.asarray(present)
+        if boxes.shape[2:] != (4,) or boxes.shape[1] < 2 or present.shape != boxes.shape[:1]:
+            raise InputError(
+                f"PropNet cannot take boxes of the shape {boxes.shape}, with `present` of {present.shape}. "
+                "Give (N, w, 4) with w at least 2, and (N,). Map it over a batch with vmap."
+            )
+        linked = present[pair_slots(len(boxes))].all(-1)
 
         def advance(network: PropNet, history: History, _: None) -> tuple[History, tuple[Array, Array | None]]:
             history = network.step(history, linked)
             return history, (history.boxes[:, -1], None if history.patch is None else 127.5 * (history.patch + 1))
 
         rollout = nn.scan(advance, variable_broadcast="params", split_rngs={"params": False}, out_axes=1, length=steps)
-        return rollout(self, initial_history(self, jnp.asarray(boxes, float), patches), None)[1]
+        return rollout(self, initial_history(self, boxes, patches), None)[1]
 
     def encode_patches(self, patches: Float[Array, "... H W 3"]) -> Float[Array, "... F"]:
         """A code for each patch, whose pixels run from -1 to 1."""

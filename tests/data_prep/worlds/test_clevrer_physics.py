@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
+from compare_world import compare_with_scenes, measure, read_tracks, tracks_of
 
 from dcl_visa.data_prep.worlds.clevrer.records import annotation, hidden_truth
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body, in_view, simulate
-from dcl_visa.data_prep.worlds.clevrer.statistics import compare_with_scenes, measure, read_tracks, tracks_of
 from dcl_visa.data_prep.worlds.clevrer.world import World, sample_world
 from dcl_visa.errors import InputError
 

@@ -5,13 +5,13 @@ import re
 
 import numpy as np
 import pytest
+from compare_world import counterfactual_from_observed
 
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.programs.interpreter import interpret
 from dcl_visa.data_prep.worlds.clevrer.ground_truth import facts_of
 from dcl_visa.data_prep.worlds.clevrer.questions import QuestionCounts, ask_about
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body
-from dcl_visa.data_prep.worlds.clevrer.statistics import counterfactual_from_observed
 from dcl_visa.data_prep.worlds.clevrer.world import World, sample_world
 
 MANY = QuestionCounts(descriptive=100, explanatory=15, predictive=1, counterfactual=8)

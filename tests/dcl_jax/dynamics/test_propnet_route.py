@@ -130,7 +130,7 @@ def test_order_and_padding_change_nothing(model, video):
 
 
 def test_a_scene_file_and_a_video_past_the_limits_are_refused(model, video):
-    with pytest.raises(dcl_jax.InputError, match=r"sim_0\.json is a scene file, and PropNet needs pixels"):
+    with pytest.raises(dcl_jax.InputError, match=r"sim_0\.json has no pixels, and PropNet needs them"):
         routed(model, "paper")(video.scene, "sim_0.json")
     events = video.scene.events
     long = video.scene.replace(events=events.replace(frames=np.where(events.frames == 127, 512, events.frames)))
