@@ -134,7 +134,7 @@ def test_a_new_attribute_needs_a_new_parser_and_new_concepts_need_training(decla
 @pytest.mark.slow
 @pytest.mark.long
 def test_a_ninth_colour_is_learned_from_answers_and_the_old_ones_are_kept(model, world, tmp_path):
-    """The walk-through of docs/concepts.md, without its last stage, which needs dynamics."""
+    """The walk-through of docs/own_data.md, without its last stage, which needs dynamics."""
     file, root = str(Path(__file__).parents[3] / "examples" / "orange.json"), tmp_path / "data"
     generate(root, {"train": 24, "test": 10}, 1, vocabulary := read_concepts(file, CLEVRER))
     config = dcl_jax.load_config("dcl_videos", [f"--config.concepts={file}", "--config.model.dynamics.route=observed"])
