@@ -74,6 +74,8 @@ def _class_lines(path, kind, promised):
     code = "\n".join(page for page in docs_code() if kind.__name__.lower() in page.lower())
     ours = [base for base in kind.__mro__ if base.__module__.startswith(("dcl_", "visa_"))]
     members = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
+    if "Only the attributes listed here are public" in (kind.__doc__ or ""):
+        members &= set(re.findall(r"(?m)^ +(\w+): ", kind.__doc__))
     has_fields = dataclasses.is_dataclass(kind) or issubclass(kind, tuple)
     if has_fields and (f"{path}()" in promised or re.search(rf"\b{kind.__name__}\(", code)):
         yield from _arguments(path, kind)
