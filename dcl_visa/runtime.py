@@ -9,7 +9,11 @@ import os
 import platform
 import re
 import sys
+import time
+import zlib
 from pathlib import Path
+
+import zstandard
 
 _FUSION_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
 _FUSION_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a flag that it does not know.
@@ -17,6 +21,7 @@ _FUSION_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a
 # glibc returns each large buffer to the system when it is freed, and the next step faults its pages in again.
 # Each row: the variable with which a user sets it, mallopt's parameter from malloc.h, and our value.
 _MALLOC_OPTIONS = (("MALLOC_MMAP_MAX_", -4, 0), ("MALLOC_TRIM_THRESHOLD_", -1, 2**31 - 1), ("MALLOC_ARENA_MAX", -8, 1))
+_CLOCK_SLACK = 5  # Seconds by which a file system's times may lag.
 _TPU_IDS = r"PCI_ID=1AE0:00(27|56|5E|62|63|6F|76)"  # Google's vendor id, then v3 to v7, as in the Makefile.
 
 
@@ -31,6 +36,7 @@ def configure_runtime() -> None:
     XLA reads its flags as JAX's first computation starts. Later, or a second time, the call does no harm.
     """
     _cache_compilations()
+    _drop_damaged_compilations()
     flags = os.environ.get("XLA_FLAGS", "")
     # A value that does not start with a dash names a file of flags.
     if _FUSION_FLAG not in flags and flags.lstrip()[:1] in ("", "-") and _runs_on_cpu() and _knows_fusion_flag():
@@ -69,6 +75,36 @@ def _cache_compilations() -> None:
             os.environ[name.upper()] = str(value)
             if jax:
                 jax.config.update(name, value)
+
+
+def _drop_damaged_compilations() -> None:
+    """JAX compiles again in place of an entry that it cannot read, but writes none whose file exists.
+
+    Only entries that changed since the last check are read. One that another process is still writing may be dropped,
+    which costs a compilation and no more.
+    """
+    jax = sys.modules.get("jax")
+    folder = (jax and jax.config.jax_compilation_cache_dir) or os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if not folder:
+        return
+    record, started, checked = Path(folder, "last-check"), int(time.time()), 0
+    with contextlib.suppress(OSError, ValueError):
+        checked = int(record.read_text())
+    with contextlib.suppress(OSError):  # The folder may be new, read-only, or in a bucket, whose writes are atomic.
+        for path in Path(folder).glob("*-cache"):
+            with contextlib.suppress(FileNotFoundError):
+                if path.stat().st_ctime >= checked - _CLOCK_SLACK and not _decompresses(path.read_bytes()):
+                    path.unlink()
+        record.write_text(str(started))
+
+
+def _decompresses(data: bytes) -> bool:
+    """JAX uses zlib in an environment without Zstandard, which may share the folder."""
+    try:
+        (zstandard.decompress if data.startswith(zstandard.FRAME_HEADER) else zlib.decompress)(data)
+    except (zstandard.ZstdError, zlib.error):
+        return False
+    return True
 
 
 def _runs_on_cpu() -> bool:

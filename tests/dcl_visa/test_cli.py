@@ -165,3 +165,20 @@ print(jax.numpy.ones(2).sum())
     assert [path.name for path in tmp_path.iterdir()] == ["chosen"]
     assert in_a_new_process(script, tmp_path, **quick) == 2
     assert any((tmp_path / "dcl-visa" / "compiled").iterdir())
+
+
+def test_a_truncated_compiled_program_is_written_again(tmp_path):
+    script = """
+import warnings
+from dcl_visa.runtime import configure_runtime
+configure_runtime()
+warnings.simplefilter("error")
+print(jax.numpy.ones(2).sum())
+"""
+    settings = {"JAX_COMPILATION_CACHE_DIR": "chosen", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    assert in_a_new_process(script, tmp_path, **settings) == 2
+    cut, *others = (tmp_path / "chosen").glob("*-cache")
+    half, written = cut.stat().st_size // 2, [path.stat().st_mtime_ns for path in others]
+    os.truncate(cut, half)
+    assert in_a_new_process(script, tmp_path, **settings) == 2
+    assert cut.stat().st_size > 1.9 * half and others and [path.stat().st_mtime_ns for path in others] == written
