@@ -6,7 +6,7 @@ import itertools
 import re
 import statistics
 from collections.abc import Callable, Iterator
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -19,13 +19,17 @@ from PIL import Image, ImageOps
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
 from dcl_visa.io.catalog import IMAGE_SUFFIXES
+from dcl_visa.io.color import peak_nits
+from dcl_visa.io.display import Display, Size, deinterlaced
+from dcl_visa.io.truncation import is_cut_short
 
 MAX_SIDE = 8192  # Pixels.
 _HEADER_SLACK = 1.5  # In frames. A header rounds its duration, and may or may not count the last frame's.
-# The start of a Matroska file, up to the count of the bytes that follow. A live stream has all ones there.
-_MATROSKA_SIZE = re.compile(rb"\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01(?!\xff{7})(.{7})", re.DOTALL)
-
-Size = tuple[int, int]  # Width and height.
+# FFmpeg estimates these formats' durations from the file itself, or gives the longest track's.
+_NO_PROMISED_DURATION = "asf", "mpeg", "mpegts", "mpegvideo", "ogg"
+_CLOCK_JUMP = 10.0  # Seconds. A longer step forward is a new clock, as the ffmpeg command takes it.
+_REORDERED_FRAMES = 16  # A decoder holds back at most so many.
+_PEAK_FRAMES = 300  # An HDR video's peak is sought in every fourth of these, and in the key frames.
 
 
 class Frame(NamedTuple):
@@ -33,8 +37,8 @@ class Frame(NamedTuple):
 
     start: float
     end: float
-    size: Size  # Upright.
-    pixels: Callable[[Size], UInt8[np.ndarray, "H W 3"]]  # Upright, and stretched to a size.
+    size: Size  # As a player shows it.
+    pixels: Callable[[Size], UInt8[np.ndarray, "H W 3"]]  # The same picture, stretched to a size.
 
 
 def decode_frames(source: files.PathLike, max_seconds: float, folder_fps: float) -> Iterator[Frame]:
@@ -112,30 +116,46 @@ def _in_order(folder: epath.Path) -> list[epath.Path]:
 
 
 def _file(name: str, max_seconds: float) -> Iterator[Frame]:
+    with _opened(name) as (container, stream):
+        if (_stream_seconds(container, stream) or 0) > max_seconds + _HEADER_SLACK * _period(stream):
+            raise _too_long(name, max_seconds)
+        aspect, peak = float(stream.sample_aspect_ratio or 1), functools.cache(lambda: _peak(name))
+        display = Display(aspect, VideoReformatter(), peak)
+        for frame in deinterlaced(_decode(container, stream, name)):
+            display, (start, end) = display.following(frame), frame.opaque
+            yield Frame(start, end, display.size(frame), functools.partial(display.pixels, frame))
+
+
+@contextlib.contextmanager
+def _opened(name: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     with files.reading(name) as file:
-        _check_length(file, name)
+        if not file.read(1):
+            raise InputError(f"{name} is empty. Copy or download it again.")
+        file.seek(0)
         try:
             # A playlist is not a video: with no protocol allowed, FFmpeg opens nothing that the file refers to.
             container = av.open(file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore")
         except (av.FFmpegError, OSError, ValueError):
             raise InputError(f"{name} is not a video, or is cut short. Give a whole video file.") from None
         with container:
-            stream = _video_stream(container, name)
-            if (_stream_seconds(container, stream) or 0) > max_seconds + _HEADER_SLACK * _period(stream):
-                raise _too_long(name, max_seconds)
+            if is_cut_short(file, container.format.name):
+                raise _damaged(name, "it stops in the middle of its data")
             try:
-                yield from _decode(container, stream, name)
+                yield container, _video_stream(container, name)
             except av.FFmpegError as error:
                 raise _damaged(name, error.strerror) from None
 
 
-def _check_length(file: IO[bytes], name: str) -> None:
-    """Of a cut Matroska file, FFmpeg drops the last frames with no sign that PyAV shows."""
-    if not (start := file.read(128)):
-        raise InputError(f"{name} is empty. Copy or download it again.")
-    if (header := _MATROSKA_SIZE.match(start)) and header.end() + int.from_bytes(header[1]) > file.seek(0, 2):
-        raise _damaged(name, "its header promises more bytes")
-    file.seek(0)
+def _peak(name: str) -> float:
+    def frames() -> Iterator[av.VideoFrame]:
+        with _opened(name) as (container, stream):
+            for number, frame in enumerate(container.decode(stream)):
+                if number == _PEAK_FRAMES:
+                    stream.codec_context.skip_frame = "NONKEY"
+                if number % 4 == 0 or frame.key_frame:
+                    yield frame
+
+    return peak_nits(frames())
 
 
 def _video_stream(container: InputContainer, name: str) -> av.VideoStream:
@@ -155,6 +175,8 @@ def _period(stream: av.VideoStream) -> float:
 
 def _stream_seconds(container: InputContainer, stream: av.VideoStream) -> float | None:
     """The length that the header promises for the video track, where it promises one."""
+    if container.format.name in _NO_PROMISED_DURATION:
+        return None
     if container.format.name == "avi" and stream.time_base:  # FFmpeg scales a cut AVI's duration to what is left.
         return float(stream.frames * stream.time_base)
     if stream.duration and stream.time_base:
@@ -165,34 +187,39 @@ def _stream_seconds(container: InputContainer, stream: av.VideoStream) -> float 
     return None
 
 
-def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Iterator[Frame]:
+def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Iterator[av.VideoFrame]:
+    """Each frame's `opaque` holds its start and end, which filters pass on."""
     if container.size and any(entry.pos + entry.size > container.size for entry in stream.index_entries):
         raise _damaged(name, "its header lists frames past its end")
     is_avi = container.format.name == "avi"  # It stores decoding times alone: FFmpeg's others are guesses.
-    period, reformatter = _period(stream), VideoReformatter()
+    # MPEG's streams may be joined end to end. The clock then starts anew, and so does the count of packets, whose break
+    # FFmpeg takes for a loss. A true loss spoils a frame, or leaves a gap in time.
+    is_joinable = container.format.name in ("mpeg", "mpegts")
+    period = _period(stream)
     tick = float(stream.time_base or period)
-    origin, end, packets = None, 0.0, 0
+    origin: float | None = None
+    end, packets, flagged_at = 0.0, 0, -np.inf
     for packet in container.demux(stream):
         packets += packet.size > 0
         if packet.is_corrupt:
-            raise _damaged(name, f"a frame after {end:.2f} s is incomplete")
+            flagged_at = end
+            if not is_joinable:
+                raise _damaged(name, f"a frame after {end:.2f} s is incomplete")
         for frame in packet.decode():
             if frame.is_corrupt:
                 raise _damaged(name, f"the frame at {end:.2f} s does not decode")
             stamp = frame.dts if is_avi else frame.pts
             origin = stamp if origin is None else origin
             start = end if stamp is None or origin is None else (stamp - origin) * tick
+            if is_joinable and stamp is not None and not -_HEADER_SLACK * period < start - end < _CLOCK_JUMP:
+                origin, start = stamp - end / tick, end
+            if start - end > period / 2 and end - flagged_at < _REORDERED_FRAMES * period:
+                raise _damaged(name, f"frames are missing after {end:.2f} s")
             end = start + (frame.duration * tick if frame.duration and not is_avi else period)
-            turns = round(frame.rotation / 90) % 4
-            size = (frame.height, frame.width) if turns % 2 else (frame.width, frame.height)
-            yield Frame(start, end, size, functools.partial(_upright, frame, turns, reformatter))
+            frame.opaque = start, end
+            yield frame
     # Neither sign is enough alone: an edit list drops packets, and a variable rate blurs the duration.
     all_packets_read = 0 < stream.frames <= packets
     promised = _stream_seconds(container, stream)
     if promised and not all_packets_read and end < promised - (0.5 if is_avi else _HEADER_SLACK) * period:
         raise _damaged(name, f"it holds {end:.2f} s of the {promised:.2f} s that its header promises")
-
-
-def _upright(frame: av.VideoFrame, turns: int, reformatter: VideoReformatter, size: Size) -> UInt8[np.ndarray, "H W 3"]:
-    width, height = size[::-1] if turns % 2 else size
-    return np.rot90(reformatter.reformat(frame, width, height, "rgb24", interpolation="BICUBIC").to_ndarray(), turns)

@@ -10,6 +10,7 @@ from PIL import Image
 from dcl_visa.io.decoding import Size
 
 MP4_MARK = "Drawn by dcl-visa"  # Tells a file that may be overwritten from a user's video.
+_BT601 = 6  # The matrix by which PyAV converts an image, as ITU-T H.273 numbers it.
 
 
 def even_size(size: Size, longer_side: int | None = None) -> Size:
@@ -31,6 +32,7 @@ def mp4(images: Iterable[Image.Image], size: Size, fps: float) -> bytes:
         container.metadata["comment"] = MP4_MARK
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options, pix_fmt="yuv420p")
         stream.width, stream.height = size
+        stream.codec_context.colorspace = _BT601  # Untagged, a large picture would be shown by BT.709's matrix.
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())

@@ -20,7 +20,7 @@ from visa_jax.data.clips import MAX_SECONDS, Clip, Clips
 from visa_jax.data.labels import LEVELS, Detection
 from visa_jax.frontend.pretrained import ActionRecognizer, FrameEncoder, ObjectDetector
 
-VERSION = 1  # Raise it when the same video and models come to give other results.
+VERSION = 2  # Raise it when the same video and models come to give other results.
 _WINDOW_FRAMES = 16
 MODELS: dict[str, Any] = {"features": FrameEncoder, "objects": ObjectDetector, "actions": ActionRecognizer}
 
