@@ -22,6 +22,7 @@ WORKBOOK_SUFFIX = ".xlsx"
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20  # The header may follow this many others.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.ASCII)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)", re.ASCII)
 _NOT_OF_A_KEY = re.compile(r"\(.*\)|\[.*\]|[\W_]")
 _TIME_COLUMNS = ("start", "end", "duration")
@@ -44,8 +45,8 @@ class Row(NamedTuple):
     where: str
     cells: dict[str, str]  # Those that are not empty, by column.
     header: list[str]
-    delimiter: str | None  # A sheet has none.
     fault: str | None = None
+    thousands_marks: str = ""  # Those that may group thousands in this table.
 
     def text(self, column: str, default: str | None = None) -> str:
         if self.fault:
@@ -56,8 +57,9 @@ class Row(NamedTuple):
 
     def seconds(self, column: str) -> float:
         text = self.text(column)
-        if self.delimiter in (",", None) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            raise malformed(self.where, f"the comma in the {column} {text} may mark thousands or decimals")
+        if (grouped := _THOUSANDS.fullmatch(text)) and grouped[1] in self.thousands_marks:
+            mark = "comma" if grouped[1] == "," else "point"
+            raise malformed(self.where, f"the {mark} in the {column} {text} may mark thousands or decimals")
         if (value := parse_seconds(text)) is None:
             raise malformed(self.where, f"'{column}' must be seconds, mm:ss or h:mm:ss, not {text!r:.40}")
         return value
@@ -192,5 +194,13 @@ def _rows(records: Iterable[_Record], header: list[str], delimiter: str | None) 
                 fault = fault or f"'{name}' {cause}"
         named = {name: " ".join(cell.split()) for name, cell in zip(header, cells, strict=False) if cell.strip()}
         if named or fault:
-            rows.append(Row(where, named, header, delimiter, fault))
-    return rows
+            rows.append(Row(where, named, header, fault))
+    marks = _thousands_marks(rows, delimiter)
+    return [row._replace(thousands_marks=marks) for row in rows]
+
+
+def _thousands_marks(rows: list[Row], delimiter: str | None) -> str:
+    """Where some times have a decimal comma, a point may group thousands, and the other way round."""
+    times = (row.cells.get(column, "") for row in rows for column in _TIME_COLUMNS)
+    clear = "".join(text for text in times if not _THOUSANDS.fullmatch(text))
+    return "." * ("," in clear) + "," * ("." in clear or delimiter in (",", None))

@@ -52,6 +52,8 @@ def test_each_form_gives_the_clean_files_queries(tmp_path, form):
     ("text", "message"),
     [
         (HEADER + 'a,"1,234",2000,A dog.', "line 2: the comma in the start 1,234 may mark thousands or decimals"),
+        ("video;start;end;sentence\na;1,5;1.200;A dog.", "line 2: the point in the end 1.200 may mark thousands"),
+        ("video;start;end;sentence\na;1.5;1,200;A dog.", "line 2: the comma in the end 1,200 may mark thousands"),
         (HEADER + "a,1,5,3,5,A dog.", "line 2: it has 6 cells, not 4"),
         (HEADER + "a,1:75,2,A dog.", "'start' must be seconds, mm:ss or h:mm:ss, not '1:75'"),
         (HEADER + "a,1,,A dog.", "'end' is empty"),
