@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
 
     evaluate = commands.add_parser("evaluate", help="answer a file of questions, and score where labels exist")
     asked = evaluate.add_mutually_exclusive_group(required=True)
-    asked.add_argument("--questions", metavar="FILE", help="CLEVRER's JSON, or a CSV")
+    asked.add_argument("--questions", metavar="FILE", help="CLEVRER's JSON, a CSV or an .xlsx")
     asked.add_argument("--expressions", metavar="FILE", help="score grounding and retrieval on these instead")
     inputs = evaluate.add_mutually_exclusive_group(required=True)
     inputs.add_argument("--videos", metavar="DIR", help="holds the videos, at any depth or in zips")

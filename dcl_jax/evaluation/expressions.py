@@ -1,5 +1,6 @@
 """Grounds and retrieves a file of expressions, and gives tables 3 and 4."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ from dcl_visa.reports.page import check_report
 ACCURATE_IOU = 0.5
 _MISPLACED = "wrong place"
 _BOXED = ("object", "collision")  # An object that enters or exits is only a sliver.
+_log = logging.getLogger(__name__)
 
 
 class _Placed(NamedTuple):
@@ -71,6 +73,8 @@ def evaluate_expressions(
     texts += [query.text for query in labelled.queries]
     parses, language = model.parser.parse(texts, [EXPRESSION] * len(texts)), Language(model.vocabulary)
     nodes = {text: language.parse(read.program) for text, read in zip(texts, parses, strict=True) if not read.problem}
+    for problem in dict.fromkeys(read.problem for read in parses if read.problem):
+        _log.warning("%s: %s", expressions, problem)
     summaries, found = {}, {}
     for name, path in tqdm(paths.items(), "encoding", mininterval=1):
         with skipping(skip_bad):

@@ -12,7 +12,7 @@ from dcl_jax.data.inspection import VideoFiles, find_files, inspect
 from dcl_jax.data.layout import numbered
 from dcl_jax.data.parsed_programs import read_parsed_programs, with_parsed_programs
 from dcl_jax.data.question_files import read_questions
-from dcl_jax.data.questions import VideoQuestions, parse_questions
+from dcl_jax.data.questions import VideoQuestions, parse_questions, unanswered_notes
 from dcl_jax.data.scenes import find_scene_files
 from dcl_jax.data.submissions import write_submission
 from dcl_jax.encoded import EncodedVideo
@@ -25,7 +25,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.catalog import video_catalog, walk
 from dcl_visa.io.files import PathLike, check_target
-from dcl_visa.io.problems import Findings, Problems, skipping
+from dcl_visa.io.problems import Findings, Problems, skipping, with_rows
 from dcl_visa.io.video import FOLDER_FPS
 from dcl_visa.reports.mistakes import evaluation_report
 from dcl_visa.reports.page import check_report
@@ -54,7 +54,7 @@ def evaluate(
 
     Args:
         model: A trained model.
-        questions: CLEVRER's JSON, or a CSV. It needs no answers or programs.
+        questions: CLEVRER's JSON, or a table: CSV or .xlsx. It needs no answers or programs.
         videos: The folder of the videos.
         scenes: A folder of scene files, in the videos' place.
         annotations: Scene files to score the concepts against. By default, the folder of that name beside the videos.
@@ -94,8 +94,10 @@ def evaluate(
         given = read_parsed_programs(programs, asked)
         checked = on_threads(lambda files: _problems(model, files, fps), found, "checking")
         for video, files, problems in zip(asked, found, checked, strict=True):
-            findings.skippable.add(problems)
+            findings.skippable.add(with_rows(problems, (question.where for question in video.questions)))
             inputs |= {} if problems else {video.scene_index: files}
+    if any(question.is_answered for video in asked for question in video.questions):  # A test split has no answers.
+        findings.notes += unanswered_notes(asked)
     findings.report(skip_bad, "--skip-bad")
 
     def encoded() -> Iterator[tuple[int, EncodedVideo]]:

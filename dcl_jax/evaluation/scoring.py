@@ -1,6 +1,7 @@
 """Answers parsed questions on encoded videos, and scores the answers and the concepts."""
 
 import itertools
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 from dcl_jax.asking import names_a_collision
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.data.questions import CORRECT, WRONG, Key, Question, VideoQuestions, complete_programs
+from dcl_jax.data.questions import CORRECT, WRONG, Key, Question, VideoQuestions, complete_programs, places_of
 from dcl_jax.data.scenes import read_scene
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.accuracies import descriptive_accuracies, question_accuracies
@@ -20,7 +21,9 @@ from dcl_jax.programs.compiler import compiles
 from dcl_jax.programs.language import NO_ANSWER, needs_dynamics
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.scene import Scene
-from dcl_visa.io.problems import skipping
+from dcl_visa.io.problems import about_rows, skipping
+
+_log = logging.getLogger(__name__)
 
 
 class Scored(NamedTuple):
@@ -83,6 +86,12 @@ def score(
         results["one_right_choice"] = question_accuracies(parsed, predictions).get("predictive")
     if concepts := [share.concepts for share in shares if share.concepts]:
         results["concepts"] = concept_table(concepts)
+    places = {key: row for video in parsed if video.scene_index in seen for key, row in places_of(video).items()}
+    unparsed = [row for key, row in places.items() if key not in predictions]
+    unclear = [row for key, row in places.items() if key in problems]
+    for rows, fault in ((unparsed, "had no program"), (unclear, "named something absent or ambiguous")):
+        for note in about_rows(rows, f"question or choice {fault}", f"questions or choices {fault}"):
+            _log.warning("%s", note)
     return Scored(results, predictions, problems, seen)
 
 

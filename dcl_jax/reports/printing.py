@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dcl_visa.io.problems import counted
 from dcl_visa.reports.sections import Section
 
 _PRIORS = {
@@ -16,12 +17,13 @@ _PRIORS = {
 def result_sections(results: Mapping[str, Any]) -> list[Section]:
     sections = [_answers(results)] if results["questions"] else []
     counts = (
-        "{videos} videos. Of their questions and choices, {unparsed} had no program, and {unclear_referents} named "
-        "something absent or ambiguous."
+        f"{counted(results['videos'], 'video', 'videos')}. Of the questions and choices, {results['unparsed']} had no "
+        f"program, and {results['unclear_referents']} named something absent or ambiguous."
     )
-    if results["skipped_videos"]:
-        counts += " {skipped_videos} videos were skipped, and their questions count as wrong."
-    sections.append(Section(notes=[counts.format(**results)]))
+    if skipped := results["skipped_videos"]:
+        subject = counted(skipped, "video was skipped, and its", "videos were skipped, and their")
+        counts += f" {subject} questions count as wrong."
+    sections.append(Section(notes=[counts]))
     if priors := results.get("clevrer_priors"):
         assumed = "; ".join(_PRIORS[name].format(value) for name, value in priors.items())
         sections.append(Section(notes=[f"CLEVRER's priors were assumed: {assumed}."]))
@@ -83,8 +85,9 @@ def expression_sections(results: Mapping[str, Any]) -> list[Section]:
     ):
         if rows := [[kind.replace("_", " "), *map(row.get, fields)] for kind, row in results[key].items()]:
             sections.append(Section(title, ["type", *(field.replace("_", " ") for field in fields)], rows))
-    counts = "{videos} videos, of which {skipped_videos} were skipped. {unparsed} expressions had no program."
-    return [*sections, Section(notes=[counts.format(**results)])]
+    videos, skipped = counted(results["videos"], "video", "videos"), counted(results["skipped_videos"], "was", "were")
+    unparsed = counted(results["unparsed"], "expression", "expressions")
+    return [*sections, Section(notes=[f"{videos}, of which {skipped} skipped. {unparsed} had no program."])]
 
 
 def format_grounding(found: Mapping[str, Any]) -> str:
