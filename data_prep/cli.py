@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dcl_visa.cli import ArgumentParser, add_config, run_command
+from dcl_visa.io.problems import counted
 from dcl_visa.runtime import user_cache
 
 _SPLITS = ("train", "test_trivial", "novel_composition", "novel_word")
+_SINGULARS = {"videos": "video", "queries": "query", "questions": "question"}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -102,7 +104,7 @@ def _check(args: argparse.Namespace, overrides: Sequence[str]) -> None:
         print(json.dumps({"splits": findings.counts, "problems": problems, "notes": findings.notes}, indent=2))
     else:
         for name, counts in findings.counts.items():
-            print(f"{name}: {', '.join(f'{count} {what}' for what, count in counts.items())}")
+            print(f"{name}: {', '.join(counted(count, _SINGULARS[what], what) for what, count in counts.items())}")
     findings.report(config.data.skip_bad)
     if args.command == "build" and is_visa:  # All the rest of DCL's preparation needs trained parts.
         model.build(config)
