@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, UInt8
+from PIL import Image
 
 from dcl_visa.io import files
 from dcl_visa.io.decoding import Frame, Size, decode_frames
@@ -29,6 +30,7 @@ def stream_video(
     size: Size | Callable[[Size], Size],
     max_seconds: float,
     folder_fps: float = FOLDER_FPS,
+    crop: tuple[int, int, int, int] | None = None,
 ) -> Iterator[Video]:
     """Reads a video in chunks. Frame t is the source's frame nearest to t / fps seconds after its first.
 
@@ -39,6 +41,7 @@ def stream_video(
         size: The width and height to stretch to, or a function that gives them from the source's.
         max_seconds: The longest video allowed.
         folder_fps: The frame rate of a folder.
+        crop: The part to keep before stretching: left, top, right and bottom, in the source's pixels.
 
     Yields:
         `count` frames at a time, and then the rest.
@@ -47,7 +50,8 @@ def stream_video(
     def frames(size: Size | Callable[[Size], Size]) -> Iterator[tuple[np.ndarray, int, Size]]:
         for number, frame, ticks in _resample(decode_frames(source, max_seconds, folder_fps), fps):
             size = size(frame.size) if callable(size) else size
-            yield from itertools.repeat((frame.pixels(size), number, frame.size), ticks)
+            pixels = _cropped(frame, crop, size) if crop else frame.pixels(size)
+            yield from itertools.repeat((pixels, number, frame.size), ticks)
 
     stream = frames(size)
     while group := list(itertools.islice(stream, count)):
@@ -76,6 +80,10 @@ def measure_video(source: files.PathLike, max_seconds: float, folder_fps: float 
     """Its seconds and its frames. All are decoded, so that any damage shows."""
     ends = [frame.end for frame in decode_frames(source, max_seconds, folder_fps)]
     return max(ends), len(ends)
+
+
+def _cropped(frame: Frame, crop: tuple[int, int, int, int], size: Size) -> UInt8[np.ndarray, "H W 3"]:
+    return np.asarray(Image.fromarray(frame.pixels(frame.size)).crop(crop).resize(size, Image.Resampling.BICUBIC))
 
 
 def _resample(frames: Iterator[Frame], fps: float) -> Iterator[tuple[int, Frame, int]]:
