@@ -13,6 +13,7 @@ from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.facts import Event, EventKind
+from dcl_jax.picture import WHOLE, Picture, Region, to_file
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.scene import CERTAIN, Scene, event_in_slot
 from dcl_visa.io.decoding import Size
@@ -26,10 +27,12 @@ class EncodedVideo:
     """What `Model.encode` saw in a video, or read in a scene file. Only the attributes listed here are public.
 
     Attributes:
-        scene: The objects, tracks and events, as NumPy arrays at the model's frame rate. It may be padded.
+        scene: The objects, tracks and events, as NumPy arrays at the model's frame rate. It may be padded. It is of
+            the picture alone: its frames leave out any leader and trailer, and its centres are fractions of `region`.
         object_ids: The id that results give to each of the scene's real objects.
         source_frames: The input's own number for each of the scene's real frames.
         boxes: Left, top, right and bottom, as fractions of the image. None where there were no pixels.
+        region: The part of the image inside its bars, as left, top, right and bottom in fractions of it.
     """
 
     name: str
@@ -41,12 +44,28 @@ class EncodedVideo:
     cut_patches: Callable[[], Trajectories] | None = None
     source_size: Size = (480, 320)  # A scene file's is CLEVRER's.
     folder_fps: float = FOLDER_FPS
+    region: Region = WHOLE
+    shots: Sequence[range] = ()  # The scene's frames in each. Without cuts there may be none.
+    leader: int = 0  # The frames before the scene's first, at the model's rate.
+    trailer: int = 0  # And after its last.
     forced: str | None = None  # Why it would have been refused.
 
     @property
     def caveat(self) -> dict[str, Any]:
         """What every result about this video adds to its document."""
         return {"forced": self.forced} if self.forced else {}
+
+    def in_file(self, picture: Picture) -> "EncodedVideo":
+        """A video that was perceived in a file's picture, with its place in that file."""
+        span = picture.edits.span
+        return dataclasses.replace(
+            self,
+            boxes=to_file(np.asarray(self.boxes), picture.region),
+            source_size=picture.source_size,
+            region=picture.region,
+            leader=span.start,
+            trailer=len(picture.source_frames) - span.stop,
+        )
 
     @functools.cached_property
     def trajectories(self) -> Trajectories | None:
@@ -68,7 +87,7 @@ class EncodedVideo:
     def frame_id(self, frame: int) -> int:
         """The input's own number for one of the scene's frames. Predicted frames count on at the same rate."""
         end = len(self.source_frames) - 1
-        rate = (int(self.source_frames[-1]) + 1) / (end + 1)
+        rate = (int(self.source_frames[-1] - self.source_frames[0]) + 1) / (end + 1)
         return int(self.source_frames[min(frame, end)]) + round(max(frame - end, 0) * rate)
 
     def ids(self, slots: Sequence[int]) -> list[int]:
@@ -86,34 +105,37 @@ class EncodedVideo:
         return f"the {EVENT_NOUNS[event.kind]} of {names}{when}"
 
     def pixel_boxes(self, slots: Any) -> Float[np.ndarray, "... T 4"] | None:
-        return None if self.boxes is None else self.boxes[slots].clip(0, 1) * np.tile(self.source_size, 2)
+        low, high = np.tile(np.reshape(self.region, (2, 2)), 2)
+        return None if self.boxes is None else self.boxes[slots].clip(low, high) * np.tile(self.source_size, 2)
 
     def track(self, slot: int) -> list[dict[str, Any]]:
         """Where an object is in each frame that shows it. Resampling may skip or repeat frames: each is listed once."""
         length = len(self.source_frames)
-        columns = {"center": np.asarray(self.scene.centers[slot, :length], float) * self.source_size}
+        centers = to_file(np.asarray(self.scene.centers[slot, :length], float), self.region)
+        columns = {"center": centers * self.source_size}
         if (boxes := self.pixel_boxes(slot)) is not None:
             columns["box"] = boxes
-        frame_ids = np.arange(self.source_frames[-1] + 1)
-        frames = np.interp(frame_ids, self.source_frames, np.arange(length)).round().astype(int)
+        shown, starts, counts = np.unique(self.source_frames, return_index=True, return_counts=True)
+        frame_ids = range(shown[0], shown[-1] + 1)
+        frames = np.interp(frame_ids, shown, starts + (counts - 1) / 2).round().astype(int)
         return [
             {"frame_id": frame_id} | {name: values[frame].round(1).tolist() for name, values in columns.items()}
-            for frame_id, frame in enumerate(frames)
+            for frame_id, frame in zip(frame_ids, frames, strict=True)
             if self.scene.visible[slot, frame]
         ]
 
-    def describe(self, tracks: bool) -> dict[str, list[dict[str, Any]]]:
+    def describe(self, tracks: bool) -> dict[str, list[Any]]:
         """The result of `Model.describe`."""
         objects = [{"id": id_, **values} for id_, values in zip(self.object_ids, self.objects, strict=True)]
         for slot, item in enumerate(objects if tracks else ()):
             item |= {"probabilities": self._probabilities(slot), "track": self.track(slot)}
-        description: dict[str, list[dict[str, Any]]] = {"objects": objects} | {key: [] for key in _EVENT_LISTS.values()}
+        description: dict[str, list[Any]] = {"objects": objects} | {key: [] for key in _EVENT_LISTS.values()}
         for event, probability in self.events:
             ids = self.ids(event.objects)
             item = {"object_ids": ids} if event.kind == EventKind.COLLISION else {"object_id": ids[0]}
             item |= {"frame_id": self.frame_id(event.frame or 0)} | ({"probability": probability} if tracks else {})
             description[_EVENT_LISTS[event.kind]].append(item)
-        return description | self.caveat
+        return description | {"cuts": [self.frame_id(shot.start) for shot in self.shots[1:]]} | self.caveat
 
     def _probabilities(self, slot: int) -> dict[str, dict[str, float]]:
         logits = np.asarray(self.scene.attributes[slot], float)

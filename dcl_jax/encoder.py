@@ -1,6 +1,6 @@
 """Runs the trained networks from a video file to its `Scene`.
 
-    detect -> attributes -> track -> observe -> scene
+    open -> detect -> attributes -> track -> observe -> scene
 
 It stands above both `perception` and `concepts`, since the two take turns: eq. 3 links detections by the attributes
 that the concept learner gives them. Training calls the steps one at a time, and caches what each makes.
@@ -8,9 +8,6 @@ that the concept learner gives them. Training calls the steps one at a time, and
 
 import dataclasses
 import functools
-import itertools
-import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -26,12 +23,12 @@ from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
 from dcl_jax.perception.domain import appearance
 from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
 from dcl_jax.perception.tracking import TrackingConfig, link
+from dcl_jax.picture import Picture, open_picture, to_picture
 from dcl_jax.scene import LIMITS, Scene
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import Computed
-from dcl_visa.io.decoding import Size
 from dcl_visa.io.files import PathLike
-from dcl_visa.io.video import FOLDER_FPS, Video, joined, stream_video
+from dcl_visa.io.video import FOLDER_FPS, Video
 from dcl_visa.training.inference import BatchRunner
 from dcl_visa.training.task import Params
 
@@ -62,7 +59,6 @@ class DetectedVideo(NamedTuple):
     detections: Detections
     source_frames: Int[np.ndarray, " T"]  # The file's number for each of the model's frames.
     frames: UInt8[np.ndarray, "T H W 3"]  # Kept only for a model with frame features.
-    source_size: Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,17 +83,27 @@ class VideoEncoder:
     def learner(self) -> ConceptLearner:
         return ConceptLearner(self.config.concepts, self.vocabulary, self.config.camera)
 
+    def open(self, source: PathLike | Picture, folder_fps: float = FOLDER_FPS) -> Picture:
+        """Finds a video's bars, fades and cuts. Every later step sees the picture alone, from its first frame."""
+        if isinstance(source, Picture):
+            return source
+        config, size = self.config, (self.config.camera.width, self.config.camera.height)
+        return open_picture(source, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=folder_fps)
+
     def read(self, source: PathLike, folder_fps: float = FOLDER_FPS) -> Video:
-        """Decodes a whole video at the model's rate and size."""
-        return joined(self._chunks(source, folder_fps))
+        """Decodes a video's whole picture at the model's rate and size."""
+        return self.open(source, folder_fps).read()
 
     def detect(
-        self, source: PathLike, proposals: Float[np.ndarray, "t D 5"] | None = None, folder_fps: float = FOLDER_FPS
+        self,
+        source: PathLike | Picture,
+        proposals: Float[np.ndarray, "t D 5"] | None = None,
+        folder_fps: float = FOLDER_FPS,
     ) -> DetectedVideo:
         """Decodes a video and finds its detections.
 
         Args:
-            source: A video file, or a folder of frames.
+            source: A video file, a folder of frames, or what `open` made of either.
             proposals: Boxes to use in the detector's place, for each of the file's frames. Their corners are fractions
                 of the image, and the fifth number is a score.
             folder_fps: The frame rate, if `source` is a folder.
@@ -105,27 +111,34 @@ class VideoEncoder:
         Returns:
             The detections, and what later steps need to know of the video.
         """
-        found, numbers, kept = [], [], []
-        for video in self._chunks(source, folder_fps):
-            boxes = self._propose(video.frames) if proposals is None else self.in_pixels(proposals, video, str(source))
-            found.append(collect_detections(video.frames, boxes))
-            numbers.append(video.source_frames)
+        picture = self.open(source, folder_fps)
+        edits, span = picture.edits, picture.edits.span
+        given = None if proposals is None else self.in_pixels(proposals, picture)
+        found, kept = [], []
+        for numbers, video in picture.chunks(_CHUNK_FRAMES):
+            boxes = self._propose(video.frames) if given is None else given[numbers - span.start]
+            found.append(collect_detections(video.frames, boxes * edits.shown[numbers, None, None]))
             kept += [video.frames] * self.config.concepts.frame_features
-        frames = np.concatenate(kept or [NO_FRAMES])
-        return DetectedVideo(concatenate_detections(found), np.concatenate(numbers), frames, video.source_size)
+        detections = concatenate_detections(found)
+        detections = detections._replace(
+            times=edits.times[span][detections.frames] - span.start,
+            transitions=edits.shots.ravel()[1:-1].reshape(-1, 2) - span.start,
+        )
+        return DetectedVideo(detections, picture.source_frames[span], np.concatenate(kept or [NO_FRAMES]))
 
-    def appearance(self, source: PathLike, folder_fps: float = FOLDER_FPS) -> Float[np.ndarray, " F"]:
+    def appearance(self, source: PathLike | Picture, folder_fps: float = FOLDER_FPS) -> Float[np.ndarray, " F"]:
         """What a `Domain` judges. It runs the detector on few frames, and reads only a long video's start."""
-        fps, size = self.config.fps / _SAMPLE_STRIDE, (self.config.camera.width, self.config.camera.height)
-        samples = stream_video(source, 1, fps=fps, size=size, max_seconds=math.inf, folder_fps=folder_fps)
-        frames = joined(itertools.islice(samples, MAX_FRAMES // _SAMPLE_STRIDE)).frames
+        frames = self.open(source, folder_fps).samples(_SAMPLE_STRIDE)
         return appearance(frames, collect_detections(frames, self._propose(frames)))
 
-    def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], video: Video, name: str) -> Float[np.ndarray, "T D 5"]:
-        """Brings a file's proposals to the model's frames and pixels."""
-        if len(proposals) <= video.source_frames[-1]:
-            raise InputError(f"{name} has more frames than its {len(proposals)} of proposals. Complete them.")
-        return proposals[video.source_frames] * np.r_[self.config.camera.size, self.config.camera.size, 1]
+    def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], picture: Picture) -> Float[np.ndarray, "T D 5"]:
+        """Brings a file's proposals to the picture's frames and the model's pixels. Hidden frames get none."""
+        span = picture.edits.span
+        if len(proposals) <= picture.source_frames[span[-1]]:
+            raise InputError(f"{picture.name} has more frames than its {len(proposals)} of proposals. Complete them.")
+        rows = proposals[picture.source_frames[span]]
+        boxes = to_picture(rows[..., :4], picture.region) * np.tile(self.config.camera.size, 2)
+        return np.dstack([boxes, rows[..., 4]]) * picture.edits.shown[span, None, None]
 
     def pictures(self, frames: UInt8[np.ndarray, "T H W 3"]) -> UInt8[np.ndarray, "K h w 3"]:
         """The sampled frames that a model with frame features reads."""
@@ -160,7 +173,10 @@ class VideoEncoder:
     def check_count(self, tracks: Int[np.ndarray, "N T"], name: str) -> None:
         """Raises if the video has more objects than a scene may hold."""
         if (count := len(tracks)) > LIMITS.objects:
-            raise InputError(f"{name} shows {count} objects, over the limit of {LIMITS.objects}. Use a simpler video.")
+            raise InputError(
+                f"{name} shows {count} objects, over the limit of {LIMITS.objects}. Use a simpler video, or if it "
+                "has cuts, its shots one by one."
+            )
 
     def observe(
         self, detections: Detections, tracks: Int[np.ndarray, "N T"], frames: UInt8[np.ndarray, "T H W 3"] = NO_FRAMES
@@ -198,12 +214,6 @@ class VideoEncoder:
             }
 
         return jax.eval_shape(init, jax.random.key(0))
-
-    def _chunks(self, source: PathLike, folder_fps: float) -> Iterator[Video]:
-        config, size = self.config, (self.config.camera.width, self.config.camera.height)
-        return stream_video(
-            source, _CHUNK_FRAMES, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=folder_fps
-        )
 
     def _propose(self, frames: UInt8[np.ndarray, "T H W 3"]) -> Float[np.ndarray, "T D 5"]:
         return np.stack(self._proposer([shrink(frame, SHRINK) for frame in frames]))

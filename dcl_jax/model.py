@@ -35,6 +35,7 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.domain import Domain, domain_shift
 from dcl_jax.perception.observation import NO_FRAMES
 from dcl_jax.perception.tracking import NO_DETECTION
+from dcl_jax.picture import Picture
 from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report
@@ -114,8 +115,9 @@ class Model:
             scene = read_scene(video, self.vocabulary)
             return EncodedVideo(name, self.vocabulary, scene, read_object_ids(video), np.arange(scene.visible.shape[1]))
         boxes = None if proposals is None else read_proposals(proposals, name)
-        forced = self.screen(video, fps, force)
-        detected = self.encoder.detect(video, boxes, fps)
+        picture = self.encoder.open(video, fps)
+        forced = self.screen(picture, fps, force)
+        detected = self.encoder.detect(picture, boxes)
         detections, frames = detected.detections, detected.frames
         tracks = self.encoder.track(detections, self.encoder.attributes(detections, frames))
         if forced and len(tracks) > LIMITS.objects:
@@ -124,9 +126,9 @@ class Model:
         if forced:
             _log.warning("%s The result is forced, and may be wrong.", forced)
         encoded = self.perceived(detections, tracks, name, detected.source_frames, frames)
-        return dataclasses.replace(encoded, source_size=detected.source_size, folder_fps=fps, forced=forced)
+        return dataclasses.replace(encoded.in_file(picture), folder_fps=fps, forced=forced)
 
-    def describe(self, video: Video, *, tracks: bool = False) -> dict[str, list[dict[str, Any]]]:
+    def describe(self, video: Video, *, tracks: bool = False) -> dict[str, list[Any]]:
         """Lists what the model sees.
 
         Args:
@@ -134,7 +136,8 @@ class Model:
             tracks: Adds each object's `track` and `probabilities`, and each event's `probability`.
 
         Returns:
-            The `objects`, and the `collisions`, `entries` and `exits` in time order.
+            The `objects`, and the `collisions`, `entries` and `exits` in time order. `cuts` has the frames at
+            which a new shot starts.
         """
         return self._encoded(video).describe(tracks)
 
@@ -279,12 +282,13 @@ class Model:
         config = dataclasses.asdict(self.config)
         export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=self.params)
 
-    def screen(self, video: files.PathLike, fps: float, force: bool = False) -> str | None:
+    def screen(self, video: files.PathLike | Picture, fps: float, force: bool = False) -> str | None:
         """Refuses a video that is unlike the training videos, from a few of its frames. With `force`, it says why."""
-        cause = domain_shift(self.domains, self.encoder.appearance(video, fps))
+        picture = self.encoder.open(video, fps)
+        cause = None if picture.edits.is_blank else domain_shift(self.domains, self.encoder.appearance(picture))
         if cause is None:
             return None
-        reason = f"{os.fspath(video)} is unlike the videos that the model was trained on: {cause}."
+        reason = f"{picture.name} is unlike the videos that the model was trained on: {cause}."
         if not force:
             raise InputError(f"{reason} {_WAY_ON}")
         return reason
@@ -306,12 +310,13 @@ class Model:
         )
         stride = self.config.dynamics.propnet.stride
         cut_patches = functools.partial(trajectories_of, detections, tracks, observation, stride)
-        return EncodedVideo(name, self.vocabulary, scene, range(len(tracks)), source_frames, boxes, cut_patches)
+        ids, shots = range(len(tracks)), [range(*shot) for shot in detections.shots.tolist()]
+        return EncodedVideo(name, self.vocabulary, scene, ids, source_frames, boxes, cut_patches, shots=shots)
 
     def predicted_scene(self, video: EncodedVideo) -> Scene:
         """The video's scene with its future and counterfactual events. It is kept for as long as the video is."""
         if video not in self._predicted:
-            self._predicted[video] = self.dynamics(video.scene, video.name, self._trajectories(video))
+            self._predicted[video] = self.dynamics(video.scene, video.name, self._trajectories(video), video.shots)
         return self._predicted[video]
 
     def reply(self, question: Question, video: Video) -> Reply:
@@ -328,7 +333,9 @@ class Model:
         """The page for a reply."""
         video, rollout = reply.video, None
         if reply.question.needs_dynamics:
-            rollout = self.dynamics.rollout(video.scene, video.name, self._trajectories(video), reply.removed)
+            rollout = self.dynamics.rollout(
+                video.scene, video.name, self._trajectories(video), reply.removed, video.shots
+            )
         return answer_report(reply, rollout, self.config.dynamics.route, self.config.perception)
 
     def expression(self, text: str | Expression) -> Expression:

@@ -168,10 +168,11 @@ class ConceptLearner(nn.Module):
         """Scores whether each track's beginning is an entry, and whether its end is an exit."""
         first, last = kinematics.lifespans(observation)
         objects, ends = jnp.arange(len(first)), jnp.stack([first, last])
-        frames_beyond = jnp.stack([first, observation.length - 1 - last])
+        shot_first, shot_last = observation.shots.T
+        frames_beyond = jnp.stack([first - shot_first, shot_last - last])
         inputs = jnp.concatenate([temporal[objects, ends], 2 * (frames_beyond[..., None] > np.array([0, 1, 3, 6]))], -1)
         logits = jnp.einsum("ene->en", self.crossing(inputs))
-        frames = jnp.stack([first, jnp.minimum(last + 1, observation.length - 1)])
+        frames = jnp.stack([first, jnp.minimum(last + 1, shot_last)])
         return jnp.where(observation.visible.any(1), logits, -CERTAIN), frames
 
     def _collisions(

@@ -1,6 +1,7 @@
 """The dynamics interface: from an observed `Scene` to one that also holds its future and its counterfactuals."""
 
 import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import jax
@@ -12,6 +13,7 @@ from dcl_jax.dynamics.forecast import Request, Rollout, Route, with_forecast
 from dcl_jax.dynamics.propnet.network import PropNetConfig
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.dynamics.rigid.route import RigidConfig, RigidRoute
+from dcl_jax.dynamics.shots import joined_forecasts, joined_rollouts, scene_of_shot, trajectories_of_shot
 from dcl_jax.scene import CERTAIN, Scene, end_frame, observed_counterfactual
 from dcl_visa.errors import InputError
 from dcl_visa.padding import pad_to
@@ -79,13 +81,20 @@ class Dynamics:
 
         return ScenePredictor(self.config.propnet, self.learner.camera, self.learner.config.picture_count)
 
-    def __call__(self, scene: Scene, name: str = "The scene", trajectories: Trajectories | None = None) -> Scene:
+    def __call__(
+        self,
+        scene: Scene,
+        name: str = "The scene",
+        trajectories: Trajectories | None = None,
+        shots: Sequence[range] = (),
+    ) -> Scene:
         """Predicts a scene's future, and what happens without each of its objects.
 
         Args:
             scene: One scene, padded or not. Any earlier prediction in it is dropped.
             name: What error messages call it.
             trajectories: Its tracks' pixels, for a route that `needs_pixels`.
+            shots: The frames of each shot, if there are cuts. The future is that of the last.
 
         Returns:
             A scene of NumPy arrays, with the predicted collisions among its events and in `counterfactual`.
@@ -93,10 +102,20 @@ class Dynamics:
         Raises:
             InputError: The scene is too large for the route, or the route lacks its pixels or weights.
         """
+        if len(shots) > 1:
+            predicted = [self(part, name, pixels) for part, pixels in self._by_shot(scene, trajectories, shots)]
+            return joined_forecasts(_observed(scene), shots, predicted)
         request, route = self._prepare(scene, name, trajectories)
         return with_forecast(request.scene, route(request), request.slots, request.end) if route else request.scene
 
-    def rollout(self, scene: Scene, name: str, trajectories: Trajectories | None, removed: int | None) -> Rollout:
+    def rollout(
+        self,
+        scene: Scene,
+        name: str,
+        trajectories: Trajectories | None,
+        removed: int | None,
+        shots: Sequence[range] = (),
+    ) -> Rollout:
         """Gives the tracks of one rollout.
 
         Args:
@@ -104,10 +123,14 @@ class Dynamics:
             name: As for a call.
             trajectories: As for a call.
             removed: The slot of the object to remove, or None for the factual rollout.
+            shots: As for a call.
 
         Returns:
             A track for each of the scene's slots, from the first frame to the last predicted one.
         """
+        if len(shots) > 1:
+            parts = self._by_shot(scene, trajectories, shots)
+            return joined_rollouts(shots, [self.rollout(part, name, pixels, removed) for part, pixels in parts])
         request, route = self._prepare(scene, name, trajectories)
         scene, slots, end, last, _ = request
         centers, visible = (pad_to(part[:, : end + 1], len(part), last + 1) for part in (scene.centers, scene.visible))
@@ -118,6 +141,12 @@ class Dynamics:
                 whole[slots] = part
         visible[np.arange(len(visible)) == removed] = False
         return tracks
+
+    def _by_shot(
+        self, scene: Scene, trajectories: Trajectories | None, shots: Sequence[range]
+    ) -> Iterator[tuple[Scene, Trajectories | None]]:
+        scene, stride = _observed(scene), self.config.propnet.stride
+        return ((scene_of_shot(scene, shot), trajectories_of_shot(trajectories, shot, stride)) for shot in shots)
 
     def _prepare(self, scene: Scene, name: str, trajectories: Trajectories | None) -> tuple[Request, Route | None]:
         """There is no route where there is nothing to predict."""

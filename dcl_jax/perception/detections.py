@@ -24,7 +24,21 @@ class Detections(NamedTuple):
     boxes: Float[np.ndarray, "D 4"]
     scores: Float[np.ndarray, " D"]
     crops: UInt8[np.ndarray, "D H W 3"]
+    times: Float[np.ndarray, " D"]  # The moment that its frame shows. A frame and its repeats share one.
     length: Int[np.ndarray, ""]  # The video's, in frames.
+    # Between each two shots: the frame after the last of one, and the first of the other.
+    transitions: Int[np.ndarray, "C 2"] = np.zeros((0, 2), int)
+
+    @property
+    def shots(self) -> Int[np.ndarray, "S 2"]:
+        """Each one's first frame, and the one after its last."""
+        return np.r_[0, self.transitions.ravel(), self.length].reshape(-1, 2)
+
+    def of_shot(self, start: int, stop: int) -> tuple[int, "Detections"]:
+        """The shot's first row, and its detections as those of a video by itself."""
+        first, end = np.searchsorted(self.frames, [start, stop])
+        frames, boxes, scores, crops, times = (column[first:end] for column in self[:5])
+        return int(first), Detections(frames - start, boxes, scores, crops, times - start, np.array(stop - start))
 
 
 def shrink(image: UInt8[np.ndarray, "H W 3"], factor: int) -> UInt8[np.ndarray, "h w 3"]:
@@ -33,10 +47,11 @@ def shrink(image: UInt8[np.ndarray, "H W 3"], factor: int) -> UInt8[np.ndarray, 
 
 def concatenate_detections(chunks: Sequence[Detections]) -> Detections:
     """A whole video's detections, from those of its chunks of frames in order."""
-    frames, *columns, lengths = zip(*chunks, strict=True)
+    frames, *columns, _, lengths, _ = zip(*chunks, strict=True)
     starts = np.cumsum([0, *lengths])
     numbers = np.concatenate([chunk + start for chunk, start in zip(frames, starts, strict=False)])
-    return Detections._make([numbers, *map(np.concatenate, columns), np.array(starts[-1])])
+    boxes, scores, crops = map(np.concatenate, columns)
+    return Detections(numbers, boxes, scores, crops, numbers.astype(float), np.array(starts[-1]))
 
 
 def collect_detections(frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np.ndarray, "T D 5"]) -> Detections:
@@ -70,6 +85,7 @@ def collect_detections(frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np
         boxes=boxes[kept].astype(np.float32),
         scores=scores[kept].astype(np.float32),
         crops=np.asarray(strip).reshape(-1, CROP_SIZE, CROP_SIZE, 3),
+        times=numbers.astype(float),
         length=np.array(len(frames)),
     )
 

@@ -27,6 +27,7 @@ class Observation(struct.PyTreeNode):
     owners: Int[Array, " R"]  # Each crop's object, or NO_OBJECT.
     crop_frames: Int[Array, " R"]
     pictures: UInt8[Array, "K h w 3"]  # Evenly sampled frames, for a model that reads whole ones.
+    shots: Int[Array, "N 2"]  # The first and the last frame of each object's shot.
 
 
 def sampled_frames(count: int, length: Any) -> Any:
@@ -35,11 +36,11 @@ def sampled_frames(count: int, length: Any) -> Any:
 
 
 def bridged_boxes(detections: Detections, tracks: Int[np.ndarray, "N T"]) -> Float[np.ndarray, "N T 4"]:
-    """Interpolates over the frames without a detection, and holds the first and last box."""
+    """Interpolates over the frames without a detection and over repeated ones, and holds the first and last box."""
     boxes, frames = np.zeros((*tracks.shape, 4), np.float32), np.arange(tracks.shape[1])
     for track, edge in np.ndindex(len(tracks), 4):
         members = tracks[track][tracks[track] != NO_DETECTION]
-        boxes[track, :, edge] = np.interp(frames, detections.frames[members], detections.boxes[members, edge])
+        boxes[track, :, edge] = np.interp(frames, detections.times[members], detections.boxes[members, edge])
     return boxes
 
 
@@ -61,9 +62,11 @@ def observe(
     # A track that begins or ends away from the border was hidden before or after, and not absent.
     step = abs(np.diff(boxes, axis=1)).max((1, 2), initial=0)[:, None, None]
     hidden = ~np.any(at_border(boxes, size, margin=12 + np.minimum(step, 20)), axis=-1)
-    begun = np.logical_or.accumulate(detected, 1) | hidden[:, :1]
-    unfinished = np.logical_or.accumulate(detected[:, ::-1], 1)[:, ::-1] | hidden[:, -1:]
-    visible = begun & unfinished
+    times, frames = np.where(detected, detections.times[tracks], np.nan), np.arange(tracks.shape[1])
+    shots = detections.shots[np.searchsorted(detections.transitions[:, 1], detected.argmax(1), "right")] - [0, 1]
+    first = np.where(hidden[:, 0], shots[:, 0], np.floor(np.nanmin(times, 1)))
+    last = np.where(hidden[:, -1], shots[:, 1], np.ceil(np.nanmax(times, 1)))
+    visible = (first[:, None] <= frames) & (frames <= last[:, None])
     covered = covered_edges(boxes, visible, size)
     weights = visibility(detections, size)[tracks] * detected
     rows = [members[_quantiles(row, crops_per_object)] for members, row in zip(tracks, weights, strict=True)]
@@ -77,6 +80,7 @@ def observe(
         "owners": np.arange(len(tracks), dtype=np.int32).repeat(crops_per_object),
         "crop_frames": detections.frames[picks].astype(np.int32),
         "pictures": NO_FRAMES,
+        "shots": shots.astype(np.int32),
     }
     return Observation(**fields)
 
@@ -92,6 +96,7 @@ def pad_observation(observation: Observation, objects: int, frames: int, crops: 
         boxes=pad_to(observation.boxes, objects, frames),
         visible=pad_to(observation.visible, objects, frames),
         imputed=pad_to(observation.imputed, objects, frames),
+        shots=pad_to(observation.shots, objects),
         crops=pad_to(observation.crops, crops),
         owners=pad_to(observation.owners, crops, value=NO_OBJECT),
         crop_frames=pad_to(observation.crop_frames, crops),

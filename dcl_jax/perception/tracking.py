@@ -44,13 +44,13 @@ class _Kalman:
     def __init__(self, box: Float[np.ndarray, " 4"]) -> None:
         self.state, self.covariance = np.stack([box, np.zeros(4)]), np.diag([1.0, 25.0])
 
-    def update(self, box: Float[np.ndarray, " 4"], frames: int) -> None:
+    def update(self, box: Float[np.ndarray, " 4"], frames: float) -> None:
         motion = np.array([[1.0, frames], [0.0, 1.0]])
         state, covariance = motion @ self.state, motion @ self.covariance @ motion.T + frames * np.diag([0.5, 0.5])
         gain = covariance[:, :1] / (covariance[0, 0] + 1)
         self.state, self.covariance = state + gain * (box - state[0]), covariance - gain * covariance[0]
 
-    def predict(self, frames: int) -> Float[np.ndarray, " 4"]:
+    def predict(self, frames: float) -> Float[np.ndarray, " 4"]:
         return self.state[0] + np.tile(box_centers(self.state[1]), 2) * min(frames, 2 * _MAX_AGE)
 
 
@@ -67,7 +67,7 @@ def link(
     config: TrackingConfig,
     size: Float[np.ndarray, " 2"],
 ) -> Int[np.ndarray, "N T"]:
-    """Links one video's detections into tracks.
+    """Links one video's detections into tracks, none of which spans a cut.
 
     Args:
         detections: The boxes of every frame.
@@ -78,6 +78,22 @@ def link(
     Returns:
         Each track's row of `detections` in each frame, or NO_DETECTION. Tracks are in order of first appearance.
     """
+    tables = []
+    for start, stop in detections.shots.tolist():
+        first, shot = detections.of_shot(start, stop)
+        rows = slice(first, first + len(shot.frames))
+        table = _link_shot(shot, None if attributes is None else attributes[rows], config, size)
+        table[table != NO_DETECTION] += first
+        tables.append(np.pad(table, ((0, 0), (start, detections.length - stop)), constant_values=NO_DETECTION))
+    return np.concatenate(tables)
+
+
+def _link_shot(
+    detections: Detections,
+    attributes: Bool[np.ndarray, "D C"] | None,
+    config: TrackingConfig,
+    size: Float[np.ndarray, " 2"],
+) -> Int[np.ndarray, "N T"]:
     frames, boxes, length = detections.frames, detections.boxes, int(detections.length)
     concepts = np.zeros((len(frames), 0)) if attributes is None else attributes / attributes[:1].sum()
     weights = visibility(detections, size)
@@ -101,7 +117,7 @@ def link(
         for row, column in pairs:
             track, index = alive[row], new[column]
             if config.kalman:
-                track.kalman.update(boxes[index], frame - frames[track.members[-1]])
+                track.kalman.update(boxes[index], detections.times[index] - detections.times[track.members[-1]])
             track.members.append(index)
             track.histogram = track.histogram + weights[index] * concepts[index]
         for index in np.delete(new, [column for _, column in pairs]):
@@ -187,7 +203,7 @@ def _connection_scores(
     """Eq. 2, or without concepts eq. 1, for each track and new detection. It is 0 where they cannot be one object."""
     last = np.array([track.members[-1] for track in tracks])
     counts = np.array([len(track.members) for track in tracks])
-    gaps = detections.frames[new[0]] - detections.frames[last]
+    gaps = detections.times[new[0]] - detections.times[last]
     expected, boxes = detections.boxes[last], detections.boxes[new]
     if config.kalman:
         expected = np.stack([track.kalman.predict(gap) for track, gap in zip(tracks, gaps, strict=True)])

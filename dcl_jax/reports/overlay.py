@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -21,6 +22,7 @@ from dcl_visa.io.video import stream_video
 from dcl_visa.reports.media import MP4_MARK, even_size, mp4
 
 _FLOOR, _DARK, _LIGHT = "#6f7378", "#15181d", "#ffffff"
+_MISSING: Any = object()
 _TRAIL = 40  # Frames.
 _FLASH = 5  # An event is marked for this many frames before and after it.
 _ROUNDNESS = {"sphere": 0.5, "cube": 0.05}
@@ -34,33 +36,47 @@ def check_overlay(path: files.PathLike | None, others: Iterable[files.PathLike |
 
 
 def write_overlay(path: files.PathLike, video: EncodedVideo, config: PerceptionConfig, focus: Candidate | None) -> None:
-    """Draws all that was seen, or only the `focus`."""
+    """Draws all that was seen, or only the `focus`. A leader and a trailer stay as they are."""
     timeline = observed_timeline(video, config.camera)
     if focus:
         timeline = timeline._replace(
             visible=timeline.visible & np.isin(np.arange(len(timeline.visible)), focus.slots)[:, None],
             events=[row for row in timeline.events if row[0] == focus.event],
         )
-    files.write_bytes(path, draw_video(video, timeline, config, even_size(video.source_size), plain=False))
+    size = even_size(video.source_size)
+    painter = _Painter(timeline, object_styles(video), size, solid=video.boxes is None)
+    frames = _floor(timeline, size) if video.boxes is None else _frames(video, config, size)
+    images = (image if frame is None else painter.paint(image, frame, video.frame_id(frame)) for frame, image in frames)
+    files.write_bytes(path, mp4(images, size, config.fps))
 
 
 def draw_video(video: EncodedVideo, timeline: Timeline, config: PerceptionConfig, size: Size, plain: bool) -> bytes:
-    """An mp4 at the model's frame rate, with the video's own frame numbers on it."""
+    """An mp4 of the timeline's frames, at the model's frame rate, with the video's own frame numbers on it."""
     plain = plain or video.boxes is None
-    images = (Image.new("RGB", size, _FLOOR) for _ in itertools.count()) if plain else _frames(video, config, size)
+    frames = _floor(timeline, size) if plain else _frames(video, config, size)
     painter = _Painter(timeline, object_styles(video), size, solid=plain)
-    frames = zip(range(timeline.visible.shape[1]), images, strict=False)
-    return mp4((painter.paint(image, frame, video.frame_id(frame)) for frame, image in frames), size, config.fps)
+    images = (painter.paint(image, frame, video.frame_id(frame)) for frame, image in frames if frame is not None)
+    return mp4(images, size, config.fps)
 
 
-def _frames(video: EncodedVideo, config: PerceptionConfig, size: Size) -> Iterator[Image.Image]:
+def _floor(timeline: Timeline, size: Size) -> Iterator[tuple[int | None, Image.Image]]:
+    return ((frame, Image.new("RGB", size, _FLOOR)) for frame in range(timeline.visible.shape[1]))
+
+
+def _frames(video: EncodedVideo, config: PerceptionConfig, size: Size) -> Iterator[tuple[int | None, Image.Image]]:
+    """The file's frames, each with its number in the scene, or None outside the picture's."""
     stream = stream_video(
         video.name, 1, fps=config.fps, size=size, max_seconds=config.max_seconds, folder_fps=video.folder_fps
     )
-    for number, shown in itertools.zip_longest(video.source_frames, stream):
-        if shown is None or shown.source_frames[0] != number:
+    frames = itertools.chain([None] * video.leader, range(len(video.source_frames)), [None] * video.trailer)
+    for frame, shown in itertools.zip_longest(frames, stream, fillvalue=_MISSING):
+        if (
+            frame is _MISSING
+            or shown is _MISSING
+            or (frame is not None and shown.source_frames[0] != video.source_frames[frame])
+        ):
             raise InputError(f"{video.name} has changed since it was encoded. Encode it again.")
-        yield Image.fromarray(shown.frames[0])
+        yield frame, Image.fromarray(shown.frames[0])
 
 
 class _Painter:

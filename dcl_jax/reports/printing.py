@@ -103,7 +103,7 @@ def format_ranking(ranked: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join(f"{row['score']:.3f}  {row['path']}{'  (no match)' * (row['score'] <= 0.5)}" for row in ranked)
 
 
-def format_description(description: Mapping[str, list[dict[str, Any]]]) -> str:
+def format_description(description: Mapping[str, list[Any]]) -> str:
     objects = {item["id"]: item for item in description["objects"]}
     names = {id_: " ".join(word for word in item.values() if isinstance(word, str)) for id_, item in objects.items()}
     events = [
@@ -115,6 +115,7 @@ def format_description(description: Mapping[str, list[dict[str, Any]]]) -> str:
         (event["frame_id"], "the {} collides with the {}".format(*map(names.get, event["object_ids"])) + _chance(event))
         for event in description["collisions"]
     ]
+    events += [(frame, "a cut starts a new shot") for frame in description["cuts"]]
     lines = [f"object {id_}: {name}{_track_summary(objects[id_])}" for id_, name in names.items()]
     return "\n".join(lines + [f"frame {frame}: {text}" for frame, text in sorted(events)]) or "no objects"
 

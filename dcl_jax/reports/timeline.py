@@ -14,6 +14,7 @@ from dcl_jax.encoded import EncodedVideo, scored_events
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.kinematics import CENTER_HEIGHT
+from dcl_jax.picture import to_file
 
 # These show on a gray floor and on a white or a dark page, which the web's named colours do not.
 _TINTS = {"gray": "#b4b9c2", "red": "#ef5350", "blue": "#5b8cff", "green": "#43b85c"}
@@ -79,6 +80,7 @@ def predicted_timeline(reply: Reply, rollout: Rollout, camera: Camera) -> Timeli
     ]
     boxes = _boxes_round(centers, camera)
     in_image = (boxes[..., 2:] > 0).all(-1) & (boxes[..., :2] < 1).all(-1)
+    boxes = to_file(boxes, reply.video.region)
     return Timeline(boxes, followed & (in_image | ~predicted), predicted, _in_order(events))
 
 

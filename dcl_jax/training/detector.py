@@ -41,9 +41,9 @@ def _windows(run: Run) -> Source:
     split, encoder, seed = run.split, run.encoder(), run.plan.seed
 
     def cut(index: int) -> Record:
-        video = split.video(index, encoder)
-        proposals = encoder.in_pixels(split.proposals(index), video, split.video_name(index))
-        return cut_windows(video.frames, proposals, np.random.default_rng([seed, index]))
+        picture = split.picture(index, encoder)
+        proposals = encoder.in_pixels(split.proposals(index), picture)
+        return cut_windows(picture.read().frames, proposals, np.random.default_rng([seed, index]))
 
     return split.cached("windows", cut, encoder.config.fps, encoder.config.camera, seed)
 

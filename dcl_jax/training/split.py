@@ -16,13 +16,13 @@ from dcl_jax.data.parsed_programs import Programs
 from dcl_jax.data.questions import VideoQuestions
 from dcl_jax.encoder import VideoEncoder
 from dcl_jax.perception.observation import NO_FRAMES
+from dcl_jax.picture import Picture
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import CachedSource
-from dcl_visa.io.video import Video
 from dcl_visa.training.preprocessing import materialize
 from dcl_visa.training.task import Source
 
-CACHE_VERSION = 6  # Raise it when the code comes to derive other arrays from the same inputs.
+CACHE_VERSION = 7  # Raise it when the code comes to derive other arrays from the same inputs.
 Record = Mapping[str, Any]  # One video's arrays, by name.
 Fields = TypeVar("Fields")
 _log = logging.getLogger(__name__)
@@ -75,12 +75,12 @@ class Split:
     def proposals(self, index: int) -> Float[np.ndarray, "T D 5"]:
         return self.all_records[self.usable[index]]["proposals"]
 
-    def video(self, index: int, encoder: VideoEncoder) -> Video:
-        return encoder.read(cast(Path, self.files(index).video), self.data["folder_fps"])
+    def picture(self, index: int, encoder: VideoEncoder) -> Picture:
+        return encoder.open(cast(Path, self.files(index).video), self.data["folder_fps"])
 
     def frames(self, index: int, encoder: VideoEncoder) -> UInt8[np.ndarray, "T H W 3"]:
         """Decoded anew, and only for a model that reads whole frames."""
-        return self.video(index, encoder).frames if encoder.config.concepts.frame_features else NO_FRAMES
+        return self.picture(index, encoder).read().frames if encoder.config.concepts.frame_features else NO_FRAMES
 
     def cached(self, name: str, compute: Callable[[int], Record], *key: Any) -> CachedSource:
         """Each video's `compute(index)`, kept on disk. `key` must hold all that it depends on, besides the split."""

@@ -43,7 +43,7 @@ def test_describe_sees_what_the_annotation_says(run, video, annotation, world):
     proposals = world / "derender_proposals" / "proposal_15000.json"
     for options in ([], ["--proposals", proposals]):
         status, out, _ = run("describe", video, "--json", *options)
-        assert status == 0 and json.loads(out).keys() == {"objects", "collisions", "entries", "exits"}
+        assert status == 0 and json.loads(out).keys() == {"objects", "collisions", "entries", "exits", "cuts"}
         objects, collisions = named(json.loads(out))
         assert objects == true_objects and len(collisions) > len(true_collisions) / 2
         assert collisions == pytest.approx({pair: true_collisions.get(pair) for pair in collisions}, abs=5)
@@ -59,7 +59,7 @@ def test_a_folder_of_frames_gives_the_videos_result(model, video, tmp_path):
 def test_an_empty_floor_has_no_objects(model, tmp_path):
     Image.fromarray(np.full((320, 480, 3), 130, np.uint8)).save(tmp_path / "0.png")
     video = model.encode(tmp_path)
-    assert model.describe(video) == {"objects": [], "collisions": [], "entries": [], "exits": []}
+    assert model.describe(video) == {"objects": [], "collisions": [], "entries": [], "exits": [], "cuts": []}
     assert model.ask(video, "How many collisions happen?")["answer"] == "0"
     assert model.ask(video, "What will happen next?")["events"] == []
 

@@ -29,6 +29,7 @@ def detections_of(paths, length):
         boxes=np.array([row[3] for row in rows], np.float32).reshape(-1, 4).clip(0, np.tile(SIZE, 2)),
         scores=np.full(len(rows), 0.9, np.float32),
         crops=pictures[owners],
+        times=np.array([row[0] for row in rows], float),
         length=np.array(length),
     )
     return detections, owners

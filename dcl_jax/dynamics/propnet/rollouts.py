@@ -185,6 +185,7 @@ class ScenePredictor:
             owners=jnp.where(visible.any(1), jnp.arange(count), NO_OBJECT),
             crop_frames=best,
             pictures=jnp.asarray(NO_FRAMES),
+            shots=jnp.tile(jnp.array([0, inputs.last]), (count, 1)),
         )
         shown = jax.vmap(patches_at)(sampled_frames(self.pictures, observation.length))
         return PredictedScenes(observation, jnp.cumsum(free, 1), _as_bytes(shown), _as_bytes(floor))

@@ -1,0 +1,114 @@
+"""Reads a video's picture: without its bars, its leader and trailer, and its fades."""
+
+import dataclasses
+import functools
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+
+from dcl_jax.perception.editing import THUMBNAIL_SIZE, Edits, find_edits, survey
+from dcl_visa.io.decoding import Size
+from dcl_visa.io.files import PathLike
+from dcl_visa.io.video import Video, joined, stream_video
+
+WHOLE = (0.0, 0.0, 1.0, 1.0)
+Region = tuple[float, float, float, float]  # Left, top, right and bottom, in fractions of the file's frames.
+_SURVEY_SCALE = 2  # Bars are sought at up to this multiple of the model's size.
+_KEPT_FRAMES = 160  # A clip this short, at the model's size, is decoded only once.
+_CLEAR = 0.9  # Of the highest opacity.
+
+
+def to_file(points: Float[np.ndarray, "... X"], region: Region) -> Float[np.ndarray, "... X"]:
+    """Points or boxes, from fractions of the picture to fractions of the file's frames."""
+    low, high = np.tile(np.reshape(region, (2, 2)), points.shape[-1] // 2)
+    return low + points * (high - low)
+
+
+def to_picture(boxes: Float[np.ndarray, "... 4"], region: Region) -> Float[np.ndarray, "... 4"]:
+    """The inverse of `to_file`."""
+    low, high = np.tile(np.reshape(region, (2, 2)), 2)
+    return (boxes - low) / (high - low)
+
+
+@dataclasses.dataclass(frozen=True)
+class Picture:
+    """Where and when a video shows its picture, from `open_picture`."""
+
+    name: str
+    stream: Callable[..., Iterator[Video]]  # Every frame by itself, without bars and at the model's size.
+    region: Region
+    edits: Edits
+    source_frames: Int[np.ndarray, " T"]  # For every frame, the leader's and the trailer's too.
+    source_size: Size
+
+    def chunks(self, count: int) -> Iterator[tuple[Int[np.ndarray, " t"], Video]]:
+        """The restored frames of `edits.span`, `count` at a time, with their places in `edits`."""
+        span = self.edits.span
+        images = ((frame, image) for frame, image in self._restored(self.stream()) if frame in span)
+        while group := list(itertools.islice(images, count)):
+            frames, pixels = map(np.array, zip(*group, strict=True))
+            yield frames, Video(pixels, self.source_frames[frames], self.source_size)
+
+    def read(self) -> Video:
+        """All of `chunks` at once."""
+        return joined(video for _, video in self.chunks(len(self.source_frames)))
+
+    def samples(self, stride: int) -> UInt8[np.ndarray, "K H W 3"]:
+        """One in `stride` of the clearest frames. It works on a video that is too long as well."""
+        opacity = self.edits.opacity.clip(max=1) * self.edits.shown
+        picks = np.flatnonzero(opacity >= _CLEAR * opacity.max())[::stride].tolist()
+        videos = itertools.islice(self.stream(max_seconds=math.inf), picks[-1] + 1)
+        return np.stack([image for frame, image in self._restored(videos) if frame in picks])
+
+    def _restored(self, videos: Iterable[Video]) -> Iterator[tuple[int, UInt8[np.ndarray, "H W 3"]]]:
+        """A frame after the last surveyed one is left out. The stream then refuses the video as too long."""
+        wanted = self.edits.cover_frames
+        early = itertools.islice(self.stream(max_seconds=math.inf), max(wanted, default=-1) + 1)
+        covers = {frame: video.frames[0] for frame, video in enumerate(early) if frame in wanted}
+        for frame, video in enumerate(videos):
+            if frame < len(self.source_frames):
+                yield frame, self.edits.restored(frame, video.frames[0], covers)
+
+
+def open_picture(source: PathLike, *, fps: float, size: Size, max_seconds: float, folder_fps: float) -> Picture:
+    """Goes through a video to find its edits: once, or twice if it has bars.
+
+    Args:
+        source: A video file, or a folder of frames.
+        fps: The model's frame rate.
+        size: The model's width and height.
+        max_seconds: The longest video allowed. Only so much is surveyed, and reading a longer one's chunks raises.
+        folder_fps: The frame rate of a folder.
+
+    Returns:
+        What it takes to read the picture alone.
+    """
+    stream = functools.partial(stream_video, source, 1, fps=fps, max_seconds=max_seconds, folder_fps=folder_fps)
+    limit, kept = round(max_seconds * fps) + 1, list[Video]()
+
+    def reduced(source_size: Size) -> Size:
+        scale = min(_SURVEY_SCALE * max(size) / max(source_size), 1)
+        return max(round(source_size[0] * scale), 1), max(round(source_size[1] * scale), 1)
+
+    def start(size: Size | Callable[[Size], Size]) -> Iterator[Video]:
+        return itertools.islice(stream(size=size, max_seconds=math.inf), limit)
+
+    def keep(video: Video) -> Video:
+        if video.source_size == size and len(kept) < _KEPT_FRAMES:
+            kept.append(video)
+        return video
+
+    surveyed, region = survey(map(keep, start(reduced)), size[0] / size[1]), WHOLE
+    width, height = surveyed.source_size
+    left, top, right, bottom = (surveyed.picture * [width, height, width, height]).round().astype(int).tolist()
+    if (right - left, bottom - top) != (width, height):
+        region = left / width, top / height, right / width, bottom / height
+        stream = functools.partial(stream, crop=(left, top, right, bottom))
+        surveyed = survey(start(THUMBNAIL_SIZE), None)
+    is_kept = region == WHOLE and len(kept) == len(surveyed.source_frames) < limit
+    frames = (lambda **_: iter(kept)) if is_kept else functools.partial(stream, size=size)
+    return Picture(os.fspath(source), frames, region, find_edits(surveyed), surveyed.source_frames, (width, height))
