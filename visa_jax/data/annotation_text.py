@@ -82,7 +82,7 @@ def _numbered(records: Iterable[Any], fields: Callable[[Any], tuple[Any, ...]], 
     queries, counts = [], Counter[str]()
     for record in records:
         with problems.collect():
-            qid, video, *rest, where = fields(record)
-            queries.append(Query(qid or f"{video}#{counts[video]}", video, *rest, where=where))
+            qid, video, sentence, duration, windows, where = fields(record)
+            queries.append(Query(qid or f"{video}#{counts[video]}", video, sentence, duration, windows, where=where))
             counts[video] += 1
     return queries
