@@ -13,6 +13,7 @@ from official_layouts import clevrer_downloads, write_question_table
 from PIL import Image
 from snapshots import snapshot
 from video_files import frames_of, write_video
+from workbook_samples import write_workbook
 
 import dcl_jax
 from dcl_jax.evaluation.rollouts import mean_errors, rollout_errors
@@ -211,6 +212,15 @@ def test_evaluate_prints_both_tables(run, world):
         "evaluate", "--questions", world / "questions" / "test.json", "--videos", world / "videos/test"
     )
     assert status == 0 and "Table 1" in out and "Table 2" in out
+
+
+def test_evaluate_names_the_rows_of_a_workbook(run, world, tmp_path):
+    questions = [("How many collisions happen?", None), ("Who won the match?", 2)]
+    rows = [["video", "question", "answer"], *(["video_15000.mp4", *row] for row in questions)]
+    path = write_workbook(tmp_path / "a.xlsx", rows)
+    status, _, log = run("evaluate", "--questions", path, "--scenes", world / "annotations")
+    assert status == 0 and f"1 answer is missing: {path}, sheet 'Sheet 1', row 2." in log
+    assert f"1 question or choice had no program: {path}, sheet 'Sheet 1', row 3." in log
 
 
 def test_a_table_zips_and_nsdrs_programs_give_the_same_answers(model, world, tmp_path):

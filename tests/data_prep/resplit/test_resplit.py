@@ -94,6 +94,13 @@ def test_the_seed_alone_decides_whatever_the_order_of_the_rows(folder, run, tmp_
     assert "holds splits already" in run("resplit", folder / "all.csv", "--out", tmp_path / "one")
 
 
+def test_dirty_labels_are_named_by_their_rows(folder, tmp_path, capsys):
+    (dirty := tmp_path / "dirty.csv").write_text("video,start,end,sentence\nx,5,2,A dog runs.\n")
+    arguments = folder / "all.csv", dirty, "--out", tmp_path / "out", "--cache", folder / "cache"
+    assert cli.main(["resplit", *map(str, arguments)]) == 0
+    assert f"1 label is reversed (the end is before the start): {dirty}, line 2." in capsys.readouterr().err
+
+
 def test_the_audit_finds_each_kind_of_leak(folder, run, tmp_path):
     run("resplit", folder / "all.csv", "--out", tmp_path)
     splits, training = splits_in(tmp_path), files.read_json(tmp_path / "train.json")
