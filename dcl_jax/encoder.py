@@ -38,6 +38,7 @@ _MAX_PROPOSALS = 40  # In one frame.
 _CROP_BATCH, _CROP_BATCH_IN_FRAME = 64, 8
 _CHUNK_FRAMES = 32  # A video is decoded in chunks, so that it is never in memory whole.
 _SAMPLE_STRIDE = 16  # Frames between those that give a video's appearance.
+_MIN_SAMPLES = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,8 +129,10 @@ class VideoEncoder:
 
     def appearance(self, source: PathLike | Picture, folder_fps: float = FOLDER_FPS) -> Float[np.ndarray, " F"]:
         """What a `Domain` judges. It runs the detector on few frames, and reads only a long video's start."""
-        frames = self.open(source, folder_fps).samples(_SAMPLE_STRIDE)
-        return appearance(frames, collect_detections(frames, self._propose(frames)))
+        picture = self.open(source, folder_fps)
+        frames = picture.samples(min(_SAMPLE_STRIDE, -(-len(picture.edits.span) // _MIN_SAMPLES)))
+        width, height = np.diff(np.reshape(picture.region, (2, 2)), axis=0)[0] * picture.source_size
+        return appearance(frames, collect_detections(frames, self._propose(frames)), width / height)
 
     def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], picture: Picture) -> Float[np.ndarray, "T D 5"]:
         """Brings a file's proposals to the picture's frames and the model's pixels. Hidden frames get none."""

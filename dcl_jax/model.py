@@ -41,7 +41,7 @@ from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report
 from dcl_jax.reports.overlay import check_overlay, write_overlay
 from dcl_jax.scene import LIMITS, Scene, end_frame
-from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referent
+from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referents
 from dcl_jax.search.index import VideoIndex, update_index
 from dcl_visa.errors import InputError
 from dcl_visa.io import export, files, versions
@@ -189,10 +189,13 @@ class Model:
             expression: Such as "The first collision".
 
         Returns:
-            The `object_ids`, with an object's `track` or an event's `frame_id` and `box`.
+            The `object_ids`, with an object's `track` or an event's `frame_id` and `box`. If the pair collides more
+            than once, that is its likeliest collision, and `other_frame_ids` has the rest.
         """
         expression, video = self.expression(expression), self._encoded(video)
-        return locate(video, referent(video, expression)) | {"program": list(expression.program)} | video.caveat
+        found, *repeats = referents(video, expression)
+        others = {"other_frame_ids": sorted(locate(video, other)["frame_id"] for other in repeats)} if repeats else {}
+        return locate(video, found) | others | {"program": list(expression.program)} | video.caveat
 
     def overlay(self, video: Video, path: files.PathLike, expression: str | Expression | None = None) -> None:
         """Draws the tracks, attributes and events on the video.
@@ -206,7 +209,7 @@ class Model:
         check_overlay(path := os.path.expanduser(path), [source])
         expression = None if expression is None else self.expression(expression)
         video = self._encoded(video)
-        focus = referent(video, expression, quiet=True) if expression else None
+        focus = referents(video, expression)[0] if expression else None
         write_overlay(path, video, self.config.perception, focus)
 
     def index(
@@ -285,7 +288,7 @@ class Model:
     def screen(self, video: files.PathLike | Picture, fps: float, force: bool = False) -> str | None:
         """Refuses a video that is unlike the training videos, from a few of its frames. With `force`, it says why."""
         picture = self.encoder.open(video, fps)
-        cause = None if picture.edits.is_blank else domain_shift(self.domains, self.encoder.appearance(picture))
+        cause = domain_shift(self.domains, self.encoder.appearance(picture))
         if cause is None:
             return None
         reason = f"{picture.name} is unlike the videos that the model was trained on: {cause}."

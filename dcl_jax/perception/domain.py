@@ -2,7 +2,7 @@
 
 A few of a video's frames, with their detections, give its `appearance`. A `Domain` holds the mean and the spread of
 that over a training set, so each model is judged by its own floors and its own detector. The background alone is too
-little, since asphalt has the colour of CLEVRER's floor. So four signs of things that the detector does not know count
+little, since asphalt has the colour of CLEVRER's floor. So five signs of things that the detector does not know count
 as well, and all the evidence adds up to one distance.
 """
 
@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
+from dcl_jax.perception.boxes import box_sizes
 from dcl_jax.perception.detections import Detections, shrink
 
 _GRID = 4
@@ -30,6 +31,7 @@ _SIGNS = (  # The same for `_signs`.
     ("it has edges that belong to no detected object", 0.007),
     ("things move in it that are not detected", 0.005),
     ("it is in black and white", 0.2),
+    ("its picture is so narrow that its objects get stretched", 0.03),
 )
 _SIGN_LIMIT = 3.0  # In spreads above the mean.
 _SIGN_VARIATION = 0.4  # Of its mean. A few training videos understate how much a weak detector's doubt varies.
@@ -37,12 +39,23 @@ _BACKGROUND_SIZE = _GRID**2 * len(_CHANNELS)
 _MIN_SPREAD = np.array([spread for _, spread in _CHANNELS * _GRID**2 + _SIGNS])
 _SHRINK = 4  # Averages out grain and dithering.
 _EDGE, _CHANGE, _CHROMA = 12, 35, 2  # Gray levels. Soft shadows stay below the first two.
+_MAX_STRETCH = 1.25  # Of a picture's width, on its way to the model's size. Shapes survive that much.
 _BOX_MARGIN = 10  # Pixels.
 
 
-def appearance(frames: UInt8[np.ndarray, "T H W 3"], detections: Detections) -> Float[np.ndarray, " F"]:
-    """What a `Domain` judges, from frames that are spread over a video, and the detections in them."""
-    return np.r_[np.median([_background(frame) for frame in frames[::2]], 0), _signs(frames, detections)]
+def appearance(frames: UInt8[np.ndarray, "T H W 3"], detections: Detections, aspect: float) -> Float[np.ndarray, " F"]:
+    """What a `Domain` judges.
+
+    Args:
+        frames: A few that are spread over the video, at the model's size.
+        detections: The detector's, in those frames.
+        aspect: The picture's width over its height, before it was brought to that size.
+
+    Returns:
+        The statistics of the background, and then the signs.
+    """
+    background = np.median([_background(frame) for frame in frames[::2]], 0)
+    return np.r_[background, _signs(frames, detections, aspect)]
 
 
 def _background(frame: UInt8[np.ndarray, "H W 3"]) -> Float[np.ndarray, " F"]:
@@ -54,8 +67,8 @@ def _background(frame: UInt8[np.ndarray, "H W 3"]) -> Float[np.ndarray, " F"]:
     return np.median(cells, (1, 3)).ravel()
 
 
-def _signs(frames: UInt8[np.ndarray, "T H W 3"], detections: Detections) -> list[float]:
-    """The detector's doubt, the shares of the picture with unexplained edges and motion, and 1 for no colour."""
+def _signs(frames: UInt8[np.ndarray, "T H W 3"], detections: Detections, aspect: float) -> list[float]:
+    """The detector's doubt, the shares of unexplained edges and motion, 1 for no colour, and the boxes' stretch."""
     small = np.stack([shrink(frame, _SHRINK) for frame in frames]).astype(np.float32)
     outside = _outside_boxes(detections, small.shape[:3])
     edges = outside & (np.hypot(*np.gradient(small.mean(-1), axis=(1, 2))) > _EDGE)
@@ -63,12 +76,16 @@ def _signs(frames: UInt8[np.ndarray, "T H W 3"], detections: Detections) -> list
 
     # A sliver at the border is rightly doubted. The padding keeps a stray box from condemning an empty scene.
     boxes, size = detections.boxes, np.array(frames.shape[2:0:-1])
-    scores = detections.scores[((boxes[:, :2] > 2) & (boxes[:, 2:] < size - 2)).all(1)]
+    whole = ((boxes[:, :2] > 2) & (boxes[:, 2:] < size - 2)).all(1)
+    scores, (widths, heights) = detections.scores[whole], box_sizes(boxes[whole]).T
+    # Stretching restores a picture that was squeezed, and spoils one that was cropped. Only the boxes tell which.
+    is_stretched = len(scores) > 0 and size[0] / size[1] > _MAX_STRETCH * aspect
     return [
         np.sum(1 - scores) / max(len(scores), len(frames), 4),
         np.median(edges.mean((1, 2))),
         np.median(motion.mean((1, 2))) if len(motion) else 0,
         len(scores) > 0 and np.ptp(small, axis=-1).max() <= _CHROMA,
+        max(np.log(widths / heights).mean(), 0) if is_stretched else 0,
     ]
 
 
@@ -102,7 +119,7 @@ class Domain:
         """Each cause's share of the squared distance."""
         mean, spread = np.array(self.mean), np.array(self.spread)
         if len(mean) == _BACKGROUND_SIZE:
-            mean, spread = np.r_[mean, 1, 1, 0, 1], np.r_[spread, _MIN_SPREAD[_BACKGROUND_SIZE:]]
+            mean, spread = np.r_[mean, 1, 1, 0, 1, 1], np.r_[spread, _MIN_SPREAD[_BACKGROUND_SIZE:]]
         background, signs = np.split((appearance - mean) / spread, [_BACKGROUND_SIZE])
         channels, per_level = background.reshape(_GRID**2, -1).T, 1 / spread[: _BACKGROUND_SIZE : len(_CHANNELS)]
         channels[0] -= per_level * np.clip(channels[0] @ per_level / (per_level @ per_level), -_EXPOSURE, _EXPOSURE)
@@ -122,7 +139,7 @@ class Domain:
 def fit_domains(appearances: Float[np.ndarray, "B F"]) -> tuple[Domain, ...]:
     """Domains that hold every one of the videos. Those that stand out from the first get a further one."""
     domains = []
-    while len(appearances):  # The mean squared distance is under 0.9, so each round takes some.
+    while len(appearances):  # The mean squared distance is under 1, so each round takes some.
         domains.append(domain := Domain.fit(appearances))
         appearances = appearances[[domain.distance(row) >= 1 for row in appearances]]
     return tuple(domains)

@@ -94,6 +94,8 @@ def format_grounding(found: Mapping[str, Any]) -> str:
     lines = [f"{found['description']} (score {found['score']:.2f})"]
     if track := found.get("track"):
         lines.append(_in_view(track))
+    if others := found.get("other_frame_ids"):
+        lines.append(f"they also collide at frame {', '.join(map(str, others))}")
     if "box" in found:
         lines.append("box: left {:.0f}, top {:.0f}, right {:.0f}, bottom {:.0f}".format(*found["box"]))
     return "\n".join(lines)

@@ -1,6 +1,5 @@
 """Places an expression's object or event in one video, in the video's own frames and pixels."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from dcl_jax.scene import NO_OBJECT
 from dcl_visa.errors import InputError
 
 _LISTED = 4  # Of an ambiguous expression's matches.
-_log = logging.getLogger(__name__)
 
 
 class Expression(NamedTuple):
@@ -61,19 +59,17 @@ def candidates(video: EncodedVideo, expression: Node) -> list[Candidate]:
     return [found for found in ranked if found.slots]
 
 
-def referent(video: EncodedVideo, expression: Expression, quiet: bool = False) -> Candidate:
-    """The one thing that matches. It raises rather than guesses, but of one pair's collisions takes the likeliest."""
+def referents(video: EncodedVideo, expression: Expression) -> list[Candidate]:
+    """The one thing that matches, or one pair's collisions with the likeliest first. It raises rather than guesses."""
     text, matches = expression.text, [found for found in candidates(video, expression.root) if found.logit > 0]
     if not matches:
         raise InputError(f"{video.name}: nothing matches {text!r}. `dcl-jax describe` lists what was seen.")
-    if len(matches) > 1:
+    if len({(found.event and found.event.kind, found.slots) for found in matches}) > 1:
         listed = "; ".join(_name(video, found) for found in matches[:_LISTED]) + "; ..." * (len(matches) > _LISTED)
-        message = f"{video.name}: {text!r} is ambiguous. It matches {listed}."
-        if len({(found.event and found.event.kind, found.slots) for found in matches}) > 1:
-            raise InputError(f"{message} Say more about the one that you mean.")
-        if not quiet:
-            _log.warning("%s The likeliest is given: add 'first' or 'last' for another.", message)
-    return matches[0]
+        raise InputError(
+            f"{video.name}: {text!r} is ambiguous. It matches {listed}. Say more about the one that you mean."
+        )
+    return matches
 
 
 def locate(video: EncodedVideo, candidate: Candidate) -> dict[str, Any]:

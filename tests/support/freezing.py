@@ -89,7 +89,7 @@ def _freeze_dcl():
     words, rng = {"words": ["cube"], "phrases": []}, np.random.default_rng(0)
     shapes = parameter_shapes(config, clevrer_vocabulary(), words)
     params = jax.tree.map(lambda leaf: rng.integers(-2, 4, leaf.shape).astype(np.float32) / 8, shapes)
-    dcl_jax.Model(config, clevrer_vocabulary(), words, params, [Domain.fit(np.zeros((1, 68)))]).save("dcl_model")
+    dcl_jax.Model(config, clevrer_vocabulary(), words, params, [Domain.fit(np.zeros((1, 69)))]).save("dcl_model")
 
     mask = np.pad(np.ones((4, 4), bool), ((14, 14), (22, 22)))
     pathlib.Path("clevrer/video_00000").mkdir(parents=True)

@@ -77,6 +77,15 @@ def test_the_papers_wordings_and_others(model, scene, expression, objects, frame
     assert (found["object_ids"], found.get("frame_id")) == (objects, frame) and found["score"] > 0.99
 
 
+def test_a_pairs_other_collisions_are_in_the_result(model, scene, tmp_path):
+    document, text = files.read_json(scene), "The collision between the gray cube and the metal sphere"
+    document["collision"].append({"frame_id": 90, "object_ids": [10, 14]})
+    files.write_json(twice := tmp_path / scene.name, document)
+    found = model.ground(twice, text)
+    assert sorted([found["frame_id"], *found["other_frame_ids"]]) == [60, 90]
+    assert "other_frame_ids" not in model.ground(scene, text)
+
+
 def test_fresh_expressions_of_every_form_are_parsed_exactly(model):
     fill, known = Filler(np.random.default_rng(1), clevrer_vocabulary()), list(forms(clevrer_vocabulary())) * 15
     phrases = [form.for_grounding(fill) for form in known] + [

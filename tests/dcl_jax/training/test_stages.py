@@ -150,3 +150,8 @@ def test_make_goes_on_after_a_kill_in_every_stage_and_in_a_cache(trained, tmp_pa
             assert stop(command, appears(run, f"checkpoints/{stage}/*"), signal.SIGKILL) == -signal.SIGKILL
     train(tmp_path)
     assert_same_run(run, trained / "run")
+
+
+def test_a_model_accepts_videos_like_those_that_its_detector_learned_from(trained):
+    model = dcl_jax.load(trained / "run")
+    assert [model.screen(video, 25) for video in (trained / "world").rglob("*.mp4")] == [None] * 6
