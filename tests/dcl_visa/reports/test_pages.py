@@ -3,6 +3,7 @@
 import base64
 import io
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -10,10 +11,15 @@ from playwright.sync_api import expect, sync_playwright
 from report_samples import CHAIN, MARKUP, SENTENCE, chain_scene, visa_sample
 
 import dcl_jax
+import dcl_jax.encoded
+from dcl_visa.data_prep.worlds.clevrer.records import annotation
+from dcl_visa.data_prep.worlds.clevrer.simulation import Body
+from dcl_visa.data_prep.worlds.clevrer.world import World
 from dcl_visa.io import files
 from visa_jax import cli as visa_cli
 
 pytestmark = pytest.mark.slow
+LAYOUT_FAULTS = (Path(__file__).parents[2] / "support" / "layout_faults.js").read_text()
 REMOVAL = "What will happen if the blue sphere is removed?"
 CHOICES = "The red sphere collides with the cube", "The cylinder collides with the cube"
 
@@ -26,16 +32,19 @@ def browser():
         yield playwright.chromium.launch(executable_path=program)
 
 
-@pytest.fixture(params=[1280, 380], ids=["wide", "narrow"])
+@pytest.fixture(params=[1280, 390], ids=["wide", "narrow"])
 def visit(request, browser):
-    """Opens a file. It must fit the window, fetch nothing, raise nothing, and run none of the user's markup."""
+    """Opens a file. It must fit any window with no overlap, fetch and raise nothing, and run no user's markup."""
     page, faults = browser.new_page(viewport={"width": request.param, "height": 800}, offline=True), []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda ask: ask.url.startswith("data:") or ask.is_navigation_request() or faults.append(ask.url))
     yield lambda path: page.goto(path.as_uri()) and page
     assert not faults and page.title() != "run" and not page.locator("[onerror], body script:not(:last-child)").count()
-    assert page.evaluate("document.documentElement.scrollWidth") <= request.param
+    for width in (900, 1280) if request.param > 900 else (320, 390, 500):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(LAYOUT_FAULTS) == [], width
     page.close()
 
 
@@ -72,7 +81,7 @@ def test_an_answer_s_steps_events_and_causes_respond_to_clicks(visit, answer):
     assert frames_shown(page) == [first, first]
     page.locator("#causes [role=button]").nth(1).click()
     assert frames_shown(page) == [second, second]
-    assert page.locator("#causes .lit > text:last-child").all_text_contents() == [
+    assert page.locator("#causes .lit > :last-child").all_text_contents() == [
         *("0 red metal sphere", "1 blue rubber sphere", "2 green metal cube"),
         *(str(first), str(second)),
     ]
@@ -81,6 +90,32 @@ def test_an_answer_s_steps_events_and_causes_respond_to_clicks(visit, answer):
     page.get_by_role("button", name="Play").click()
     expect(page.locator("#frame")).to_have_value("185")
     expect(page.locator("#play")).to_have_text("Play")
+
+
+@pytest.fixture(scope="module")
+def crowded(model, tmp_path_factory):
+    """Pages on a row of eight objects with long names, which collide many times."""
+    folder, colors = tmp_path_factory.mktemp("crowded"), ["red", "green", "yellow", "purple", "cyan", "brown", "gray"]
+    bodies = [Body("blue", "rubber", "sphere", position=(0, -2), velocity=(0, 3))]
+    bodies += [Body(color, "metal", "cylinder", position=(0, 0.48 * n - 1.52)) for n, color in enumerate(colors)]
+    files.write_json(scene := folder / f"{'long_name_' * 12}.json", annotation(World.of(bodies), 0))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dcl_jax.encoded.EncodedVideo, "object_name", lambda *_: f"WIDE {'polycarbonate' * 4} cylinder")
+        for name, question in {"observed": "How many collisions happen?", "removal": REMOVAL}.items():
+            assert dcl_jax.cli.main(["ask", str(scene), question, f"--report={folder}/{name}.html"]) == 0
+    return folder
+
+
+@pytest.mark.parametrize("name", ["observed", "removal"])
+def test_each_of_many_events_has_its_place_on_the_timeline(visit, crowded, name):
+    page = visit(crowded / f"{name}.html")
+    places = page.locator(".mark").evaluate_all(
+        """marks => marks.map(mark => {
+            const [box, track] = [mark, mark.parentElement].map(element => element.getBoundingClientRect());
+            return [(box.x + box.width / 2 - track.x) / track.width, mark.dataset.frame / frame.max];
+        })"""
+    )
+    assert len(places) > 30 and all(shown == pytest.approx(due, abs=0.01) for shown, due in places)
 
 
 def test_a_page_works_inline_as_a_notebook_shows_it(visit, answer, tmp_path):
