@@ -115,7 +115,7 @@ class Model:
             scene = read_scene(video, self.vocabulary)
             return EncodedVideo(name, self.vocabulary, scene, read_object_ids(video), np.arange(scene.visible.shape[1]))
         boxes = None if proposals is None else read_proposals(proposals, name)
-        picture = self.encoder.open(video, fps)
+        picture = self._picture(video, fps)
         forced = self.screen(picture, fps, force)
         detected = self.encoder.detect(picture, boxes)
         detections, frames = detected.detections, detected.frames
@@ -287,8 +287,8 @@ class Model:
 
     def screen(self, video: files.PathLike | Picture, fps: float, force: bool = False) -> str | None:
         """Refuses a video that is unlike the training videos, from a few of its frames. With `force`, it says why."""
-        picture = self.encoder.open(video, fps)
-        cause = domain_shift(self.domains, self.encoder.appearance(picture))
+        picture = self._picture(video, fps)
+        cause = None if picture.edits.is_blank else domain_shift(self.domains, self.encoder.appearance(picture))
         if cause is None:
             return None
         reason = f"{picture.name} is unlike the videos that the model was trained on: {cause}."
@@ -344,6 +344,18 @@ class Model:
     def expression(self, text: str | Expression) -> Expression:
         """Parses it, unless that is done."""
         return text if isinstance(text, Expression) else parse_expressions(self.parser, [text])[0]
+
+    def _picture(self, video: files.PathLike | Picture, fps: float) -> Picture:
+        """Leaves out an animated title. Only the model's domains can tell that from a clip on another floor."""
+        picture = self.encoder.open(video, fps)
+        if len(parts := picture.by_background()) > 1:
+            known = [part for part in parts if not domain_shift(self.domains, self.encoder.appearance(part))]
+            if len(known) == 1:
+                _log.warning(
+                    "Only a part of %s is like the training videos. The rest is taken for titles.", picture.name
+                )
+                return known[0]
+        return picture
 
     def _trajectories(self, video: EncodedVideo) -> Trajectories | None:
         return video.trajectories if self.config.dynamics.needs_pixels else None

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
-from dcl_jax.perception.editing import THUMBNAIL_SIZE, Edits, find_edits, survey
+from dcl_jax.perception.editing import CLEAR, THUMBNAIL_SIZE, Edits, find_edits, survey
 from dcl_visa.io.decoding import Size
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.video import Video, joined, stream_video
@@ -19,7 +19,6 @@ WHOLE = (0.0, 0.0, 1.0, 1.0)
 Region = tuple[float, float, float, float]  # Left, top, right and bottom, in fractions of the file's frames.
 _SURVEY_SCALE = 2  # Bars are sought at up to this multiple of the model's size.
 _KEPT_FRAMES = 160  # A clip this short, at the model's size, is decoded only once.
-_CLEAR = 0.9  # Of the highest opacity.
 
 
 def to_file(points: Float[np.ndarray, "... X"], region: Region) -> Float[np.ndarray, "... X"]:
@@ -60,9 +59,16 @@ class Picture:
     def samples(self, stride: int) -> UInt8[np.ndarray, "K H W 3"]:
         """One in `stride` of the clearest frames. It works on a video that is too long as well."""
         opacity = self.edits.opacity.clip(max=1) * self.edits.shown
-        picks = np.flatnonzero(opacity >= _CLEAR * opacity.max())[::stride].tolist()
+        picks = np.flatnonzero(opacity >= CLEAR * opacity.max())[::stride].tolist()
         videos = itertools.islice(self.stream(max_seconds=math.inf), picks[-1] + 1)
         return np.stack([image for frame, image in self._restored(videos) if frame in picks])
+
+    def by_background(self) -> list["Picture"]:
+        """The shots that have the commonest background, and then, if there are any, all others."""
+        edits = self.edits
+        elsewhere = np.array([edits.elsewhere[start:stop].mean() > 0.5 for start, stop in edits.shots], bool)
+        groups = (edits.shots[members] for members in (~elsewhere, elsewhere) if members.any())
+        return [dataclasses.replace(self, edits=edits.with_shots(shots)) for shots in groups]
 
     def _restored(self, videos: Iterable[Video]) -> Iterator[tuple[int, UInt8[np.ndarray, "H W 3"]]]:
         """A frame after the last surveyed one is left out. The stream then refuses the video as too long."""

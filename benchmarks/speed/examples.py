@@ -111,7 +111,8 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
     patches = rng.integers(0, 255, (OBJECTS, -(-FRAMES // propnet.stride), PATCH_SIZE, PATCH_SIZE, 3), np.uint8)
     trajectories = Trajectories(observation.boxes, observation.visible, observation.imputed, patches)
     tracked = trajectories._asdict() | {
-        "states": states_at(trajectories, scene_predictor.coordinates, np.arange(FRAMES))
+        "states": states_at(trajectories, scene_predictor.coordinates, np.arange(FRAMES)),
+        "shots": observation.shots,
     }
     for name, with_patches in (("box_dynamics", False), ("patch_dynamics", True)):
         yield stage(name, DynamicsTask(PropNet(propnet), plan.rehearsal, with_patches), tracked)

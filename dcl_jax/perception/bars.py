@@ -70,7 +70,7 @@ def _bar_width(steps: Int[np.ndarray, " L-1"], spreads: Float[np.ndarray, " L"])
         near = max(edge - _RINGING, 0)
         if spreads[width:near].max(initial=0) > _PLAIN:
             break
-        noise = steps[near:edge].max() / 4
-        if steps[edge - 1] >= noise and spreads[near:edge].max() <= _PLAIN + noise:
+        noise = steps[max(edge - 2 * _RINGING - 1, 0) : edge].max() / 4
+        if steps[edge - 1] >= noise and spreads[width:edge].max() <= 1 + noise:
             width = int(edge)
     return width

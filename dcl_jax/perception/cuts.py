@@ -28,13 +28,18 @@ def find_repeats(thumbnails: UInt8[np.ndarray, "T h w 3"]) -> Bool[np.ndarray, "
     """The frames in which all motion stops dead, to go on just after."""
     pairs = zip(thumbnails[1:], thumbnails[:-1], strict=True)
     motion = np.array([(abs(one.astype(np.int16) - other) - _NOISE).clip(0).sum() for one, other in pairs])
-    repeats, runs = np.zeros(len(thumbnails), bool), 0
-    for length in range(1, min(_MAX_REPEATS, len(motion) - 2) + 1):
-        windows = sliding_window_view(motion, length + 2)
+    padded, runs = np.r_[np.inf, motion, np.inf], list[tuple[int, int]]()
+    for length in range(1, min(_MAX_REPEATS, len(motion) - 1) + 1):
+        windows = sliding_window_view(padded, length + 2)
         around = np.minimum(windows[:, 0], windows[:, -1])
-        for start in np.flatnonzero((around > _MIN_MOTION) & (8 * windows[:, 1:-1].max(1) < around)) + 2:
-            repeats[start : start + length], runs = True, runs + 1
-    return repeats & (runs >= _MIN_REPEATED)
+        starts = np.flatnonzero((around > _MIN_MOTION) & (8 * windows[:, 1:-1].max(1) < around)) + 1
+        runs += [(start, start + length) for start in starts.tolist()]
+    # The scene itself may be at rest where the video starts or ends, so such a run must be like the others.
+    lengths = [stop - start for start, stop in runs if start > 1 and stop < len(thumbnails)]
+    repeats = np.zeros(len(thumbnails), bool)
+    for start, stop in runs if len(lengths) >= _MIN_REPEATED else ():
+        repeats[start:stop] |= stop - start <= max(lengths)
+    return repeats
 
 
 def is_jump(before: UInt8[np.ndarray, "h w 3"], after: UInt8[np.ndarray, "h w 3"]) -> bool:

@@ -11,12 +11,13 @@ from PIL import Image
 from dcl_jax.perception import bars, cuts, fades
 
 THUMBNAIL_SIZE = 96, 64
+CLEAR = 0.9  # An opacity.
 _BARS_EVERY = 8  # Frames.
 _MIN_OPACITY = 0.2  # Below it, the codec has left too little of the picture.
 _MIN_DISSOLVED = 0.7  # The same in a dissolve, where the other clip's moving objects cannot be taken out.
-_MIN_SHARP = 0.5  # Below this opacity, the codec's noise can look like a cut.
+_STEADY = 0.005  # A fade changes the opacity by more than this in a frame.
 _MAX_DROPOUT = 4  # So few blank frames do not end a shot that goes on after them.
-_MIN_SHOT = 3  # Frames, beside a dissolve.
+_MIN_SHOT = 8  # With fewer clear frames it is part of a transition, such as a wipe.
 
 
 class Survey(NamedTuple):
@@ -37,6 +38,7 @@ class Edits(NamedTuple):
     times: Float[np.ndarray, " T"]  # The moment that each shows: for a frame and its repeats, the middle of them.
     opacity: Float[np.ndarray, " T"]
     covers: Int[np.ndarray, " T"]
+    elsewhere: Bool[np.ndarray, " T"]  # See `Fades`.
 
     @property
     def is_blank(self) -> bool:
@@ -51,6 +53,11 @@ class Edits(NamedTuple):
     def cover_frames(self) -> set[int]:
         """The frames that `restored` needs."""
         return set(self.covers[self.shown & (self.covers >= 0)].tolist())
+
+    def with_shots(self, shots: Int[np.ndarray, "S 2"]) -> "Edits":
+        """Hides all other frames."""
+        inside = np.searchsorted(shots.ravel(), np.arange(len(self.shown)), "right") % 2 == 1
+        return self._replace(shots=shots, shown=self.shown & inside)
 
     def restored(
         self, frame: int, image: UInt8[np.ndarray, "H W 3"], covers: Mapping[int, np.ndarray] | np.ndarray
@@ -92,9 +99,9 @@ def survey(videos: Iterable[tuple[np.ndarray, np.ndarray, tuple[int, int]]], asp
 def find_edits(surveyed: Survey) -> Edits:
     """The fades, repeats and shots of a video without bars. A clean one is a single shot, all of it clear."""
     source_frames = surveyed.source_frames
-    opacity, covers = fades.find_fades(surveyed.thumbnails, surveyed.weights)
+    opacity, covers, elsewhere = fades.find_fades(surveyed.thumbnails, surveyed.weights)
     shown, times = opacity >= _MIN_OPACITY, np.arange(len(opacity), dtype=float)
-    edits = Edits(np.zeros((0, 2), int), shown, times, opacity, covers)
+    edits = Edits(np.zeros((0, 2), int), shown, times, opacity, covers, elsewhere)
     thumbnails = surveyed.thumbnails.copy() if (opacity != 1).any() else surveyed.thumbnails
     for frame in np.flatnonzero(opacity != 1):
         thumbnails[frame] = edits.restored(frame, thumbnails[frame], surveyed.thumbnails)
@@ -105,9 +112,10 @@ def find_edits(surveyed: Survey) -> Edits:
         starts = np.r_[np.flatnonzero(~repeats) + start, stop]  # Of each distinct frame's run.
         times[start:stop] = np.repeat((starts[:-1] + starts[1:] - 1) / 2, np.diff(starts))
         distinct = thumbnails[starts[:-1]]
-        firsts = [
-            first for first in cuts.find_cuts(distinct) if opacity[starts[[first - 1, first]]].max() >= _MIN_SHARP
-        ]
+        # Undoing a fade enlarges the codec's noise, which can look like a cut.
+        levels = opacity[starts[:-1]]
+        fading = (np.maximum(levels[1:], levels[:-1]) < 1) & (abs(np.diff(levels)) > _STEADY)
+        firsts = [first for first in cuts.find_cuts(distinct) if not fading[first - 1]]
         for first, last in itertools.pairwise([0, *firsts, len(distinct)]):
             parts = _split_at_dissolves(distinct[first:last], starts[first : last + 1], edits)
             follows = shots and parts and 0 < parts[0][0] - shots[-1][1] <= _MAX_DROPOUT
@@ -115,11 +123,9 @@ def find_edits(surveyed: Survey) -> Edits:
                 parts[0] = shots.pop()[0], parts[0][1]
             shots += parts
     # Before the middle of its first frame's run, and after that of its last, a shot would seem to stand still.
-    trimmed = [(int(times[start]), int(np.ceil(times[stop - 1])) + 1) for start, stop in shots]
-    inside = np.zeros_like(shown)
-    for start, stop in trimmed:
-        inside[start:stop] = True
-    return edits._replace(shown=shown & inside, shots=np.array(trimmed, int).reshape(-1, 2))
+    trimmed = np.array([(times[start], np.ceil(times[stop - 1]) + 1) for start, stop in shots], int).reshape(-1, 2)
+    lengths = np.array([np.sum(opacity[start:stop] >= CLEAR) for start, stop in trimmed])
+    return edits.with_shots(trimmed[lengths >= min(_MIN_SHOT, lengths.max(initial=0))])
 
 
 def _split_at_dissolves(
@@ -137,6 +143,4 @@ def _split_at_dissolves(
         edits.covers[frames] = np.where(progress < 0.5, after, before)
         edits.shown[frames] = edits.opacity[frames] >= _MIN_DISSOLVED
         bounds += [frames[0] + (1 - progress >= _MIN_DISSOLVED).sum(), after - (progress >= _MIN_DISSOLVED).sum()]
-    shots = np.reshape([*bounds, starts[-1]], (-1, 2)).tolist()
-    clear = [np.sum(edits.opacity[start:stop] == 1) >= _MIN_SHOT or len(shots) == 1 for start, stop in shots]
-    return [(start, stop) for start, stop in itertools.compress(shots, clear)]
+    return [(start, stop) for start, stop in np.reshape([*bounds, starts[-1]], (-1, 2)).tolist() if start < stop]

@@ -28,6 +28,7 @@ _MIN_CLIP = 25  # Of a clip with another background. Anything shorter is a trans
 class Fades(NamedTuple):
     opacity: Float[np.ndarray, " T"]  # 1 where the picture is clear, and 0 on a blank or a title card.
     covers: Int[np.ndarray, " T"]  # A frame's number, BLACK or WHITE.
+    elsewhere: Bool[np.ndarray, " T"]  # It moves and has another background: a second clip, or an animated title.
 
 
 def unmix(frame: UInt8[np.ndarray, "H W 3"], opacity: float, cover: Any) -> UInt8[np.ndarray, "H W 3"]:
@@ -61,23 +62,26 @@ def find_fades(thumbnails: UInt8[np.ndarray, "T h w 3"], weights: Float[np.ndarr
         Each frame's opacity and cover. A clip with another background counts as clear.
     """
     opacity, covers = np.ones(len(thumbnails)), np.full(len(thumbnails), BLACK)
+    elsewhere = np.zeros(len(thumbnails), bool)
     if not weights.any():
-        return Fades(0 * opacity, covers)
+        return Fades(0 * opacity, covers, elsewhere)
     pixels = _background(thumbnails)
     spreads = _spread(pixels)
-    reference = _reference(pixels, weights * (1 + spreads))
+    reference = _reference(pixels, weights, spreads)
     distances = _distance(pixels, pixels[reference])
     # A gray card may have the floor's colour, but it lacks the floor's shading.
-    plain = (spreads < 1) & (spreads[reference] >= 2)
+    plain = (spreads < 1) & (spreads[reference] >= 2) & (distances >= 2)
     for start, stop in runs_of((distances >= _SAME) | plain):
         span = slice(start, stop)
         ends = start + _fade_length(distances[span]), stop - 1 - _fade_length(distances[span][::-1])
         opacity[span], covers[span] = _fit_mixes(pixels[span], pixels[reference], {end: pixels[end] for end in ends})
-        cards = (weights[span] == 0) | _are_still(thumbnails[span]) | plain[span] & ~(opacity[span] < 0.5)
-        unexplained = np.isnan(opacity[span]) & ~cards
-        opacity[span][unexplained] = unexplained.sum() >= _MIN_CLIP
-        opacity[span][cards] = 0
-    return Fades(opacity, covers)
+        cards = (weights[span] == 0) | _are_still(thumbnails[span]) | plain[span] & ~(opacity[span] < 0.9)
+        # Any frame is explained as wholly covered by one like itself.
+        unexplained = (np.isnan(opacity[span]) | (covers[span] >= 0) & (opacity[span] < 0.05)) & ~cards
+        unexplained &= ~plain[span]
+        elsewhere[span] = unexplained & (unexplained.sum() >= _MIN_CLIP)
+        opacity[span] = np.where(cards | unexplained, elsewhere[span], opacity[span])
+    return Fades(opacity, covers, elsewhere)
 
 
 def _background(thumbnails: UInt8[np.ndarray, "T h w 3"]) -> Int[np.ndarray, "T 3 P"]:
@@ -108,11 +112,14 @@ def _are_still(thumbnails: UInt8[np.ndarray, "T h w 3"]) -> Bool[np.ndarray, " T
     return still
 
 
-def _reference(pixels: Int[np.ndarray, "T 3 P"], weights: Float[np.ndarray, " T"]) -> int:
-    """The frame whose background has the most weight."""
+def _reference(
+    pixels: Int[np.ndarray, "T 3 P"], weights: Float[np.ndarray, " T"], spreads: Float[np.ndarray, " T"]
+) -> int:
+    """The frame whose background has the most weight. If the video is all fade, it is the least faded."""
     picks = np.searchsorted(weights.cumsum(), (np.arange(_CANDIDATES) + 0.5) / _CANDIDATES * weights.sum())
     sparse = pixels[picks, :, ::5]
-    return int(picks[np.maximum(_SAME - _distance(sparse[:, None], sparse), 0).sum(1).argmax()])
+    support = (_distance(sparse[:, None], sparse) < _SAME).sum(1)
+    return int(picks[np.argmax(support + spreads[picks].clip(max=2 * _SAME))])
 
 
 def _fade_length(distances: Float[np.ndarray, " T"]) -> int:
@@ -123,7 +130,7 @@ def _fade_length(distances: Float[np.ndarray, " T"]) -> int:
 
 def _fit_mixes(
     pixels: Int[np.ndarray, "T 3 P"], picture: Int[np.ndarray, "3 P"], frames: dict[int, Int[np.ndarray, "3 P"]]
-) -> Fades:
+) -> tuple[Float[np.ndarray, " T"], Int[np.ndarray, " T"]]:
     """Tries black, white and then `frames` as the cover. The opacity is NaN where none explains a frame."""
     opacity, covers, least = np.full(len(pixels), np.nan), np.full(len(pixels), BLACK), np.full(len(pixels), np.inf)
     for number, cover in ({BLACK: 0 * picture, WHITE: 0 * picture + 255} | frames).items():
@@ -135,4 +142,4 @@ def _fit_mixes(
             errors = misfits.mean(1) + 0.5 * (number >= 0)
             better = (np.median(misfits, 1) <= _SAME) & (errors < least)
             opacity[better], covers[better], least[better] = shares[better], number, errors[better]
-    return Fades(opacity, covers)
+    return opacity, covers

@@ -40,7 +40,7 @@ def train_dynamics(run: Run) -> None:
 
 
 def trajectory_records(run: Run) -> CachedSource:
-    """Each video's refined tracks as `Trajectories`, with PropNet's `states` at every frame."""
+    """Each video's refined tracks as `Trajectories`, with PropNet's `states` at every frame, and their `shots`."""
     detected = run.split.detections(run.encoder())
     coordinates, stride = run.dynamics().scene_predictor.coordinates, run.plan.model.dynamics.propnet.stride
 
@@ -48,7 +48,7 @@ def trajectory_records(run: Run) -> CachedSource:
         record, detections = run.tracks[index], from_record(Detections, detected[index])
         trajectories = trajectories_of(detections, record["tracks"], from_record(Observation, record), stride)
         states = states_at(trajectories, coordinates, np.arange(int(record["length"])))
-        return trajectories._asdict() | {"states": states}
+        return trajectories._asdict() | {"states": states, "shots": record["shots"]}
 
     return run.split.cached("patches", cut_patches, run.tracks.folder.name, coordinates, stride)
 
@@ -73,7 +73,8 @@ class DynamicsTask:
         starts = moment - rng.integers(0, stride * self.settings.steps, _CLIPS)
         offsets = stride * np.arange(1 - history, self.settings.steps + 1)
         frames = np.maximum(starts, stride * (history - 1))[:, None] + offsets
-        inside, frames = frames < length, np.minimum(frames, length - 1)
+        shots = pad_to(record["shots"], count)[first]  # A clip shows nothing beyond a cut.
+        inside, frames = (shots[:, :1] <= frames) & (frames <= shots[:, 1:]), np.minimum(frames, length - 1)
 
         clips = np.arange(_CLIPS)[:, None]
         clip_distances = np.moveaxis(distances[:, :, frames], 2, 0)

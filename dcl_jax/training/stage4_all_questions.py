@@ -38,16 +38,18 @@ def train_on_all_questions(run: Run) -> None:
 
 
 def _rollouts(run: Run) -> Source:
-    """Each video's future and counterfactual scenes. They are empty if it has too many tracks or frames."""
+    """Each video's future and counterfactual scenes. They are empty if it has a cut, or too many tracks or frames."""
     records, dynamics, objects = trajectory_records(run), run.dynamics(), run.plan.supervision.imagined_objects
     predictor, params = dynamics.scene_predictor, dynamics.params["propnet"]
 
     def roll_out(index: int) -> Record:
         trajectories = from_record(Trajectories, records[index])
         count, length = trajectories.visible.shape
-        if count > objects or length > route.MAX_FRAMES:
-            message = "%s has %d tracks in %d frames, too many for stage 4. It teaches only by what was observed."
-            _log.warning(message, run.split.video_name(index), count, length)
+        has_cut = (records[index]["shots"] != [0, length - 1]).any()
+        if has_cut or count > objects or length > route.MAX_FRAMES:
+            cause = "several shots" if has_cut else f"{count} tracks in {length} frames"
+            message = "%s has %s, too many for stage 4. It teaches only by what was observed."
+            _log.warning(message, run.split.video_name(index), cause)
             trajectories = Trajectories(*(array[:0, :1] for array in trajectories))
         last = dynamics.config.last_frame(trajectories.visible.shape[1] - 1)
         return rollout_record(predictor(params, trajectories, objects, last, None))

@@ -135,6 +135,7 @@ def test_untrained_propnet_has_no_loss_at_constant_velocity_and_clips_keep_to_th
     record = {
         "states": states.astype(np.float32),
         "visible": np.ones((objects, frames), bool),
+        "shots": np.tile([0, frames - 1], (objects, 1)),
         "patches": np.zeros((objects, -(-frames // 5), 24, 24, 3), np.uint8),
     }
     batch = stack([TASK.example(record, rng)])
