@@ -13,20 +13,21 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 from jaxtyping import Float, UInt8
 
 Colors = Float[np.ndarray, "H W 3"]
+_floats = functools.partial(np.array, dtype=np.float32)
 
 _UNTAGGED, _YCGCO, _BT2020, _CONSTANT_LUMINANCE, _ICTCP = 2, 8, 9, (10, 13), 14  # Matrices.
 _SCALER_MATRICES = 0, 1, 4, 5, 6, 7, _BT2020
 _HDR = ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67  # PQ and HLG.
 _GAMMA = 2.4  # BT.1886.
 _SDR_WHITE, _HDR_WHITE = 100.0, 203.0  # In nits: a studio's SDR display, and BT.2408's reference white.
-_OVERSHOOT = 1.4  # Compression lifts a highlight by less than this.
+_OVERSHOOT = 1.7  # Compression and scaling lift a highlight by less than this factor.
 _KNEE = 0.5  # The share of white up to which tone mapping changes nothing.
 
-_BT2020_LUMA = np.float32([0.2627, 0.678, 0.0593])
-_YCGCO_TO_RGB = np.float32([[1, -1, 1], [1, 1, 0], [1, -1, -1]])
-_ICTCP_TO_LMS = np.linalg.inv(np.float32([[2048, 2048, 0], [6610, -13613, 7003], [17933, -17390, -543]]) / 4096)
-_HLG_ICTCP_TO_LMS = np.linalg.inv(np.float32([[2048, 2048, 0], [3625, -7465, 3840], [9500, -9212, -288]]) / 4096)
-_LMS_TO_RGB = np.linalg.inv(np.float32([[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]]) / 4096)
+_BT2020_LUMA = _floats([0.2627, 0.678, 0.0593])
+_YCGCO_TO_RGB = _floats([[1, -1, 1], [1, 1, 0], [1, -1, -1]])
+_ICTCP_TO_LMS = np.linalg.inv(_floats([[2048, 2048, 0], [6610, -13613, 7003], [17933, -17390, -543]]) / 4096)
+_HLG_ICTCP_TO_LMS = np.linalg.inv(_floats([[2048, 2048, 0], [3625, -7465, 3840], [9500, -9212, -288]]) / 4096)
+_LMS_TO_RGB = np.linalg.inv(_floats([[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]]) / 4096)
 _P3 = (0.68, 0.32), (0.265, 0.69), (0.15, 0.06)
 _BT709 = (0.64, 0.33), (0.3, 0.6), (0.15, 0.06)
 _WIDE_GAMUTS: dict[int, tuple[tuple[float, float], ...]] = {  # The chromaticities of red, green and blue.
@@ -85,7 +86,7 @@ def _light(frame: av.VideoFrame, width: int, height: int, scaler: VideoReformatt
             light = _from_constant_luminance(signal, linear)
     else:
         rgb = scaler.reformat(frame, width, height, "gbrp16le", _matrix(frame), interpolation="BICUBIC").to_ndarray()
-        light = _linear_table(frame.color_trc)[rgb]
+        light = _linear_table(frame.color_trc)[np.asarray(rgb, np.uint16)]
     if frame.color_trc == ColorTrc.ARIB_STD_B67:  # The scene's light on BT.2100's display of 1000 nits.
         light = 1000 * light * (light @ _BT2020_LUMA).clip(0)[..., None] ** 0.2
     is_bt2020 = frame.color_trc in _HDR and frame.color_primaries == ColorPrimaries.UNSPECIFIED
@@ -99,7 +100,7 @@ def _components(frame: av.VideoFrame, width: int, height: int, scaler: VideoRefo
     scaled = scaler.reformat(
         frame, width, height, "yuv444p16le", same, same, "BICUBIC", dst_color_range=ColorRange.MPEG
     )
-    return (scaled.to_ndarray() / np.float32(256) - np.float32([16, 128, 128])) / np.float32([219, 224, 224])
+    return (_floats(scaled.to_ndarray()) / 256 - _floats([16, 128, 128])) / _floats([219, 224, 224])
 
 
 def _from_constant_luminance(signal: Colors, linear: Callable[[Colors], Colors]) -> Colors:
@@ -129,7 +130,7 @@ def _linear_table(transfer: int) -> Float[np.ndarray, " levels"]:
 @functools.cache
 def _to_xyz(gamut: tuple[tuple[float, float], ...]) -> Float[np.ndarray, "3 3"]:
     """White is D65."""
-    *primaries, white = np.float32([(x / y, 1, (1 - x - y) / y) for x, y in (*gamut, (0.3127, 0.329))])
+    *primaries, white = _floats([(x / y, 1, (1 - x - y) / y) for x, y in (*gamut, (0.3127, 0.329))])
     return np.transpose(primaries) * np.linalg.solve(np.transpose(primaries), white)
 
 

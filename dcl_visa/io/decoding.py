@@ -6,7 +6,7 @@ import itertools
 import re
 import statistics
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import av
 import numpy as np
@@ -122,7 +122,7 @@ def _file(name: str, max_seconds: float) -> Iterator[Frame]:
         aspect, peak = float(stream.sample_aspect_ratio or 1), functools.cache(lambda: _peak(name))
         display = Display(aspect, VideoReformatter(), peak)
         for frame in deinterlaced(_decode(container, stream, name)):
-            display, (start, end) = display.following(frame), frame.opaque
+            display, (start, end) = display.following(frame), cast(tuple[float, float], frame.opaque)
             yield Frame(start, end, display.size(frame), functools.partial(display.pixels, frame))
 
 
@@ -198,11 +198,11 @@ def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Ite
     period = _period(stream)
     tick = float(stream.time_base or period)
     origin: float | None = None
-    end, packets, flagged_at = 0.0, 0, -np.inf
+    end, packets, flagged_at = 0.0, 0, -np.inf  # The last counts packets.
     for packet in container.demux(stream):
         packets += packet.size > 0
         if packet.is_corrupt:
-            flagged_at = end
+            flagged_at = packets
             if not is_joinable:
                 raise _damaged(name, f"a frame after {end:.2f} s is incomplete")
         for frame in packet.decode():
@@ -213,11 +213,13 @@ def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Ite
             start = end if stamp is None or origin is None else (stamp - origin) * tick
             if is_joinable and stamp is not None and not -_HEADER_SLACK * period < start - end < _CLOCK_JUMP:
                 origin, start = stamp - end / tick, end
-            if start - end > period / 2 and end - flagged_at < _REORDERED_FRAMES * period:
+            if start - end > period / 2 and packets - flagged_at <= _REORDERED_FRAMES:
                 raise _damaged(name, f"frames are missing after {end:.2f} s")
             end = start + (frame.duration * tick if frame.duration and not is_avi else period)
             frame.opaque = start, end
             yield frame
+    if packets - flagged_at <= 1:  # FFmpeg's parser flags the packet before the one that is cut.
+        raise _damaged(name, "its last frame is incomplete")
     # Neither sign is enough alone: an edit list drops packets, and a variable rate blurs the duration.
     all_packets_read = 0 < stream.frames <= packets
     promised = _stream_seconds(container, stream)

@@ -28,7 +28,7 @@ class Display(NamedTuple):
     def following(self, frame: av.VideoFrame) -> "Display":
         """A display matrix holds until the next. It takes (x, y) to (ax + cy, bx + dy)."""
         # `frame.side_data` makes a cycle of references, which would keep the pixels until a garbage collection.
-        if (matrix := SideDataContainer(frame).get("DISPLAYMATRIX")) is None:
+        if (matrix := SideDataContainer(frame).get("DISPLAYMATRIX")) is None:  # type: ignore[call-arg]
             return self
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
         transposes = abs(b) + abs(c) > abs(a) + abs(d)

@@ -167,6 +167,7 @@ print(jax.numpy.ones(2).sum())
     assert any((tmp_path / "dcl-visa" / "compiled").iterdir())
 
 
+@pytest.mark.slow
 def test_a_truncated_compiled_program_is_written_again(tmp_path):
     script = """
 import warnings

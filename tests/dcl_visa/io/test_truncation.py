@@ -3,7 +3,7 @@
 import av
 import numpy as np
 import pytest
-from video_samples import picture, read
+from video_samples import picture, read, write
 
 from dcl_visa.errors import InputError
 from dcl_visa.io.video import measure_video
@@ -73,6 +73,13 @@ def test_a_cut_between_frames_is_named_where_the_format_marks_its_end(tmp_path, 
 def test_a_transport_stream_cut_between_its_packets_shows_an_incomplete_frame(tmp_path):
     path = sample(tmp_path, "a.ts", has_sound=False)
     assert_named(path, [start + 188 * (size // 376) for start, size in packets(path)])
+
+
+def test_a_cut_frame_that_decodes_is_named_where_its_length_is_stated(tmp_path):
+    """HEVC's decoder makes up what is missing."""
+    path = write(tmp_path / "a.ts", range(8), codec="libx265", size=(96, 64), options={"omit_video_pes_length": "0"})
+    assert measure_video(path, 9)[1] == 8
+    assert_named(path, [start + 188 * (size // 376) for start, size in packets(path)[1:] if size > 376])
 
 
 def test_frames_lost_from_the_middle_of_a_transport_stream_are_named(tmp_path):
