@@ -17,6 +17,7 @@ from scipy.special import expit
 
 from dcl_jax.asking import Question, Reply, answer_question, parse_question, program_question
 from dcl_jax.concepts.arrays import check_answerable, check_values
+from dcl_jax.concepts.events import check_room
 from dcl_jax.concepts.learner import CORRECTION
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.layout import JSON_SUFFIXES
@@ -126,6 +127,8 @@ class Model:
         if forced:
             _log.warning("%s The result is forced, and may be wrong.", forced)
         encoded = self.perceived(detections, tracks, name, detected.source_frames, frames)
+        if not forced:
+            check_room(encoded.scene.events, name)
         return dataclasses.replace(encoded.in_file(picture), folder_fps=fps, forced=forced)
 
     def describe(self, video: Video, *, tracks: bool = False) -> dict[str, list[Any]]:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from dcl_jax.concepts.embeddings import ConceptEmbeddings
 from dcl_jax.concepts.events import event_slots, find_peaks_in_time
-from dcl_jax.concepts.learner import CLIP_FRAMES, COLLISION_RADIUS, COLLISIONS
+from dcl_jax.concepts.learner import collision_slots
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.data.question_files import parse_video_questions
 from dcl_jax.programs.codes import NO_CODE
@@ -45,7 +45,7 @@ class Scorer(nn.Module):
         crossings = jnp.einsum("nee->en", ConceptEmbeddings((0, 1), CONCEPT_WIDTH)(objects[:, :: FRAMES - 1]))
         frames = jnp.broadcast_to(jnp.arange(FRAMES), (len(_PAIRS), FRAMES))
         scores = ConceptEmbeddings((0,), CONCEPT_WIDTH)(pairs)[..., 0].mean(0)
-        collisions = find_peaks_in_time(scores, frames, COLLISIONS, COLLISION_RADIUS * FRAMES // CLIP_FRAMES)
+        collisions = *find_peaks_in_time(scores, frames, count=2, radius=3), collision_slots(OBJECTS, FRAMES)
         events = event_slots(jnp.array(FRAMES), crossings, frames[:OBJECTS, :: FRAMES - 1].T, _PAIRS, *collisions)
         return Scene(
             present=jnp.ones(OBJECTS, bool),

@@ -2,7 +2,7 @@
 
     vocabulary   Declares the concepts. `clevrer.json` and `towers.json` are two such tables.
     embeddings   Scores any feature vector against learned concept vectors (eq. 9).
-    events       Picks candidate events from scores along time, and lays them out in a scene's slots.
+    events       Picks candidate events along time, tells a pair's collisions apart, and fills a scene's slots.
     learner      The Flax module that joins these: attributes, motion, entries, exits and collisions for one video.
     conversion   Goes between a scene's logits and the plain `Facts` that hold in it.
 

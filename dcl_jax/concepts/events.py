@@ -3,10 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.facts import EventKind
 from dcl_jax.scene import CERTAIN, NO_OBJECT, Events
+from dcl_visa.errors import InputError
+
+SEPARATION = 0.15  # World units, or 3/8 of an object's width. Occlusion moves a track by less.
+SAME_COLLISION = 8  # Frames. An impact bends the measured tracks for about this long.
 
 
 def find_peaks_in_time(
@@ -23,6 +27,44 @@ def find_peaks_in_time(
     return peaks.T, peak_frames.T
 
 
+def number_contacts(distances: Float[Array, "P T"]) -> Int[Array, "P T"]:
+    """Counts up each time that a pair has drawn apart, and then together again, by `SEPARATION`."""
+
+    def follow(carry: tuple[Array, Array], distance: Float[Array, " P"]) -> tuple[tuple[Array, Array], Array]:
+        extreme, apart = carry  # The greatest distance since the last turn if they are apart, and else the least.
+        extreme = jnp.where(apart, jnp.maximum(extreme, distance), jnp.minimum(extreme, distance))
+        turns = abs(distance - extreme) > SEPARATION
+        return (jnp.where(turns, distance, extreme), apart ^ turns), apart & turns
+
+    _, returns = jax.lax.scan(follow, (distances[:, 0], jnp.zeros(len(distances), bool)), distances.T)
+    # A short return may be complete only at the impact, whose candidate is often a frame early.
+    return jnp.cumsum(jnp.concatenate([returns[1:], jnp.zeros_like(returns[:1])]), 0).T
+
+
+def one_for_each_contact(
+    scores: Float[Array, "P K"], frames: Int[Array, "P K"], contacts: Int[Array, "P K"], sharp: Bool[Array, "P K"]
+) -> Float[Array, "P K"]:
+    """Non-maximum suppression among the candidates for one collision.
+
+    Args:
+        scores: Each pair's candidates' logits.
+        frames: Their frames.
+        contacts: From `number_contacts`, at those frames.
+        sharp: The impact is too hard to be a tracker's error. Two such are two collisions even if the pair never
+            parted, as when a row of touching balls is struck again.
+
+    Returns:
+        The scores, with -CERTAIN for each candidate that has a better one for the same collision.
+    """
+    order = jnp.arange(scores.shape[1])
+    better = jnp.where(
+        order < order[:, None], scores[:, None] >= scores[..., None], scores[:, None] > scores[..., None]
+    )
+    struck_again = sharp[:, None] & sharp[..., None] & (abs(frames[:, None] - frames[..., None]) > SAME_COLLISION)
+    same = (contacts[:, None] == contacts[..., None]) & ~struck_again
+    return jnp.where((better & same).any(-1), -CERTAIN, scores)
+
+
 def event_slots(
     length: Int[Array, ""],
     crossing_logits: Float[Array, "2 N"],
@@ -30,13 +72,24 @@ def event_slots(
     pairs: Int[np.ndarray, "P 2"],
     collision_logits: Float[Array, "P K"],
     collision_frames: Int[Array, "P K"],
+    room: int,
 ) -> Events:
-    """Lays out the start and the end, each object's entry, each one's exit, and each pair's collisions."""
-    count, repeats = crossing_logits.shape[1], collision_logits.shape[1]
+    """Lays out the start, the end, each object's entry, each one's exit, and the `room` likeliest collisions."""
+    count, room = crossing_logits.shape[1], min(room, collision_logits.size)
+    logits, best = jax.lax.top_k(collision_logits.ravel(), room)
+    pair, candidate = jnp.unravel_index(best, collision_logits.shape)
+    frames = collision_frames[pair, candidate]
     alone = np.column_stack([np.r_[NO_OBJECT, NO_OBJECT, :count, :count], np.full(2 + 2 * count, NO_OBJECT)])
     return Events(
-        kinds=jnp.array(np.repeat(list(EventKind), [1, 1, count, count, collision_logits.size])),
-        objects=jnp.array(np.concatenate([alone, pairs.repeat(repeats, 0)])),
-        frames=jnp.concatenate([jnp.array([0, length - 1]), crossing_frames.ravel(), collision_frames.ravel()]),
-        logits=jnp.concatenate([jnp.full(2, CERTAIN), crossing_logits.ravel(), collision_logits.ravel()]),
+        kinds=jnp.array(np.repeat(list(EventKind), [1, 1, count, count, room])),
+        objects=jnp.concatenate([alone, jnp.asarray(pairs)[pair]]),
+        frames=jnp.concatenate([jnp.array([0, length - 1]), crossing_frames.ravel(), frames]),
+        logits=jnp.concatenate([jnp.full(2, CERTAIN), crossing_logits.ravel(), logits]),
     )
+
+
+def check_room(events: Events, name: str) -> None:
+    """On the host: raises if every slot for a collision holds one, since others may then have been left out."""
+    happens = np.asarray(events.logits)[events.kinds == EventKind.COLLISION] > 0
+    if len(happens) and happens.all():
+        raise InputError(f"{name} shows {len(happens)} collisions or more, which is the limit. Use a simpler video.")

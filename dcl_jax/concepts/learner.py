@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dcl_jax.concepts.embeddings import ConceptEmbeddings, PredictionCorrection
-from dcl_jax.concepts.events import event_slots, find_peaks_in_time
+from dcl_jax.concepts.events import event_slots, find_peaks_in_time, number_contacts, one_for_each_contact
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.perception import features, kinematics
 from dcl_jax.perception.backbones import Backbone
@@ -18,15 +18,23 @@ from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.observation import Observation, sampled_frames
 from dcl_jax.perception.resnet import BLOCKS, ResNet
-from dcl_jax.scene import CERTAIN, Scene, observed_counterfactual, pair_slots
+from dcl_jax.scene import CERTAIN, LIMITS, Scene, observed_counterfactual, pair_slots
 from dcl_visa.errors import InputError
 
 NEAR = 2.0  # Only objects whose centres are within this many box widths can collide.
 CLIP_FRAMES = 128  # The counts below are for each pair, in each clip of this many frames.
 PEAK_CANDIDATES, EVEN_CANDIDATES = 6, 32  # The frames scored for a collision, with "kinematic" or "boxes" features.
-COLLISIONS = 2  # The best of those, which become events.
-CANDIDATE_RADIUS, COLLISION_RADIUS = 3, 15  # Peaks nearer than this, in frames, are one.
+SHARP_CANDIDATES = 20  # Further peaks are scored too, up to this many in all, if they are sharp.
+SHARP = 10.0  # A drop in closing speed, in `SPEED_UNIT`s, that occlusion seldom imitates.
+CANDIDATE_RADIUS = 3  # Peaks nearer than this, in frames, are one.
 CORRECTION = "allowance"  # The name under which stored models keep the weights of `PredictionCorrection`.
+
+
+def collision_slots(objects: int, frames: int) -> int:
+    """How many collisions a scene has room for. All pairs share the slots, so one pair may fill them."""
+    pairs = len(pair_slots(objects))
+    others = 2 + 2 * objects + pairs  # The start, the end, the entries and exits, and the predicted collisions.
+    return min(max(2 * pairs, 32) * -(-frames // CLIP_FRAMES), LIMITS.events - others)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,7 +122,9 @@ class ConceptLearner(nn.Module):
                 self._crossings(observation, temporal),
                 self._collisions(observation, measured, maps),
             )
-        events = event_slots(observation.length, *crossings, pairs, *collisions)
+        events = event_slots(
+            observation.length, *crossings, pairs, *collisions, collision_slots(*observation.visible.shape)
+        )
         scene = Scene(
             present=present,
             attributes=jnp.concatenate(attributes, -1),
@@ -182,16 +192,17 @@ class ConceptLearner(nn.Module):
         maps: Float[Array, "K h w F"] | None,
         predicted: tuple[Float[Array, "N C"], Int[Array, "N T"]] | None = None,
     ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
-        """Scores candidate frames on f^c, in both orders of each pair, and keeps the best: logits and frames."""
+        """Scores candidate frames on f^c, in both orders of each pair, and keeps one for each collision."""
         count, length = observation.visible.shape
         pairs, clips = pair_slots(count), -(-length // CLIP_FRAMES)
         near = observation.visible[pairs.T].all(0) & (kinematics.gaps(measured, pairs) < NEAR)
         every_frame = jnp.broadcast_to(jnp.arange(length), near.shape)
-        orders = pairs, pairs[:, ::-1]
+        orders, braking = (pairs, pairs[:, ::-1]), kinematics.approach_deceleration(measured, pairs)
         if self.config.motion_features == "kinematic":
-            braking = jnp.where(near, jnp.arcsinh(kinematics.approach_deceleration(measured, pairs)), -CERTAIN)
-            strengths, frames = find_peaks_in_time(braking, every_frame, PEAK_CANDIDATES * clips, CANDIDATE_RADIUS)
-            possible = strengths > -CERTAIN
+            strengths = jnp.where(near, jnp.arcsinh(braking), -CERTAIN)
+            strengths, frames = find_peaks_in_time(strengths, every_frame, SHARP_CANDIDATES * clips, CANDIDATE_RADIUS)
+            is_further = np.arange(SHARP_CANDIDATES * clips) >= PEAK_CANDIDATES * clips
+            possible = strengths > np.where(is_further, np.arcsinh(SHARP), -CERTAIN)
             inputs = [kinematics.pair_features(observation, measured, order, frames) for order in orders]
         else:
             frames, possible = (array[:, :: CLIP_FRAMES // EVEN_CANDIDATES] for array in (every_frame, near))
@@ -209,5 +220,9 @@ class ConceptLearner(nn.Module):
                 for part, order in zip(inputs, orders, strict=True)
             ]
         scores = jnp.where(possible, self.collision(jnp.stack(inputs))[..., 0].mean(0), -CERTAIN)
-        logits, frames = find_peaks_in_time(scores, frames, COLLISIONS * clips, COLLISION_RADIUS)
-        return jnp.maximum(logits.at[:, 1:].add(-self.config.repeat_penalty), -CERTAIN), frames
+        one, other = measured.positions[pairs.T]
+        contacts = number_contacts(jnp.linalg.norm(one - other, axis=-1))
+        at_candidates = (jnp.take_along_axis(values, frames, 1) for values in (contacts, braking > SHARP))
+        logits = one_for_each_contact(scores, frames, *at_candidates)
+        is_repeat = jnp.arange(logits.shape[1]) != logits.argmax(1, keepdims=True)
+        return jnp.maximum(logits - self.config.repeat_penalty * is_repeat, -CERTAIN), frames

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.concepts.learner import COLLISION_RADIUS
+from dcl_jax.concepts.events import SAME_COLLISION
 from dcl_jax.facts import EventKind
 from dcl_jax.scene import CERTAIN, Events, Scene, pair_slots
 
@@ -70,7 +70,7 @@ def with_forecast(scene: Scene, forecast: Forecast, slots: Int[np.ndarray, " N"]
     possible = (columns >= 0) & others[:, None] & others[:, :, None] & scene.present[:, None, None]
     seen = scene.events
     same_pair = (xp.sort(seen.objects) == pairs[:, None]).all(-1) & (seen.logits > 0)
-    already_seen = (same_pair & (abs(forecast.frames[:, None] - seen.frames) <= COLLISION_RADIUS)).any(-1)
+    already_seen = (same_pair & (abs(forecast.frames[:, None] - seen.frames) <= SAME_COLLISION)).any(-1)
     logits = xp.where(already_seen, -CERTAIN, forecast.future)
     future: Any = np.full(len(pairs), EventKind.COLLISION), pairs, xp.maximum(forecast.frames, end + 1), logits
     return scene.replace(

@@ -1,6 +1,7 @@
 """The dynamics interface: from an observed `Scene` to one that also holds its future and its counterfactuals."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:  # PropNet's rollouts are imported on use, since the default r
 
 UNSEEN_KINDS = ("predictive", "counterfactual")  # The questions that need dynamics.
 MAX_FRAMES, MAX_FUTURE = 2048, 500
+# Rollouts magnify rounding, so they give the same answers only in the same precision, whatever JAX_ENABLE_X64 says.
+_single_precision = functools.partial(jax.enable_x64, False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +109,10 @@ class Dynamics:
             predicted = [self(part, name, pixels) for part, pixels in self._by_shot(scene, trajectories, shots)]
             return joined_forecasts(_observed(scene), shots, predicted)
         request, route = self._prepare(scene, name, trajectories)
-        return with_forecast(request.scene, route(request), request.slots, request.end) if route else request.scene
+        if not route:
+            return request.scene
+        with _single_precision():
+            return with_forecast(request.scene, route(request), request.slots, request.end)
 
     def rollout(
         self,
@@ -137,7 +143,9 @@ class Dynamics:
         tracks = Rollout(centers, visible, np.zeros_like(visible))
         if route:
             run = slots.tolist().index(removed) if removed in slots.tolist() else -1
-            for whole, part in zip(tracks, route.rollout(request, run), strict=True):
+            with _single_precision():
+                predicted = route.rollout(request, run)
+            for whole, part in zip(tracks, predicted, strict=True):
                 whole[slots] = part
         visible[np.arange(len(visible)) == removed] = False
         return tracks

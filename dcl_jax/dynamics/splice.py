@@ -41,9 +41,8 @@ class Outcome(NamedTuple):
 
 class Trace(NamedTuple):
     states: PyTree[Float[Array, "..."]]  # What the model made of each frame's next one.
-    free: Bool[
-        Array, "*runs T N"
-    ]  # The object is free of its track: that next state is used, and not the observed one.
+    free: Bool[Array, "*runs T N"]  # The object has left its track: that next state is used, not the observed one.
+    hits: Bool[Array, "*runs T P"]  # The pair collides on the way to that state.
 
 
 def incidence(count: int) -> Float[np.ndarray, "N P"]:
@@ -94,7 +93,7 @@ def roll_out(
         state, hits = step(state, others & exists & pairs_with(free))
         first_contact = jnp.minimum(outcome.first_contact, jnp.where(hits, frame + 1, NEVER))
         free |= objects_in(hits)
-        return (state, free, Outcome(kept, first_contact)), Trace(state, free)
+        return (state, free, Outcome(kept, first_contact)), Trace(state, free, hits)
 
     first = jax.tree.map(lambda states: states[0], observed.states)
     start = first, removed, Outcome(jnp.zeros_like(others), jnp.full(others.shape, NEVER))

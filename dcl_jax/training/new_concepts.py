@@ -14,7 +14,7 @@ from dcl_jax.concepts.learner import CORRECTION, ConceptLearner
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.perception.observation import Observation
 from dcl_jax.programs.tables import within_attribute
-from dcl_jax.scene import CERTAIN, Scene
+from dcl_jax.scene import CERTAIN, Events, Scene
 from dcl_visa.training.task import Params
 
 Groups = Sequence[tuple[str, Sequence[str]]]  # Each embedding space's name, with its concepts.
@@ -78,13 +78,22 @@ class Teacher:
         familiar = jax.lax.stop_gradient(probabilities[:, kept] @ old.membership.T)
         attributes = jnp.sum(familiar * jnp.sum(jnp.exp(teacher) * (teacher - student), -1), -1)
         motion = _binary_kl(scene.motion[..., : len(old.motions)], target.motion).sum(-1)
-        candidates = jnp.minimum(scene.events.logits, target.events.logits) > -CERTAIN
+        expected = _logits_for(scene.events, target.events)
+        candidates = jnp.minimum(scene.events.logits, expected) > -CERTAIN
         terms = (
             (attributes, scene.present),
             (motion, scene.visible),
-            (_binary_kl(scene.events.logits, target.events.logits), candidates),
+            (_binary_kl(scene.events.logits, expected), candidates),
         )
         return sum((jnp.sum(term, where=mask) / jnp.maximum(mask.sum(), 1) for term, mask in terms), jnp.zeros(()))
+
+
+def _logits_for(events: Events, others: Events) -> Float[Array, " E"]:
+    """For each event, the logit of the nearest of the `others` that is alike. Slots differ, as they go by score."""
+    alike = (events.kinds[:, None] == others.kinds) & (events.objects[:, None] == others.objects).all(-1)
+    alike &= others.logits > -CERTAIN
+    nearest = jnp.where(alike, abs(events.frames[:, None] - others.frames), jnp.inf).argmin(1)
+    return jnp.where(alike.any(1), others.logits[nearest], -CERTAIN)
 
 
 def _binary_kl(student: Float[Array, "*slots"], teacher: Float[Array, "*slots"]) -> Float[Array, "*slots"]:

@@ -144,7 +144,7 @@ class ConceptTask:
             "observation": pad_observation(observation, self.objects, self.frames, crops),
             "programs": jax.tree.map(lambda array: array[rows], from_record(Program, record)),
             "answers": record["answers"][rows],
-            **(padded_labels(record, self.objects) if self.supervision.oracle else {}),
+            **(padded_labels(record, self.objects, self.frames) if self.supervision.oracle else {}),
         }
 
     def answer_order(self, record: Record, rng: np.random.Generator) -> Int[np.ndarray, " Q"]:

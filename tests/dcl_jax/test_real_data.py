@@ -126,12 +126,13 @@ def test_a_video_from_another_camera_is_refused(model, real_data, name):
 
 
 @pytest.mark.slow
-def test_real_questions_on_given_scenes(model, real_data):
-    folder = real_data / "clevrer"
-    results = dcl_jax.evaluate(model, folder / "questions" / "validation_250.json", scenes=folder / "scenes")
+@pytest.mark.parametrize(("priors", "predictive", "counterfactual"), [(True, 96.0, 90.8), (False, 90.0, 90.0)])
+def test_real_questions_on_given_scenes(model, real_data, priors, predictive, counterfactual):
+    questions, scenes = real_data / "clevrer/questions/validation_250.json", real_data / "clevrer/scenes"
+    results = dcl_jax.evaluate(model, questions, scenes=scenes, clevrer_priors=priors)
     print(results)
     assert results["unparsed"] == 0
     assert results["questions"]["descriptive"]["per_question"] >= 96
     assert results["questions"]["explanatory"]["per_question"] >= 98
-    assert results["questions"]["predictive"]["per_question"] >= 93
-    assert results["questions"]["counterfactual"]["per_question"] >= 90  # A guard: the aim of 91 is not reached.
+    assert round(results["questions"]["predictive"]["per_question"], 1) >= predictive
+    assert round(results["questions"]["counterfactual"]["per_question"], 1) >= counterfactual

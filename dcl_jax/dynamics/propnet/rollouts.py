@@ -141,7 +141,7 @@ class ScenePredictor:
             end=jnp.asarray(end // stride),
         )
         _, trace = roll_out_all(step, observed, splice, lead=1)
-        predicted, free = jax.tree.map(lambda part: jnp.moveaxis(part, -1, 1), trace)
+        predicted, free = jax.tree.map(lambda part: jnp.moveaxis(part, -1, 1), (trace.states, trace.free))
         removed = jnp.eye(count + 1, count, dtype=bool)
         return jax.vmap(self._observe, (None, None, 0, 0, 0))(inputs, patches, predicted, free, removed)
 

@@ -8,7 +8,6 @@ from jaxtyping import Bool, Float, Int
 from dcl_jax.dynamics.forecast import Forecast
 from dcl_jax.dynamics.splice import NEVER, incidence
 
-SAME_COLLISION = 15  # A pair's contacts within this many frames are one event.
 _SAME_GAP = 5e-4  # A removal that changes a pair's gap by less has not reached the pair.
 
 # Fitted to CLEVRER's scenes with their later frames hidden, and to generated futures and removals.
@@ -22,16 +21,17 @@ class Outcomes(NamedTuple):
     kept: Bool[Any, "*members runs P"]
     first_contact: Int[Any, "*members runs P"]
     gaps: Float[Any, "*members runs P"]  # Between the two surfaces at their closest predicted approach, in radii.
+    next_collision: Int[Any, "*members P"]  # With all objects: the frame of the first that was not observed, or NEVER.
 
 
 def ensemble_forecast(
-    outcomes: Outcomes, latest: Int[np.ndarray, " P"], launched: Bool[np.ndarray, " N"], last: int, staged: bool
+    outcomes: Outcomes, collided: Bool[np.ndarray, " P"], launched: Bool[np.ndarray, " N"], last: int, staged: bool
 ) -> Forecast:
     """Scores each pair by the share of members in which it collides, and by how narrowly the others miss.
 
     Args:
         outcomes: What happened in each member.
-        latest: The frame of each pair's last observed collision, or -NEVER.
+        collided: The pairs that were seen to collide.
         launched: The objects that entered or moved.
         last: The last predicted frame, which dates a collision that no member has.
         staged: Whether to assume, as in CLEVRER, that what moves was aimed at something and no pair collides twice.
@@ -39,12 +39,12 @@ def ensemble_forecast(
     Returns:
         The logits of the future and counterfactual collisions.
     """
-    frames, belongs, collided = outcomes.first_contact[:, -1], incidence(len(launched)) != 0, latest > -NEVER
+    frames, belongs = outcomes.next_collision, incidence(len(launched)) != 0
     # In a staged scene, what was launched and has hit nothing yet is on its way to a target.
     aimed = belongs & (staged & launched & ~(belongs & collided).any(1))[:, None]
     # That says nothing of a pair that the removal has reached.
     unchanged = (abs(outcomes.gaps - outcomes.gaps[:, -1:]) < _SAME_GAP).mean(0)
-    happens = (frames < NEVER) & (frames > latest + SAME_COLLISION)
+    happens = frames < NEVER
     fields: dict[str, Any] = {
         "ever": _logits(outcomes.kept | (outcomes.first_contact < NEVER), outcomes.gaps, aimed, belongs, unchanged),
         "future": _logits(happens, outcomes.gaps[:, -1], aimed, belongs, unchanged[-1]) + _REPEAT * (staged & collided),

@@ -2,20 +2,21 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
+from dcl_jax.concepts.events import SAME_COLLISION
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.dynamics.forecast import Forecast, Request, Rollout
 from dcl_jax.dynamics.rigid import bodies, fitting
 from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
-from dcl_jax.dynamics.splice import NEVER, Observed, Trace, incidence, roll_out_all
+from dcl_jax.dynamics.splice import NEVER, Observed, incidence, roll_out_all
 from dcl_jax.facts import EventKind
 from dcl_jax.perception.camera import Camera
 from dcl_jax.scene import LIMITS, Scene, pair_slots
@@ -32,6 +33,8 @@ _SIMULATED_JITTER = 0.1  # Tracks that jitter by fewer pixels come from a simula
 _SIMULATED_NOISE = 0.3  # Their noise in pixels, covered or not.
 _NEAREST = 1.0  # What comes nearer to the camera is not drawn.
 _FAR = 10.0  # The distance of a pair that is never predicted.
+_PUSH = 0.005  # A pair that has collided, and touches again at a lower closing speed, is still in that contact.
+_DISTANCES_AT_ONCE = 2**25  # Members are simulated in batches that hold no more, which bounds the memory.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +60,13 @@ class RigidConfig:
                 raise InputError(f"The dynamics' rigid.{name} cannot be {value}. Make it above 0 and below 1.")
 
 
+class Tracks(NamedTuple):
+    """Of one rollout, as in its `Trace`."""
+
+    positions: Float[Array, "*members T 2 N"]
+    free: Bool[Array, "*members T N"]
+
+
 @dataclasses.dataclass(frozen=True)
 class RigidRoute:
     """A `Route` that needs no weights and no pixels."""
@@ -66,28 +76,28 @@ class RigidRoute:
     vocabulary: Vocabulary
 
     def __call__(self, request: Request) -> Forecast:
-        measured, outcomes, _ = self._simulate(request)
-        objects, count, frames = len(request.slots), len(measured.entries), np.arange(len(measured.impacts))[:, None]
+        measured, outcomes, _ = self._simulate(request, run=-1)
+        objects, count = len(request.slots), len(measured.entries)
         runs, used = np.r_[:objects, count], pair_slots(count)[:, 1] < objects
-        outcomes = Outcomes(*(part[:, runs][..., used] for part in jax.device_get(outcomes)))
-        first, second = pair_slots(objects).T
-        latest = np.where(np.asarray(measured.collisions)[:, first, second] > 0.5, frames, -NEVER).max(0)
+        kept, first_contact, gaps, following = (part[..., used] for part in jax.device_get(outcomes))
+        outcomes = Outcomes(kept[:, runs], first_contact[:, runs], gaps[:, runs], following)
+        collided = np.asarray(measured.collisions).max(0)[*pair_slots(objects).T] > 0.5
         launched = _launched(measured, self.config.physics.radius)[:objects]
-        return ensemble_forecast(outcomes, latest, launched, request.last, self.config.staged)
+        return ensemble_forecast(outcomes, collided, launched, request.last, self.config.staged)
 
     def rollout(self, request: Request, run: int) -> Rollout:
         """That of the member whose collisions are nearest to the ensemble's mean."""
         scene, slots, end, last, _ = request
-        _, outcomes, trace = jax.device_get(self._simulate(request))
+        _, outcomes, tracks = jax.device_get(self._simulate(request, run))
         happens = (outcomes.kept | (outcomes.first_contact < NEVER))[:, run]
         member, frames = abs(happens - happens.mean(0)).sum(1).argmin(), np.arange(-1, last).clip(0)
-        places, free = (part[member, run, frames, ..., : len(slots)] for part in trace)  # Each is of the next frame.
+        places, free = (part[member, frames, ..., : len(slots)] for part in tracks)  # Each is of the next frame.
         points = np.insert(places.transpose(2, 0, 1), 2, self.config.physics.radius, -1)
         seen = pad_to(np.asarray(scene.visible)[slots, : end + 1], len(slots), last + 1)
         visible = np.where(free.T, self.camera.depth(points) > _NEAREST, seen) & (np.cumsum(seen, 1) > 0)
         return Rollout(self.camera.project(points * visible[..., None]) / self.camera.size, visible, free.T)
 
-    def _simulate(self, request: Request) -> tuple[fitting.Measurements, Outcomes, Trace]:
+    def _simulate(self, request: Request, run: int) -> tuple[fitting.Measurements, Outcomes, Tracks]:
         _, slots, end, last, splice = request
         count = padded_size(len(slots), _SLOTS)
         length = max(_MIN_FRAMES, 1 << end.bit_length()) + 64 * -(-(last - end) // 64)
@@ -95,8 +105,7 @@ class RigidRoute:
         begun = frames >= np.asarray(measured.entries) - _LOOK_BACK
         exists = (np.arange(count) < len(slots)) & begun & (frames < last)
         perturbations = _perturbations(self.config.members, length, count)
-        outcomes, trace = _run_members(measured, exists, perturbations, self.config.physics, splice)
-        return measured, outcomes, trace
+        return measured, *run_members(measured, exists, perturbations, self.config.physics, splice, run)
 
     def _measure(self, request: Request, count: int, length: int) -> fitting.Measurements:
         """Lifts the tracks to the ground with their uncertainty, padded to `count` objects and `length` frames."""
@@ -174,20 +183,22 @@ def _perturbations(members: int, length: int, count: int) -> fitting.Perturbatio
 
 
 @jax.jit
-def _run_members(
+def run_members(
     measured: fitting.Measurements,
     exists: Bool[Array, "T N"],
     perturbations: fitting.Perturbations,
     physics: bodies.Physics,
     splice: Bool[Array, ""],
-) -> tuple[Outcomes, Trace]:
-    """Fits each member and makes all its rollouts. The trace keeps only the positions."""
+    run: Int[Array, ""],
+) -> tuple[Outcomes, Tracks]:
+    """Fits each member and makes all its rollouts. Only the tracks of the rollout `run` are kept."""
     model = fitting.linearize(measured, physics)
     drift = fitting.drift(model, measured)
     first, second = pair_slots(len(measured.entries)).T
     chances, differences = measured.collisions[:, first, second], incidence(len(measured.entries))
 
-    def member(normals: fitting.Perturbations, threshold: Float[Array, ""]) -> tuple[Outcomes, Trace]:
+    def member(draw: tuple[fitting.Perturbations, Float[Array, ""]]) -> tuple[Outcomes, Tracks]:
+        normals, threshold = draw
         states = fitting.sample_states(model, measured, normals) + drift
         discs = fitting.sample_bodies(states, measured, physics, normals)
         observed = Observed(states, exists, chances > threshold, measured.entries, measured.end)
@@ -196,8 +207,21 @@ def _run_members(
         predicted = (trace.free.astype(float) @ abs(differences) > 0) & exists[:, first] & exists[:, second]
         nearest = jnp.sqrt(jnp.where(predicted, x**2 + y**2, _FAR**2).min(1))
         gaps = (nearest - discs.radii[first] - discs.radii[second]) / physics.radius
-        return Outcomes(*outcome, gaps), Trace(trace.states[:, :, :2], trace.free)
+        following = next_collision(trace.hits[-1], jnp.hypot(x[-1], y[-1]), chances > 0.5)
+        return Outcomes(*outcome, gaps, following), Tracks(trace.states[run, :, :2], trace.free[run])
 
+    members, distances = len(perturbations.bodies), (len(measured.entries) + 1) * chances.size
     # An observed collision is believed by a share of the members that equals its probability.
-    members = len(perturbations.bodies)
-    return jax.vmap(member)(perturbations, (jnp.arange(members) + 0.5) / members)
+    draws = perturbations, (jnp.arange(members) + 0.5) / members
+    return jax.lax.map(member, draws, batch_size=min(max(_DISTANCES_AT_ONCE // distances, 1), members))
+
+
+def next_collision(
+    hits: Bool[Array, "T P"], distances: Float[Array, "T P"], seen: Bool[Array, "T P"]
+) -> Int[Array, " P"]:
+    """The frame of each pair's first hit that is no part of a `seen` collision. Row t of a `Trace` is frame t + 1."""
+    frames = jnp.arange(len(hits))[:, None]
+    latest = jnp.where(seen, frames, -NEVER).max(0)
+    closing = jnp.pad(distances[:-2] - distances[1:-1], ((2, 0), (0, 0)))
+    is_new = hits & (frames >= latest + SAME_COLLISION) & ((closing > _PUSH) | ~seen.any(0))
+    return jnp.where(is_new, frames + 1, NEVER).min(0)

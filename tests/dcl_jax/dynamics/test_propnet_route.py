@@ -178,3 +178,11 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     repainted = batch | {"predicted": batch["predicted"]._replace(patches=255 - batch["predicted"].patches)}
     assert (gradient(params, repainted) if paper else with_runs(crops=255 - runs.crops))[0] != loss
     assert abs(with_runs(visible=runs.visible & False)[1]["collision"]["embeddings"]).max() == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["paper", "propnet"])
+def test_double_precision_changes_no_prediction(model, video, route):
+    expected, _ = removals(model, video, route)
+    with jax.enable_x64():
+        jax.tree.map(np.testing.assert_array_equal, removals(model, video, route)[0], expected)

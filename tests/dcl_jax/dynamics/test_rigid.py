@@ -10,17 +10,19 @@ import pytest
 from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.concepts.learner import ConceptConfig, ConceptLearner
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
-from dcl_jax.dynamics.rigid import bodies
+from dcl_jax.dynamics.rigid import bodies, route
 from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
 from dcl_jax.dynamics.rigid.route import RigidConfig
 from dcl_jax.dynamics.routes import MAX_FRAMES, Dynamics, DynamicsConfig
 from dcl_jax.dynamics.splice import NEVER
 from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.perception.camera import Camera
-from dcl_jax.scene import CERTAIN, NO_OBJECT, Sizes, pad_scene, pair_slots
+from dcl_jax.scene import CERTAIN, LIMITS, NO_OBJECT, Sizes, pad_scene, pair_slots
 from dcl_visa.errors import InputError
 
 VOCABULARY, CAMERA = clevrer_vocabulary(), Camera()
+SPHERE = {"color": "red", "material": "metal", "shape": "sphere"}
+LIVELY = bodies.Physics(restitution=0.95, dead_speed=0.0, lively_speed=0.001, mass_spread=2.0)
 # Spheres, as x, y and velocity. The striker hits the blocker a glancing blow, and would else have hit the target.
 STRIKER, BLOCKER, TARGET, BYSTANDER, LATE, WAITING = range(6)
 START = np.array(
@@ -49,20 +51,23 @@ def truth():
     return states, {tuple(pair_slots(6)[p].tolist()): t + 1 for t, p in np.argwhere(hits)[::-1].tolist()}
 
 
-def observe(truth, length=128, noise=0.7):
+def observe(truth, length=128, noise=0.7, more=()):
     states, collisions = truth
     points = np.pad(states[:length, :2].transpose(2, 0, 1), ((0, 0), (0, 0), (0, 1)), constant_values=0.2)
     visible = CAMERA.sees(points, 0.2)
     pixels = CAMERA.project(points) + np.random.default_rng(0).normal(0, noise, (6, length, 2))
     events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), length - 1)]
     events += [Event(EventKind.COLLISION, pair, frame) for pair, frame in collisions.items() if frame < length]
-    objects = [{"color": "red", "material": "metal", "shape": "sphere"}] * 6
-    facts = Facts(objects, visible, {"moving": visible, "stationary": ~visible}, events)
+    facts = Facts([SPHERE] * 6, visible, {"moving": visible, "stationary": ~visible}, [*events, *more])
     return scene_of(facts, pixels / CAMERA.size * visible[..., None], VOCABULARY)
 
 
+def dynamics_of(**settings):
+    return Dynamics(DynamicsConfig(**settings), ConceptLearner(ConceptConfig(), VOCABULARY, CAMERA), {})
+
+
 def predict(scene, **settings):
-    return Dynamics(DynamicsConfig(**settings), ConceptLearner(ConceptConfig(), VOCABULARY, CAMERA), {})(scene)
+    return dynamics_of(**settings)(scene)
 
 
 def future(scene, end=127):
@@ -157,11 +162,11 @@ def outcomes_of(hits, gap=0.5):
     """Three objects, whose first pair collides in `hits` of 32 members and else misses by `gap`, in every run."""
     contacts, gaps = np.full((32, 4, 3), NEVER), np.full((32, 4, 3), 9.0)
     contacts[:hits, :, 0], gaps[hits:, :, 0] = 150, gap
-    return Outcomes(np.zeros((32, 4, 3), bool), contacts, gaps)
+    return Outcomes(np.zeros((32, 4, 3), bool), contacts, gaps, contacts[:, -1])
 
 
 def test_staging_favours_a_launched_object_unless_a_removal_reaches_it():
-    outcomes, launched, never = outcomes_of(12), np.array([True, False, False]), np.full(3, -NEVER)
+    outcomes, launched, never = outcomes_of(12), np.array([True, False, False]), np.zeros(3, bool)
     outcomes.gaps[:, 2, 0] += 0.01
     staged, plain = (ensemble_forecast(outcomes, never, launched, 185, flag) for flag in (True, False))
     assert plain.future[0] < 0 < staged.future[0] == staged.ever[-1, 0] and staged.frames[0] == 150
@@ -169,16 +174,55 @@ def test_staging_favours_a_launched_object_unless_a_removal_reaches_it():
     assert ensemble_forecast(outcomes_of(12, gap=5.0), never, launched, 185, False).future[0] < plain.future[0]
 
 
-def test_a_pair_collides_again_only_where_scenes_are_not_staged():
-    def again(frame, staged):
-        return (
-            ensemble_forecast(outcomes_of(32), np.array([frame, -NEVER, -NEVER]), np.ones(3, bool), 185, staged).future[
-                0
-            ]
-            > 0
-        )
+def rattling(length):
+    """A light sphere goes to and fro between two heavy ones. Gives its scene, and all its collisions."""
+    start = np.array([[0, -0.9, 0, 0], [0, 0, 0, 0.12], [0, 0.9, 0, 0], *[[-k, 0, 0, 0] for k in (1, 2, 3)]]).T
+    masses = np.array([30, 1, 30, 1, 1, 1.0])
+    states, hits = jax.device_get(simulate(LIVELY, masses, start.astype(np.float32), 128))
+    collisions = [Event(EventKind.COLLISION, tuple(pair_slots(6)[p].tolist()), t + 1) for t, p in np.argwhere(hits)]
+    return observe((states, {}), length, more=[hit for hit in collisions if hit.frame < length]), collisions
 
-    assert again(60, staged=False) and not again(60, staged=True) and not again(140, staged=False)
+
+def test_a_pair_collides_again_unless_the_scene_is_staged():
+    scene, collisions = rattling(48)
+    following = next(hit for hit in collisions if hit.frame >= 48)
+    assert following.objects in [hit.objects for hit in collisions if hit.frame < 48]
+    plain, staged = (
+        future(predict(scene, rigid=RigidConfig(physics=LIVELY, **settings)), 47)[following.objects]
+        for settings in ({}, {"staged": True})
+    )
+    assert plain[0] == pytest.approx(following.frame, abs=3) and plain[1] > 0 > staged[1]
+
+
+def test_a_seen_collision_and_the_push_after_it_are_not_predicted_as_the_next():
+    frames = np.arange(60)[:, None]
+    hits, seen = np.isin(frames, [11, 25, 50]).repeat(3, 1), (frames == 10) & [True, True, False]
+    distances = 0.4 + np.where(frames > 40, abs(frames - 50) * [0.02, 0.001, 0.001], 0)
+    assert route.next_collision(hits, distances, seen).tolist() == [51, NEVER, 12]
+
+
+def test_double_precision_changes_no_prediction(truth):
+    dynamics, scene = dynamics_of(), observe(truth)
+    expected = dynamics(scene), dynamics.rollout(scene, "", None, BLOCKER)
+    with jax.enable_x64():
+        found = dynamics(scene), dynamics.rollout(scene, "", None, BLOCKER)
+    jax.tree.map(np.testing.assert_array_equal, found, expected)
+
+
+@pytest.mark.slow
+def test_the_largest_scene_is_simulated_in_under_a_gigabyte(monkeypatch):
+    def analyse(*arguments):
+        raise StopIteration(run_members.lower(*arguments).compile().memory_analysis())
+
+    count, run_members = LIMITS.objects, route.run_members
+    visible = np.ones((count, MAX_FRAMES), bool)
+    bounds = [Event(EventKind.START, (), 0), Event(EventKind.END, (), MAX_FRAMES - 1)]
+    facts = Facts([SPHERE] * count, visible, {"moving": ~visible, "stationary": visible}, bounds)
+    monkeypatch.setattr(route, "run_members", analyse)
+    with pytest.raises(StopIteration) as stop:
+        predict(scene_of(facts, np.full((count, MAX_FRAMES, 2), 0.5), VOCABULARY))
+    memory = stop.value.value
+    assert 0 < memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes < 1e9
 
 
 @pytest.mark.parametrize("length", [1, 2, 9])
