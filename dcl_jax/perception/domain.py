@@ -25,7 +25,7 @@ _CHANNELS = (  # Of `_background`: the cause to name, and a spread above what co
     ("its background has another texture", 0.5),
 )
 _BACKGROUND_LIMIT = 1.5  # In spreads, as a root mean square.
-_EXPOSURE = 15  # Gray levels. A change of the whole picture's brightness by this much counts for nothing.
+_EXPOSURE = 12  # Gray levels. A change of the whole picture's brightness by this much counts for nothing.
 _SIGNS = (  # The same for `_signs`.
     ("the detector does not recognise its objects", 0.05),
     ("it has edges that belong to no detected object", 0.007),
