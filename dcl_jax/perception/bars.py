@@ -66,7 +66,8 @@ def _between_bars(lines: UInt8[np.ndarray, "L S 3"], share: float) -> tuple[int,
 def _bar_width(steps: Int[np.ndarray, " L-1"], spreads: Float[np.ndarray, " L"]) -> int:
     """The innermost edge with only plain lines outside it, since borders may be nested."""
     width = 0
-    for edge in np.flatnonzero(steps[: int((1 - _MIN_SIDE) * len(steps))] >= _MIN_STEP) + 1:
+    least = max(_MIN_STEP, 1.5 * np.median(steps))  # A GIF's dithering has steps between all its lines.
+    for edge in np.flatnonzero(steps[: int((1 - _MIN_SIDE) * len(steps))] >= least) + 1:
         near = max(edge - _RINGING, 0)
         if spreads[width:near].max(initial=0) > _PLAIN:
             break

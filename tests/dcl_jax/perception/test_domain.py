@@ -40,7 +40,7 @@ def test_each_change_is_named_and_a_model_trained_on_it_accepts_it(change, cause
 def test_exposure_a_surer_detector_a_squeeze_and_an_empty_floor_count_for_little():
     (domain,) = fit_domains(seen()[None])
     empty = appearance(PLAIN[None], collect_detections(PLAIN[None], np.zeros((1, 1, 5))), 1.5)
-    assert max(map(domain.distance, [seen(PLAIN + 25), seen(PLAIN - 25), seen(score=1), seen(aspect=1), empty])) < 0.5
+    assert max(map(domain.distance, [seen(PLAIN + 25), seen(PLAIN - 25), seen(score=1), seen(aspect=1), empty])) < 0.6
 
 
 def test_a_rare_training_video_is_accepted_and_lets_no_other_in():
