@@ -13,7 +13,7 @@ from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.facts import Event, EventKind
-from dcl_jax.picture import WHOLE, Picture, Region, to_file
+from dcl_jax.picture import WHOLE, Picture, Regions, to_file
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.scene import CERTAIN, Scene, event_in_slot
 from dcl_visa.io.decoding import Size
@@ -28,11 +28,11 @@ class EncodedVideo:
 
     Attributes:
         scene: The objects, tracks and events, as NumPy arrays at the model's frame rate. It may be padded. It is of
-            the picture alone: its frames leave out any leader and trailer, and its centres are fractions of `region`.
+            the picture alone: its frames leave out any leader and trailer, and its centres are fractions of `regions`.
         object_ids: The id that results give to each of the scene's real objects.
         source_frames: The input's own number for each of the scene's real frames.
         boxes: Left, top, right and bottom, as fractions of the image. None where there were no pixels.
-        region: The part of the image inside its bars, as left, top, right and bottom in fractions of it.
+        regions: The part of each frame inside its bars, in the form of `boxes`. One row stands for all frames.
     """
 
     name: str
@@ -44,7 +44,7 @@ class EncodedVideo:
     cut_patches: Callable[[], Trajectories] | None = None
     source_size: Size = (480, 320)  # A scene file's is CLEVRER's.
     folder_fps: float = FOLDER_FPS
-    region: Region = WHOLE
+    regions: Regions = dataclasses.field(default_factory=WHOLE.copy)
     shots: Sequence[range] = ()  # The scene's frames in each. Without cuts there may be none.
     leader: int = 0  # The frames before the scene's first, at the model's rate.
     trailer: int = 0  # And after its last.
@@ -60,9 +60,9 @@ class EncodedVideo:
         span = picture.edits.span
         return dataclasses.replace(
             self,
-            boxes=to_file(np.asarray(self.boxes), picture.region),
+            boxes=to_file(np.asarray(self.boxes), picture.regions[span]),
             source_size=picture.source_size,
-            region=picture.region,
+            regions=picture.regions[span],
             leader=span.start,
             trailer=len(picture.source_frames) - span.stop,
         )
@@ -105,13 +105,13 @@ class EncodedVideo:
         return f"the {EVENT_NOUNS[event.kind]} of {names}{when}"
 
     def pixel_boxes(self, slots: Any) -> Float[np.ndarray, "... T 4"] | None:
-        low, high = np.tile(np.reshape(self.region, (2, 2)), 2)
+        low, high = (np.tile(corner, 2) for corner in np.split(self.regions, 2, 1))
         return None if self.boxes is None else self.boxes[slots].clip(low, high) * np.tile(self.source_size, 2)
 
     def track(self, slot: int) -> list[dict[str, Any]]:
         """Where an object is in each frame that shows it. Resampling may skip or repeat frames: each is listed once."""
         length = len(self.source_frames)
-        centers = to_file(np.asarray(self.scene.centers[slot, :length], float), self.region)
+        centers = to_file(np.asarray(self.scene.centers[slot, :length], float), self.regions)
         columns = {"center": centers * self.source_size}
         if (boxes := self.pixel_boxes(slot)) is not None:
             columns["box"] = boxes

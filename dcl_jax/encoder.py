@@ -131,8 +131,7 @@ class VideoEncoder:
         """What a `Domain` judges. It runs the detector on few frames, and reads only a long video's start."""
         picture = self.open(source, folder_fps)
         frames = picture.samples(min(_SAMPLE_STRIDE, -(-len(picture.edits.span) // _MIN_SAMPLES)))
-        width, height = np.diff(np.reshape(picture.region, (2, 2)), axis=0)[0] * picture.source_size
-        return appearance(frames, collect_detections(frames, self._propose(frames)), width / height)
+        return appearance(frames, collect_detections(frames, self._propose(frames)), picture.aspect)
 
     def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], picture: Picture) -> Float[np.ndarray, "T D 5"]:
         """Brings a file's proposals to the picture's frames and the model's pixels. Hidden frames get none."""
@@ -140,7 +139,7 @@ class VideoEncoder:
         if len(proposals) <= picture.source_frames[span[-1]]:
             raise InputError(f"{picture.name} has more frames than its {len(proposals)} of proposals. Complete them.")
         rows = proposals[picture.source_frames[span]]
-        boxes = to_picture(rows[..., :4], picture.region) * np.tile(self.config.camera.size, 2)
+        boxes = to_picture(rows[..., :4], picture.regions[span]) * np.tile(self.config.camera.size, 2)
         return np.dstack([boxes, rows[..., 4]]) * picture.edits.shown[span, None, None]
 
     def pictures(self, frames: UInt8[np.ndarray, "T H W 3"]) -> UInt8[np.ndarray, "K h w 3"]:

@@ -15,21 +15,22 @@ from dcl_visa.io.decoding import Size
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.video import Video, joined, stream_video
 
-WHOLE = (0.0, 0.0, 1.0, 1.0)
-Region = tuple[float, float, float, float]  # Left, top, right and bottom, in fractions of the file's frames.
+Regions = Float[np.ndarray, "T 4"]  # Each frame's picture: left, top, right and bottom, in fractions of the frame.
+WHOLE = np.array([[0.0, 0.0, 1.0, 1.0]])
 _SURVEY_SCALE = 2  # Bars are sought at up to this multiple of the model's size.
 _KEPT_FRAMES = 160  # A clip this short, at the model's size, is decoded only once.
 
 
-def to_file(points: Float[np.ndarray, "... X"], region: Region) -> Float[np.ndarray, "... X"]:
-    """Points or boxes, from fractions of the picture to fractions of the file's frames."""
-    low, high = np.tile(np.reshape(region, (2, 2)), points.shape[-1] // 2)
+def to_file(points: Float[np.ndarray, "... t X"], regions: Regions) -> Float[np.ndarray, "... t X"]:
+    """Points or boxes, from fractions of the picture to fractions of the file's frames. The last region goes on."""
+    regions = regions.take(np.arange(points.shape[-2]), 0, mode="clip")
+    low, high = (np.tile(corner, points.shape[-1] // 2) for corner in np.split(regions, 2, 1))
     return low + points * (high - low)
 
 
-def to_picture(boxes: Float[np.ndarray, "... 4"], region: Region) -> Float[np.ndarray, "... 4"]:
-    """The inverse of `to_file`."""
-    low, high = np.tile(np.reshape(region, (2, 2)), 2)
+def to_picture(boxes: Float[np.ndarray, "T D 4"], regions: Regions) -> Float[np.ndarray, "T D 4"]:
+    """From fractions of the file's frames to fractions of the picture."""
+    low, high = (np.tile(corner, 2)[:, None] for corner in np.split(regions, 2, 1))
     return (boxes - low) / (high - low)
 
 
@@ -39,10 +40,17 @@ class Picture:
 
     name: str
     stream: Callable[..., Iterator[Video]]  # Every frame by itself, without bars and at the model's size.
-    region: Region
+    regions: Regions
     edits: Edits
     source_frames: Int[np.ndarray, " T"]  # For every frame, the leader's and the trailer's too.
     source_size: Size
+
+    @property
+    def aspect(self) -> float:
+        """Its usual width over its height."""
+        regions = self.regions[self.edits.span]
+        width, height = np.median(regions[:, 2:] - regions[:, :2], 0) * self.source_size
+        return float(width / height)
 
     def chunks(self, count: int) -> Iterator[tuple[Int[np.ndarray, " t"], Video]]:
         """The restored frames of `edits.span`, `count` at a time, with their places in `edits`."""
@@ -108,13 +116,12 @@ def open_picture(source: PathLike, *, fps: float, size: Size, max_seconds: float
             kept.append(video)
         return video
 
-    surveyed, region = survey(map(keep, start(reduced)), size[0] / size[1]), WHOLE
-    width, height = surveyed.source_size
-    left, top, right, bottom = (surveyed.picture * [width, height, width, height]).round().astype(int).tolist()
-    if (right - left, bottom - top) != (width, height):
-        region = left / width, top / height, right / width, bottom / height
-        stream = functools.partial(stream, crop=(left, top, right, bottom))
+    surveyed = survey(map(keep, start(reduced)), size[0] / size[1])
+    numbers, sides = surveyed.source_frames, np.tile(surveyed.source_size, 2)
+    crops = (surveyed.regions * sides).round().astype(int)
+    if has_bars := (crops != WHOLE * sides).any():
+        stream = functools.partial(stream, crop=lambda number: tuple(crops[np.searchsorted(numbers[:-1], number)]))
         surveyed = survey(start(THUMBNAIL_SIZE), None)
-    is_kept = region == WHOLE and len(kept) == len(surveyed.source_frames) < limit
+    is_kept = not has_bars and len(kept) == len(numbers) < limit
     frames = (lambda **_: iter(kept)) if is_kept else functools.partial(stream, size=size)
-    return Picture(os.fspath(source), frames, region, find_edits(surveyed), surveyed.source_frames, (width, height))
+    return Picture(os.fspath(source), frames, crops / sides, find_edits(surveyed), numbers, surveyed.source_size)

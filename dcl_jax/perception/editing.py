@@ -13,7 +13,8 @@ from dcl_jax.perception import bars, cuts, fades
 THUMBNAIL_SIZE = 96, 64
 CLEAR = 0.9  # An opacity.
 _BARS_EVERY = 8  # Frames.
-_MIN_OPACITY = 0.2  # Below it, the codec has left too little of the picture.
+_MIN_VOTE, _MIN_VOTERS = 0.1, 3  # A shot has bars of its own if so many of those frames, with motion, show them.
+_MIN_OPACITY = 0.1  # Below it, the codec has left too little of the picture.
 _MIN_DISSOLVED = 0.7  # The same in a dissolve, where the other clip's moving objects cannot be taken out.
 _STEADY = 0.005  # A fade changes the opacity by more than this in a frame.
 _MAX_DROPOUT = 4  # So few blank frames do not end a shot that goes on after them.
@@ -25,7 +26,7 @@ class Survey(NamedTuple):
 
     thumbnails: UInt8[np.ndarray, "T h w 3"]
     weights: Float[np.ndarray, " T"]  # The `picture_weights`.
-    picture: Float[np.ndarray, " 4"]  # What lies inside the bars, in fractions of the frame.
+    regions: Float[np.ndarray, "T 4"]  # What lies inside the bars, in fractions of the frame.
     source_frames: Int[np.ndarray, " T"]  # Resampling may have repeated some.
     source_size: tuple[int, int]
 
@@ -78,9 +79,9 @@ def survey(videos: Iterable[tuple[np.ndarray, np.ndarray, tuple[int, int]]], asp
         aspect: A clean video's width over its height. With None, no bars are sought.
 
     Returns:
-        The thumbnails, and the rectangle on which most of the picture's frames agree.
+        The thumbnails, and each frame's rectangle inside its bars.
     """
-    thumbnails, numbers, boxes = [], [], []
+    thumbnails, numbers, boxes = [], list[int](), []
     for (frame,), (number,), source_size in videos:  # noqa: B007
         if len(numbers) % _BARS_EVERY == 0:
             size = frame.shape[1::-1]
@@ -91,9 +92,22 @@ def survey(videos: Iterable[tuple[np.ndarray, np.ndarray, tuple[int, int]]], asp
         )
         numbers.append(number)
     weights = fades.picture_weights(stacked := np.stack(thumbnails))
-    votes = np.add.reduceat(weights, np.arange(0, len(weights), _BARS_EVERY)) + 1e-9
-    picture = np.quantile(boxes, 0.5, axis=0, weights=votes, method="inverted_cdf")
-    return Survey(stacked, weights, picture, np.array(numbers), source_size)
+    return Survey(stacked, weights, _regions(stacked, weights, np.array(boxes)), np.array(numbers), source_size)
+
+
+def _regions(
+    thumbnails: UInt8[np.ndarray, "T h w 3"], weights: Float[np.ndarray, " T"], boxes: Float[np.ndarray, "K 4"]
+) -> Float[np.ndarray, "T 4"]:
+    """The box that most of the picture's sampled frames have. Joined clips may each have their own bars."""
+    sampled = np.arange(0, len(weights), _BARS_EVERY)
+    votes = np.add.reduceat(weights, sampled) + 1e-9
+    regions = np.tile(np.quantile(boxes, 0.5, axis=0, weights=votes, method="inverted_cdf"), (len(weights), 1))
+    moving = votes > _MIN_VOTE
+    if (boxes[moving] != regions[0]).any():
+        for start, stop in itertools.pairwise([0, *cuts.find_cuts(thumbnails), len(weights)]):
+            if len(inside := boxes[moving & (start <= sampled) & (sampled < stop)]) >= _MIN_VOTERS:
+                regions[start:stop] = np.quantile(inside, 0.5, axis=0, method="inverted_cdf")
+    return regions
 
 
 def find_edits(surveyed: Survey) -> Edits:
@@ -103,7 +117,7 @@ def find_edits(surveyed: Survey) -> Edits:
     shown, times = opacity >= _MIN_OPACITY, np.arange(len(opacity), dtype=float)
     edits = Edits(np.zeros((0, 2), int), shown, times, opacity, covers, elsewhere)
     thumbnails = surveyed.thumbnails.copy() if (opacity != 1).any() else surveyed.thumbnails
-    for frame in np.flatnonzero(opacity != 1):
+    for frame in np.flatnonzero(opacity != 1).tolist():
         thumbnails[frame] = edits.restored(frame, thumbnails[frame], surveyed.thumbnails)
 
     shots: list[tuple[int, int]] = []

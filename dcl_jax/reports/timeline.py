@@ -80,7 +80,7 @@ def predicted_timeline(reply: Reply, rollout: Rollout, camera: Camera) -> Timeli
     ]
     boxes = _boxes_round(centers, camera)
     in_image = (boxes[..., 2:] > 0).all(-1) & (boxes[..., :2] < 1).all(-1)
-    boxes = to_file(boxes, reply.video.region)
+    boxes = to_file(boxes, reply.video.regions)
     return Timeline(boxes, followed & (in_image | ~predicted), predicted, _in_order(events))
 
 

@@ -30,7 +30,7 @@ def stream_video(
     size: Size | Callable[[Size], Size],
     max_seconds: float,
     folder_fps: float = FOLDER_FPS,
-    crop: tuple[int, int, int, int] | None = None,
+    crop: Callable[[int], tuple[int, int, int, int]] | None = None,
 ) -> Iterator[Video]:
     """Reads a video in chunks. Frame t is the source's frame nearest to t / fps seconds after its first.
 
@@ -41,7 +41,7 @@ def stream_video(
         size: The width and height to stretch to, or a function that gives them from the source's.
         max_seconds: The longest video allowed.
         folder_fps: The frame rate of a folder.
-        crop: The part to keep before stretching: left, top, right and bottom, in the source's pixels.
+        crop: Gives, for a frame's number, the part to keep before stretching: left, top, right and bottom in pixels.
 
     Yields:
         `count` frames at a time, and then the rest.
@@ -50,7 +50,7 @@ def stream_video(
     def frames(size: Size | Callable[[Size], Size]) -> Iterator[tuple[np.ndarray, int, Size]]:
         for number, frame, ticks in _resample(decode_frames(source, max_seconds, folder_fps), fps):
             size = size(frame.size) if callable(size) else size
-            pixels = _cropped(frame, crop, size) if crop else frame.pixels(size)
+            pixels = _cropped(frame, crop(number), size) if crop else frame.pixels(size)
             yield from itertools.repeat((pixels, number, frame.size), ticks)
 
     stream = frames(size)

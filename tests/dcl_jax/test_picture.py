@@ -66,7 +66,7 @@ def with_block():
 def test_a_clean_video_is_left_as_it_is(opened, frames):
     picture = opened(frames())
     edits = picture.edits
-    assert picture.region == WHOLE and edits.shots.tolist() == [[0, LENGTH]]
+    assert (picture.regions == WHOLE).all() and edits.shots.tolist() == [[0, LENGTH]]
     assert (edits.opacity == 1).all() and edits.shown.all() and edits.times.tolist() == list(range(LENGTH))
 
 
@@ -84,8 +84,14 @@ def test_a_clean_video_is_left_as_it_is(opened, frames):
 )
 def test_bars_are_cropped(opened, filters, box):
     picture = opened(filtered(clip(), filters))
-    np.testing.assert_allclose(picture.region * np.tile(picture.source_size, 2), box, atol=1.01)
-    assert picture.region != WHOLE and error(picture, clip()) < 3
+    np.testing.assert_allclose(picture.regions * np.tile(picture.source_size, 2), [box] * LENGTH, atol=1.01)
+    assert (picture.regions != WHOLE).any() and error(picture, clip()) < 3
+
+
+def test_joined_clips_may_have_different_bars(opened):
+    picture = opened(clip() + filtered(clip(OTHER), "scale=192:128,pad=240:160:24:16"))
+    np.testing.assert_allclose(picture.regions, np.repeat([[0, 0, 1, 1], [0.1, 0.1, 0.9, 0.9]], LENGTH, 0))
+    assert len(picture.edits.shots) == 2 and error(picture, clip() + clip(OTHER)) < 3
 
 
 @pytest.mark.parametrize("color", ["black", "white", "gray", "red"])
@@ -97,7 +103,7 @@ def test_a_leader_and_a_trailer_are_left_out(opened, color):
 @pytest.mark.parametrize("color", ["black", "navy", "#808080"])
 def test_a_title_longer_than_the_clip_is_left_out_and_does_not_hide_its_bars(opened, color):
     picture = opened([title_card((300, 160), color)] * 60 + filtered(clip(), "pad=300:160:30:0"))
-    assert picture.edits.shots.tolist() == [[60, 60 + LENGTH]] and picture.region == (0.1, 0, 0.9, 1)
+    assert picture.edits.shots.tolist() == [[60, 60 + LENGTH]] and (picture.regions[60:] == (0.1, 0, 0.9, 1)).all()
 
 
 @pytest.mark.parametrize("color", ["black", "white", "blue"])
