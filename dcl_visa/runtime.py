@@ -31,10 +31,11 @@ def user_cache() -> str:
 
 
 def configure_runtime() -> None:
-    """Applies each setting that the user has not made. Only a command, `train` and their workers call it.
+    """Applies each setting that the user has not made, and single precision. Only commands and `train` call it.
 
     XLA reads its flags as JAX's first computation starts. Later, or a second time, the call does no harm.
     """
+    _use_single_precision()
     _cache_compilations()
     _drop_damaged_compilations()
     flags = os.environ.get("XLA_FLAGS", "")
@@ -59,6 +60,13 @@ def expected_accelerator() -> str | None:
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     has_gpu = importlib.util.find_spec("jax_plugins") and any(Path("/dev").glob("nvidia[0-9]*"))
     return "gpu" if has_gpu and not is_hidden else None
+
+
+def _use_single_precision() -> None:
+    """With JAX_ENABLE_X64, the same seed would draw other numbers, and checkpoints and caches would not carry over."""
+    os.environ.pop("JAX_ENABLE_X64", None)
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_enable_x64", False)
 
 
 def _cache_compilations() -> None:

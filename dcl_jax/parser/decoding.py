@@ -48,7 +48,7 @@ def decode(
         carry, log_probabilities = cast(tuple[Carry, Array], outputs)
         allowed = distances[successors[states]] < length - position
         scores = jnp.where(allowed, log_probabilities[:, 0], -jnp.inf)
-        chosen = scores.argmax(-1)
+        chosen = scores.argmax(-1).astype(tokens.dtype)
         total += jnp.where(distances[states] > 0, scores.max(-1), 0.0)
         return position + 1, successors[states, chosen], carry, chosen, tokens.at[:, position].set(chosen), total
 
