@@ -14,6 +14,7 @@ from dcl_jax.data.questions import Choice, Question, VideoQuestions
 from dcl_jax.dynamics.propnet.route import score_rollouts
 from dcl_jax.dynamics.propnet.trajectories import Coordinates, Trajectories
 from dcl_jax.perception.camera import Camera
+from dcl_jax.perception.detections import concatenate_detections
 from dcl_jax.scene import CERTAIN, pair_slots
 from dcl_jax.training.settings import Supervision
 from dcl_jax.training.stage1_concepts import ConceptTask, answered_programs
@@ -186,3 +187,17 @@ def test_double_precision_changes_no_prediction(model, video, route):
     expected, _ = removals(model, video, route)
     with jax.enable_x64():
         jax.tree.map(np.testing.assert_array_equal, removals(model, video, route)[0], expected)
+
+
+@pytest.mark.slow
+def test_each_shot_of_a_loop_is_predicted_as_the_clip_alone(model, video):
+    detections, tracks = staged()
+    twice = concatenate_detections([detections] * 2)._replace(transitions=np.array([[128, 128]]))
+    none, later = np.full_like(tracks, -1), np.where(tracks < 0, -1, tracks + len(detections.frames))
+    looped = model.perceived(twice, np.block([[tracks, none], [none, later]]), "looped", np.arange(256))
+    dynamics = routed(model, "propnet")
+    alone = dynamics(video.scene, "", video.trajectories).counterfactual[:6, :6, :6]
+    both = dynamics(looped.scene, "", looped.trajectories, looped.shots).counterfactual
+    for slots in (slice(0, 6), slice(6, 12)):
+        np.testing.assert_allclose(both[slots, slots, slots], alone, atol=0.05)
+    assert alone.max() > 0 > both[:, :6, 6:].max()
