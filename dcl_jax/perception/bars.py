@@ -52,11 +52,12 @@ def without_scenery(box: Int[np.ndarray, " 4"], frame: UInt8[np.ndarray, "H W 3"
 def _between_bars(lines: UInt8[np.ndarray, "L S 3"], share: float) -> tuple[int, int]:
     """The first line of the picture, and the one after its last. An edge must show along `share` of a line."""
     planes = np.moveaxis(lines, -1, 0).astype(np.int16, order="C")
-    ranked = np.sort(abs(np.diff(planes, axis=1)).max(0), 1)[:, ::-1]
+    changes = abs(np.diff(planes, axis=1)).max(0)
+    if (changes >= _MIN_STEP).sum(1).max(initial=0) <= _SHARP * _SAMPLES:
+        return 0, len(lines)
+    ranked = np.sort(changes, 1)[:, ::-1]
     # A gray bar matches the floor in places, so only a part of its edge need be sharp.
     steps = ranked[:, int(_SHARP * _SAMPLES)] * (ranked[:, int(share * _SAMPLES)] > 0)
-    if steps.max(initial=0) < _MIN_STEP:
-        return 0, len(lines)
     # Codecs keep colour at half the resolution, so a thin border is plain in brightness alone.
     gray = np.sort(0.299 * planes[0] + 0.587 * planes[1] + 0.114 * planes[2], 1)
     spreads = (gray[:, -3] - gray[:, 2]) / 2

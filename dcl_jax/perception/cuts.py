@@ -88,13 +88,14 @@ def _extent(pixels: UInt8[np.ndarray, "T P 3"], start: int, stop: int) -> tuple[
 
 def _new_colors(before: UInt8[np.ndarray, "h w 3"], after: UInt8[np.ndarray, "h w 3"]) -> Bool[np.ndarray, "h w"]:
     """The pixels whose colour in one frame is nowhere near them in the other. At the border, objects may enter."""
-    pair = np.stack([before, after]).transpose(0, 3, 1, 2)
-    # The largest of the inverted values is the smallest.
-    signed = reached = np.ascontiguousarray(np.concatenate([pair, ~pair], 1))
-    for shift in _SHIFTS:
-        reached = np.maximum(reached[..., shift:, :], reached[..., :-shift, :])
-    for shift in _SHIFTS:
-        reached = np.maximum(reached[..., shift:], reached[..., :-shift])
-    new, inner = np.zeros(before.shape[:2], bool), np.s_[..., _REACH:-_REACH, _REACH:-_REACH]
-    new[inner] = (signed[::-1][inner] > reached + np.int16(_NEW)).any((0, 1))
+    pair = np.stack([before, after])
+    # The largest of the inverted values is the smallest. Flat arrays are fastest, and wrap round only at the border.
+    signed, (height, width, _) = np.stack([pair, ~pair], 1), before.shape
+    reached, steps = signed.ravel(), (3, 3 * width)
+    for shift in np.outer(steps, _SHIFTS).ravel().tolist():
+        reached = np.maximum(reached[shift:], reached[:-shift])
+    nearby = np.pad(reached, _REACH * sum(steps)).reshape(signed.shape)
+    beyond = (np.maximum(signed[::-1], nearby) - nearby > _NEW).any((0, 1))
+    new, inner = np.zeros((height, width), bool), np.s_[_REACH:-_REACH, _REACH:-_REACH]
+    new[inner] = (beyond[..., 0] | beyond[..., 1] | beyond[..., 2])[inner]
     return new
