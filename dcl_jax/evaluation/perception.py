@@ -65,7 +65,8 @@ def count_concepts(videos: Iterable[tuple[Scene, Scene]], vocabulary: Vocabulary
         found, truth = facts_of(scene, vocabulary), facts_of(labels, vocabulary)
         present = np.asarray(scene.present)
         match = match_objects(np.asarray(scene.centers)[present], found.visible, labels)
-        match = {number: match[slot] for number, slot in enumerate(np.flatnonzero(labels.present)) if slot in match}
+        slots = np.flatnonzero(labels.present).tolist()
+        match = {number: match[slot] for number, slot in enumerate(slots) if slot in match}
         for label in range(len(truth.objects)):
             expected = _concepts(truth, label, vocabulary)
             given = _concepts(found, match[label], vocabulary) if label in match else {}
