@@ -47,7 +47,9 @@ def visa_moments():
 
 
 def dcl_attributes(model):
-    return model.encode("clevrer/video_00000", proposals="clevrer/proposal_00000.json").scene.attributes[0].tolist()
+    # The frozen model's weights are random, and no picture is like its domain.
+    video = model.encode("clevrer/video_00000", proposals="clevrer/proposal_00000.json", force=True)
+    return video.scene.attributes[0].tolist()
 
 
 def dcl_record():
