@@ -105,7 +105,8 @@ class RigidRoute:
         begun = frames >= np.asarray(measured.entries) - _LOOK_BACK
         exists = (np.arange(count) < len(slots)) & begun & (frames < last)
         perturbations = _perturbations(self.config.members, length, count)
-        return measured, *run_members(measured, exists, perturbations, self.config.physics, splice, run)
+        outcomes, tracks = run_members(measured, exists, perturbations, self.config.physics, splice, run)
+        return measured, outcomes, tracks
 
     def _measure(self, request: Request, count: int, length: int) -> fitting.Measurements:
         """Lifts the tracks to the ground with their uncertainty, padded to `count` objects and `length` frames."""
