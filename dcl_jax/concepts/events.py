@@ -36,6 +36,9 @@ def number_contacts(distances: Float[Array, "P T"]) -> Int[Array, "P T"]:
         turns = abs(distance - extreme) > SEPARATION
         return (jnp.where(turns, distance, extreme), apart ^ turns), apart & turns
 
+    # A pair that seems to part for a single frame is a tracker's error.
+    padded = jnp.pad(distances, ((0, 0), (1, 1)), mode="edge")
+    distances = jnp.minimum(distances, jnp.maximum(padded[:, :-2], padded[:, 2:]))
     _, returns = jax.lax.scan(follow, (distances[:, 0], jnp.zeros(len(distances), bool)), distances.T)
     # A short return may be complete only at the impact, whose candidate is often a frame early.
     return jnp.cumsum(jnp.concatenate([returns[1:], jnp.zeros_like(returns[:1])]), 0).T

@@ -7,6 +7,8 @@ import wave
 
 import numpy as np
 import pytest
+from PIL import Image
+from video_files import write_video
 from video_samples import write
 from workbook_samples import write_workbook
 
@@ -129,9 +131,12 @@ def test_when_no_id_matches_one_message_says_so(root, capsys):
 def test_dcl_names_every_bad_clip_and_each_question_that_it_cannot_read(root, capsys):
     rows = re.sub(",0,1,A dog.", ",How many collisions happen?,0", (root / "train.csv").read_text()).splitlines()[1:]
     (root / "train.csv").write_text("\n".join(["video,question,answer", *rows, "good 1,Who won the match?,"]))
+    floor = write_video(root.parent / "floor.mp4", [Image.new("RGB", (48, 32), "gray")] * 3).read_bytes()
+    for path in [*root.glob("good *.mp4"), root / "nan.mp4"]:  # The clip "wide" stays noise.
+        path.write_bytes(floor)
     status, report = check(capsys, "dcl_videos", root, "--config.data.videos.validation=0")
     assert status == 2
-    assert_names(report["problems"], BAD.values())
+    assert_names(report["problems"], [*BAD.values(), "wide.mp4 is unlike the videos"])
     assert_names(
         report["notes"],
         [f"{root}/train.csv, line 22: The question 'Who won", f"1 answer is missing: {root}/train.csv, line 22."],

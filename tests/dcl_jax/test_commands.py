@@ -158,7 +158,7 @@ def test_a_verdict_below_one_half_is_explained():
 
 def test_the_route_is_one_flag_away(run, annotation):
     status, _, log = run("ask", annotation, "What will happen next?", "--route", "paper")
-    assert status == 2 and "PropNet needs pixels" in log
+    assert status == 2 and "has no pixels, and PropNet needs them" in log
     status, _, log = run("ask", annotation, "What will happen next?", "--route", "magic")
     assert status == 2 and "one of rigid, propnet, paper, observed" in log
     status, _, log = run("ask", annotation, "What will happen next?", "--route", "paper", "--splice")

@@ -19,8 +19,9 @@ from dcl_visa.data_prep.worlds.clevrer.simulation import Body
 def test_a_new_contact_needs_the_pair_to_part_and_return():
     rebounds = np.interp(np.arange(60), [0, 10, 14, 18, 38, 59], [1, 0.4, 0.7, 0.4, 0.4, 1.5])
     jitters = 0.4 + 0.05 * (-1) ** np.arange(60)
-    contacts = number_contacts(np.stack([rebounds, jitters]))
-    assert contacts[0, [0, 10, 13, 17, 38, 59]].tolist() == [0, 0, 0, 1, 1, 1] and not contacts[1].any()
+    glitch = 0.3 + 0.4 * (np.arange(60) == 30)
+    contacts = number_contacts(np.stack([rebounds, jitters, glitch]))
+    assert contacts[0, [0, 10, 13, 17, 38, 59]].tolist() == [0, 0, 0, 1, 1, 1] and not contacts[1:].any()
 
 
 def test_a_contact_is_one_collision_unless_it_is_struck_hard_again():
