@@ -110,7 +110,9 @@ def test_predicted_events_are_decided_at_their_thresholds_and_observed_ones_at_a
     for future, removal, holds in ((0.11, 0.36, True), (0.09, 0.34, False)):
         events = Events([EventKind.COLLISION] * 2, [[0, 1]] * 2, [0, 1], logit([0.45, future]))
         counterfactual = np.full((3, 3, 3), logit(removal))
-        scene = make_scene(VOCABULARY, attributes, events=events, counterfactual=counterfactual)
+        scene = make_scene(
+            VOCABULARY, attributes, visible=np.ones((3, 1)), events=events, counterfactual=counterfactual
+        )
         answers = answer_programs(
             scene, [[*text.split(), "exist"] for text in programs], VOCABULARY, Thresholds(0.1, 0.35)
         )

@@ -168,7 +168,7 @@ def test_an_overlay_draws_on_the_objects_and_a_grounding_on_its_own(run, model, 
 def test_a_phone_video_s_overlay_plays_upright_for_as_long(model, tmp_path):
     (frame := Image.new("RGB", (240, 322), "gray")).paste("white", (0, 0, 120, 322))
     path = write_video(tmp_path / "a clip é.mp4", [frame] * 30, 30, rotation=90)
-    model.overlay(encoded := model.encode(path), tmp_path / "out.mp4")
+    model.overlay(encoded := model.encode(path, force=True), tmp_path / "out.mp4")
     (first, *_), (upright,) = frames_of(tmp_path / "out.mp4"), frames_at(path, [0], lambda size: size, 9, 25)
     with av.open(tmp_path / "out.mp4") as container:
         assert container.duration == av.time_base and container.streams.video[0].pix_fmt == "yuv420p"
