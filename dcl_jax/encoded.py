@@ -49,11 +49,12 @@ class EncodedVideo:
     leader: int = 0  # The frames before the scene's first, at the model's rate.
     trailer: int = 0  # And after its last.
     forced: str | None = None  # Why it would have been refused.
+    left_out: Sequence[list[int]] = ()  # See `Picture`.
 
     @property
     def caveat(self) -> dict[str, Any]:
         """What every result about this video adds to its document."""
-        return {"forced": self.forced} if self.forced else {}
+        return {key: value for key, value in (("forced", self.forced), ("left_out", self.left_out)) if value}
 
     def in_file(self, picture: Picture) -> "EncodedVideo":
         """A video that was perceived in a file's picture, with its place in that file."""
@@ -64,6 +65,7 @@ class EncodedVideo:
             source_size=picture.source_size,
             regions=picture.regions[span],
             leader=span.start,
+            left_out=picture.left_out,
             trailer=len(picture.source_frames) - span.stop,
         )
 

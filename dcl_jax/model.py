@@ -124,6 +124,8 @@ class Model:
         if forced and len(tracks) > LIMITS.objects:
             forced += f" Of the {len(tracks)} objects that it seems to show, the {LIMITS.objects} likeliest were kept."
             tracks = _likeliest(tracks, detections)
+        for first, last in picture.left_out:
+            _log.warning("Frames %d to %d of %s are taken for a title, and left out.", first, last, name)
         if forced:
             _log.warning("%s The result is forced, and may be wrong.", forced)
         encoded = self.perceived(detections, tracks, name, detected.source_frames, frames)
@@ -349,15 +351,13 @@ class Model:
         return text if isinstance(text, Expression) else parse_expressions(self.parser, [text])[0]
 
     def _picture(self, video: files.PathLike | Picture, fps: float) -> Picture:
-        """Leaves out an animated title. Only the model's domains can tell that from a clip on another floor."""
+        """Leaves out an animated title: the lesser part of a video, if only that is unlike the training videos."""
         picture = self.encoder.open(video, fps)
         if len(parts := picture.by_background()) > 1:
-            known = [part for part in parts if not domain_shift(self.domains, self.encoder.appearance(part))]
-            if len(known) == 1:
-                _log.warning(
-                    "Only a part of %s is like the training videos. The rest is taken for titles.", picture.name
-                )
-                return known[0]
+            main, title = sorted(parts, key=lambda part: -part.edits.shown.sum())
+            is_foreign = [bool(domain_shift(self.domains, self.encoder.appearance(part))) for part in (main, title)]
+            if is_foreign == [False, True]:
+                return dataclasses.replace(main, left_out=picture.source_frames[title.edits.shots - [0, 1]].tolist())
         return picture
 
     def _trajectories(self, video: EncodedVideo) -> Trajectories | None:

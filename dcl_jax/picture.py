@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
@@ -44,6 +44,7 @@ class Picture:
     edits: Edits
     source_frames: Int[np.ndarray, " T"]  # For every frame, the leader's and the trailer's too.
     source_size: Size
+    left_out: Sequence[list[int]] = ()  # The first and last source frame of each animated title.
 
     @property
     def aspect(self) -> float:

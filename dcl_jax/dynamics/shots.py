@@ -1,6 +1,7 @@
 """A video with cuts is predicted shot by shot, since the objects of two shots were never on one floor."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dcl_jax.dynamics.forecast import Rollout
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.facts import EventKind
-from dcl_jax.scene import Scene
+from dcl_jax.scene import Scene, observed_counterfactual
 from dcl_visa.padding import pad_to
 
 
@@ -38,9 +39,14 @@ def joined_forecasts(scene: Scene, shots: Sequence[range], predicted: Sequence[S
     events = predicted[-1].events
     future = jax.tree.map(lambda part: part[events.frames >= len(shots[-1])], events)
     future = future.replace(frames=future.frames + shots[-1].start)
+    tables: list[Any] = [predicted[-1].counterfactual]
+    for shot, part in zip(shots[:-1], predicted, strict=False):
+        # An earlier shot ends at its cut, and stays as it was seen unless one of its objects is removed.
+        seen = observed_counterfactual(scene_of_shot(scene, shot).events, len(scene.present))
+        tables.append(np.where(part.visible.any(1)[:, None, None], part.counterfactual, seen))
     return scene.replace(
         events=jax.tree.map(lambda *parts: np.concatenate(parts), scene.events, future),
-        counterfactual=np.max([part.counterfactual for part in predicted], 0),
+        counterfactual=np.max(tables, 0),
     )
 
 

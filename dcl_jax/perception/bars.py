@@ -12,9 +12,16 @@ _SHARP = 0.25  # The share of the edge that must have such a step.
 _PLAIN = 3  # Gray levels by which a bar may vary along a line.
 _RINGING = 8  # Within this many lines of an edge, a codec adds noise in proportion to the edge's step.
 _MIN_SIDE = 0.15  # Of the frame's side, for a picture.
+_FAINT_SEAM = 0.8  # Gray levels, on average. A codec's blocks leave less on a plain floor.
 _BLACK = 24
 _MAX_DISTORTION = 0.6  # The logarithm of a factor between two shapes.
 _HAIRLINE = 0.03  # Of the frame's side.
+
+
+def find_bars(frame: UInt8[np.ndarray, "H W 3"], aspect: float) -> Int[np.ndarray, " 4"]:
+    """The box of a frame's picture, where a clean video has this width over height."""
+    box = without_scenery(find_picture(frame), frame, aspect)
+    return inside_blurred_fill(frame, aspect) if box.tolist() == [0, 0, *frame.shape[1::-1]] else box
 
 
 def find_picture(frame: UInt8[np.ndarray, "H W 3"]) -> Int[np.ndarray, " 4"]:
@@ -24,11 +31,34 @@ def find_picture(frame: UInt8[np.ndarray, "H W 3"]) -> Int[np.ndarray, " 4"]:
     # Where there are bars on all sides, an edge spans only a part of the frame. So the first round asks for less.
     for share in (_SHARP, 0.7, 0.7):
         left, right = _between_bars(frame[np.linspace(box[1], box[3] - 1, _SAMPLES, dtype=int)].swapaxes(0, 1), share)
-        top, bottom = _between_bars(frame[:, np.linspace(box[0], box[2] - 1, _SAMPLES, dtype=int)], share)
+        if right <= left:
+            return whole
+        top, bottom = _between_bars(frame[:, np.linspace(left, right - 1, _SAMPLES, dtype=int)], share)
         box = np.array([left, top, right, bottom])
         if (box == whole).all() or right - left < _MIN_SIDE * width or bottom - top < _MIN_SIDE * height:
             return whole
     return box
+
+
+def inside_blurred_fill(frame: UInt8[np.ndarray, "H W 3"], aspect: float) -> Int[np.ndarray, " 4"]:
+    """Editors also fill the bars with a blurred copy. Its seams are faint, so they are sought only at `aspect`."""
+    height, width = frame.shape[:2]
+    if width < aspect * height - 1:
+        return inside_blurred_fill(frame.swapaxes(0, 1), 1 / aspect)[[1, 0, 3, 2]]
+    whole, bar = np.array([0, 0, width, height]), round((width - aspect * height) / 2)
+    if bar <= 2 * _RINGING:
+        return whole
+    steps = abs(np.diff(frame[:: max(height // _SAMPLES, 1)].astype(np.int16), axis=1)).mean((0, 2))
+    sides = np.stack([steps, steps[::-1]])[:, : bar + _RINGING]
+    near = abs(np.arange(bar + _RINGING) + 1 - bar) <= 2  # Editors round sizes to even numbers.
+    weak, strong = np.sort(sides[:, near].max(1))
+    others = sides[:, ~near]
+    if weak < max(np.quantile(others, 0.9), _FAINT_SEAM / 2) or strong < max(
+        1.5 * np.quantile(others, 0.98), _FAINT_SEAM
+    ):
+        return whole
+    left, right = np.argmax(sides * near, 1) + 1
+    return np.array([left, 0, width - right, height])
 
 
 def without_scenery(box: Int[np.ndarray, " 4"], frame: UInt8[np.ndarray, "H W 3"], aspect: float) -> np.ndarray:

@@ -85,7 +85,7 @@ def survey(videos: Iterable[tuple[np.ndarray, np.ndarray, tuple[int, int]]], asp
     for (frame,), (number,), source_size in videos:  # noqa: B007
         if len(numbers) % _BARS_EVERY == 0:
             size = frame.shape[1::-1]
-            box = bars.without_scenery(bars.find_picture(frame), frame, aspect) if aspect else np.r_[0, 0, size]
+            box = bars.find_bars(frame, aspect) if aspect else np.r_[0, 0, size]
             boxes.append(box / np.tile(size, 2))
         thumbnails.append(
             np.asarray(Image.fromarray(frame).resize(THUMBNAIL_SIZE, Image.Resampling.BOX, reducing_gap=1))

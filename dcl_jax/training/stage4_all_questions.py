@@ -48,7 +48,7 @@ def _rollouts(run: Run) -> Source:
         has_cut = (records[index]["shots"] != [0, length - 1]).any()
         if has_cut or count > objects or length > route.MAX_FRAMES:
             cause = "several shots" if has_cut else f"{count} tracks in {length} frames"
-            message = "%s has %s, too many for stage 4. It teaches only by what was observed."
+            message = "%s has %s, which stage 4 cannot roll out. It teaches only by what was observed."
             _log.warning(message, run.split.video_name(index), cause)
             trajectories = Trajectories(*(array[:0, :1] for array in trajectories))
         last = dynamics.config.last_frame(trajectories.visible.shape[1] - 1)

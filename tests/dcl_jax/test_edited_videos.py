@@ -4,10 +4,12 @@ import functools
 
 import numpy as np
 import pytest
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageFilter
 from robustness import edit_agreement, edits
 from video_files import filtered, frames_of, title_card, write_video
 
+from dcl_jax import InputError
+from dcl_jax.perception.bars import find_bars
 from dcl_jax.reports.printing import format_description
 
 LEADER, LEFT, LENGTH = 7, 44, 60
@@ -63,6 +65,9 @@ def test_tracks_are_in_the_files_frames_and_pixels_and_keep_to_their_shot(model,
 def test_the_dynamics_keep_shots_apart_and_predict_from_the_last(model, clean, edited):
     scene, first, count = model.predicted_scene(edited), len(clean[0].object_ids), len(edited.object_ids)
     assert scene.counterfactual[:, :first, first:].max() <= -20
+    np.testing.assert_array_equal(
+        scene.counterfactual[first, :first, :first], edited.scene.counterfactual[first, :first, :first]
+    )
     future = scene.events.frames >= 2 * LENGTH
     assert future.any() and scene.events.objects[future].min() >= first
     rollout = model.dynamics.rollout(edited.scene, "", None, None, edited.shots)
@@ -80,6 +85,16 @@ def test_an_overlay_is_the_whole_file_with_boxes_where_the_objects_are(model, ed
     assert change[top:bottom, left : left + 2].mean() > 15
 
 
+@pytest.mark.parametrize(("size", "corner"), [((570, 320), (45, 0)), ((480, 854), (0, 267)), ((1440, 960), (480, 320))])
+def test_the_picture_is_found_in_a_blurred_fill_and_on_a_wide_canvas(clips, size, corner):
+    frame = clips[0][0]
+    enlarged = frame.resize(size)
+    canvas = Image.new("RGB", size) if all(corner) else enlarged.filter(ImageFilter.GaussianBlur(20))
+    canvas.paste(frame, corner)
+    assert find_bars(np.asarray(canvas), 1.5).tolist() == [*corner, corner[0] + 480, corner[1] + 320]
+    assert find_bars(np.asarray(enlarged), 1.5).tolist() == [0, 0, *size]
+
+
 def test_a_blank_video_has_no_objects(model, tmp_path):
     path = write_video(tmp_path / "black.mp4", [Image.new("RGB", (480, 320))] * 5)
     assert model.describe(path)["objects"] == []
@@ -92,6 +107,9 @@ def test_an_animated_title_is_left_out(model, clips, clean, tmp_path):
         title.paste("white", (10 * number, 140, 10 * number + 120, 180))
     video = model.encode(write_video(tmp_path / "titled.mp4", titles + clips[0], crf=10))
     assert video.source_frames[0] == 30 and sorted(map(str, video.objects)) == sorted(map(str, clean[0].objects))
+    assert model.describe(video)["left_out"] == [[0, 29]]
+    with pytest.raises(InputError, match="is unlike the videos"):  # It is no title if it is most of the video.
+        model.encode(write_video(tmp_path / "foreign.mp4", titles + titles[::-1] + clips[0][:20], crf=10))
 
 
 @pytest.mark.slow

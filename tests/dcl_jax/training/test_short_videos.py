@@ -1,5 +1,7 @@
 """Official CLEVRER has videos of 104 frames, whose annotations and proposals run longer."""
 
+import shutil
+
 import pytest
 from etils import epath
 from video_files import frames_of, write_video
@@ -66,3 +68,12 @@ def test_every_stage_trains(root, tmp_path, use_proposals):
     config = config_of("dcl_small:smoke,oracle,clevrer", root, tmp_path / "cache", use_proposals)
     results = dcl_jax.train(config, tmp_path / "run")["test"]
     assert results["skipped_videos"] == 0 and results["concepts"]["counts"]["videos"] == 1
+
+
+@pytest.mark.long
+def test_every_stage_trains_on_a_video_with_a_cut(root, tmp_path, caplog):
+    shutil.copytree(root, looped := tmp_path / "looped")
+    video = next(looped.rglob("video_00000.mp4"))
+    write_video(video, 2 * list(frames_of(video))[:60], crf=12)
+    results = dcl_jax.train(config_of("dcl_small:smoke,clevrer", looped, tmp_path / "cache", False), tmp_path / "run")
+    assert results["test"]["skipped_videos"] == 0 and "video_00000.mp4 has several shots" in caplog.text
