@@ -11,9 +11,9 @@ from scipy.special import expit, softmax
 
 from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.data.picture import WHOLE, Picture, Regions, to_file
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.facts import Event, EventKind
-from dcl_jax.picture import WHOLE, Picture, Regions, to_file
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.scene import CERTAIN, Scene, event_in_slot
 from dcl_visa.io.decoding import Size

@@ -17,13 +17,13 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dcl_jax.concepts.learner import CLIP_FRAMES, ConceptConfig, ConceptLearner
 from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.data.picture import Picture, open_picture, to_picture
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.detections import CROP_SIZE, Detections, collect_detections, concatenate_detections, shrink
 from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
 from dcl_jax.perception.domain import appearance
 from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
 from dcl_jax.perception.tracking import TrackingConfig, link
-from dcl_jax.picture import Picture, open_picture, to_picture
 from dcl_jax.scene import LIMITS, Scene
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import Computed

@@ -21,6 +21,7 @@ from dcl_jax.concepts.events import check_room
 from dcl_jax.concepts.learner import CORRECTION
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.layout import JSON_SUFFIXES
+from dcl_jax.data.picture import Picture
 from dcl_jax.data.proposals import read_proposals
 from dcl_jax.data.scenes import read_object_ids, read_scene
 from dcl_jax.dynamics.propnet.network import init_propnet
@@ -36,7 +37,6 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.domain import Domain, domain_shift
 from dcl_jax.perception.observation import NO_FRAMES
 from dcl_jax.perception.tracking import NO_DETECTION
-from dcl_jax.picture import Picture
 from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report

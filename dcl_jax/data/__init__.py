@@ -8,4 +8,5 @@ Each JSON format is a pydantic model beside its reader, and bad input raises an 
   for grounding and retrieval.
 - `concepts` reads a vocabulary, and `resnet_weights` a pretrained backbone.
 - `layout` knows CLEVRER's file names. With it, `inspection` finds each video's files and checks them.
+- `picture` reads a video without its bars, titles and fades.
 """

@@ -2,7 +2,7 @@
 
 In the order that data flows:
 
-    editing       Finds what an editor did: `bars`, `fades` and `cuts`. `dcl_jax.picture` reads the video without it.
+    editing       Finds what an editor did: `bars`, `fades` and `cuts`. `data.picture` reads the video without it.
     detector      A network that proposes boxes in each frame. It stands in for the paper's region proposal network.
     detections    Keeps the likely proposals, and cuts a crop for each: `Detections`.
     tracking      Links detections into tracks, by overlap (eq. 1) and then also by attributes (eq. 2 and 3).

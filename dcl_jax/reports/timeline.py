@@ -9,12 +9,12 @@ from PIL import ImageColor
 
 from dcl_jax.asking import LISTED_PROBABILITY, Reply
 from dcl_jax.concepts.vocabulary import NOUN_ATTRIBUTE
+from dcl_jax.data.picture import to_file
 from dcl_jax.dynamics.forecast import Rollout
 from dcl_jax.encoded import EncodedVideo, scored_events
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.kinematics import CENTER_HEIGHT
-from dcl_jax.picture import to_file
 
 # These show on a gray floor and on a white or a dark page, which the web's named colours do not.
 _TINTS = {"gray": "#b4b9c2", "red": "#ef5350", "blue": "#5b8cff", "green": "#43b85c"}

@@ -13,10 +13,10 @@ from jaxtyping import Float, Int, UInt8
 
 from dcl_jax.data.inspection import VideoFiles
 from dcl_jax.data.parsed_programs import Programs
+from dcl_jax.data.picture import Picture
 from dcl_jax.data.questions import VideoQuestions
 from dcl_jax.encoder import VideoEncoder
 from dcl_jax.perception.observation import NO_FRAMES
-from dcl_jax.picture import Picture
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import CachedSource
 from dcl_visa.training.preprocessing import materialize

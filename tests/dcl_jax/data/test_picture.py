@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageDraw
 from video_files import dissolved, filtered, title_card, write_video
 
-from dcl_jax.picture import WHOLE, open_picture
+from dcl_jax.data.picture import WHOLE, open_picture
 from dcl_visa.errors import InputError
 
 SIZE, LENGTH = (240, 160), 40
