@@ -49,15 +49,12 @@ def inside_blurred_fill(frame: UInt8[np.ndarray, "H W 3"], aspect: float) -> Int
     if bar <= 2 * _RINGING:
         return whole
     steps = abs(np.diff(frame[:: max(height // _SAMPLES, 1)].astype(np.int16), axis=1)).mean((0, 2))
-    sides = np.stack([steps, steps[::-1]])[:, : bar + _RINGING]
-    near = abs(np.arange(bar + _RINGING) + 1 - bar) <= 2  # Editors round sizes to even numbers.
-    weak, strong = np.sort(sides[:, near].max(1))
-    others = sides[:, ~near]
-    if weak < max(np.quantile(others, 0.9), _FAINT_SEAM / 2) or strong < max(
-        1.5 * np.quantile(others, 0.98), _FAINT_SEAM
-    ):
+    # Editors round sizes to even numbers, so a seam may lie two lines off.
+    fills, seams = np.split(np.stack([steps, steps[::-1]])[:, : bar + 2], [bar - 3], 1)
+    (weak, strong), (usual, rare) = np.sort(seams.max(1)), np.quantile(fills, [0.9, 0.98])
+    if weak < max(usual, _FAINT_SEAM / 2) or strong < max(1.5 * rare, _FAINT_SEAM):
         return whole
-    left, right = np.argmax(sides * near, 1) + 1
+    left, right = bar - 2 + np.argmax(seams >= seams.max(1, keepdims=True) / 2, 1)
     return np.array([left, 0, width - right, height])
 
 
