@@ -13,7 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 # In a thumbnail's pixels:
 _REACH = 4  # How far a colour may come from.
 _SHIFTS = 1, 2, 4, 1  # Maxima over these, one after another, span the reach both ways.
-_MIN_CUT, _MIN_DISSOLVE = 20, 12  # The area of the new colours. A far object covers about 25.
+_MIN_CUT = 20  # The area of the new colours. A far object covers about 25.
+_MIN_DISSOLVE = 48  # That of those which change evenly. A soft shadow that slides along does so in about 12.
 # In gray levels:
 _NOISE = 3
 _NEW = 12

@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw
 from video_files import dissolved, filtered, title_card, write_video
 
 from dcl_jax.data.picture import WHOLE, open_picture
+from dcl_jax.perception.cuts import find_dissolves
 from dcl_visa.errors import InputError
 
 SIZE, LENGTH = (240, 160), 40
@@ -153,3 +154,10 @@ def test_a_long_video_gives_samples_but_not_its_frames(opened):
     assert len(picture.samples(16)) == 2
     with pytest.raises(InputError, match="longer than the limit"):
         picture.read()
+
+
+@pytest.mark.parametrize(("rows", "found"), [(4, []), (16, [(10, 26)])])
+def test_a_dissolve_needs_more_pixels_that_change_evenly_than_a_sliding_shadow_has(rows, found):
+    thumbnails = np.full((40, 64, 96, 3), 130, np.uint8)
+    thumbnails[:, 20 : 20 + rows, 40:45] = np.interp(np.arange(40), [10, 26], [130, 34])[:, None, None, None]
+    assert find_dissolves(thumbnails, np.ones(40, bool)) == found
