@@ -49,7 +49,7 @@ def test_the_check_passes_and_the_oracle_gets_each_collision_at_its_frame(root, 
     run = Run(plan, splits["train"], epath.Path(tmp_path), plan.initial_params(), None)
     labels = link_tracks(run, by_attributes=True)[0]["collision_labels"]
     assert max(expected := collision_frames(root, 0)) * (1 - LENGTH / 128) > COLLISION_TOLERANCE
-    assert set(labels[labels >= 0].tolist()) == expected
+    assert set(labels.nonzero()[2].tolist()) == expected
 
 
 @pytest.mark.parametrize("use_proposals", [False, True])
