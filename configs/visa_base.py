@@ -25,7 +25,9 @@ STORIES = "dcl_visa.data_prep.builders.grounding:generated_stories"
 CG_SPLITS = {name: f"{name}.json" for name in ("train", "test_trivial", "novel_composition", "novel_word")}
 
 VARIANTS: dict[str, dict[str, Any]] = {
-    "paper": _network(head="regression", similarity="none", word_context=False, local_fusion=False)
+    "paper": _network(
+        matching=False, learned_share=1.0, head="regression", similarity="none", word_context=False, local_fusion=False
+    )
     | {"objective": {"prior_share": 0.0, "reversed_share": 0.0}},
     # Table 4.
     "no_scl": _network(semantic_context=False),
@@ -41,7 +43,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "video_only": _frontend(sees="video"),
     # It needs no download, and learns next to nothing.
     "smoke": {
-        "data": {"builder": STORIES, "root": "data/stories_smoke", "roles": "roles.jsonl"},
+        "data": {
+            "builder": STORIES,
+            "root": "data/stories_smoke",
+            "roles": "roles.jsonl",
+            "labels": "",
+            "optional": (),
+        },
         "model": {"frontend": {"vectors": "hashed"}, "network": {"width": 16, "event_layers": 1}},
         "stages": {"grounding": {"steps": 40, "batch_size": 8, "log_every": 10, "optimizer": "adamw"}},
     },
@@ -54,6 +62,9 @@ def base_config(data: Mapping[str, Any], schedule: Schedule) -> ConfigDict:
         "cache": "data/cache",
         "beam": "",  # Flags of an Apache Beam pipeline, which then prepares the data.
         "roles": "",  # A file under the root, in place of the parser.
+        "labels": "",  # A file under the root: the training videos' objects and actions, for the probe.
+        "action_names": "",  # Another, which names the classes of those actions.
+        "optional": (),  # Files that these settings name, and that the root need not hold.
         "holdout": 0.0,  # The share of the training videos that are scored and not learned from.
         "folder_fps": 25.0,  # Of the videos that are folders of frames.
         "skip_bad": False,  # Go on without missing or damaged videos. Their held-out queries count as misses.
@@ -75,14 +86,19 @@ def own_files(root: str, splits: Mapping[str, str], **options: str) -> dict[str,
     return {"builder": FILES, "root": root, "splits": dict(splits), "options": sources | options}
 
 
-def benchmark_config(root: str, features: str, variant: str) -> ConfigDict:
-    """For the CG splits. The paper gives no sizes, so these are the ones usual on its benchmarks."""
-    config = base_config(
-        own_files(root, CG_SPLITS, features=features, videos="videos"), Schedule(20_000, 32, 2e-4, weight_decay=0.05)
-    )
+def benchmark_config(root: str, features: str, steps: int, variant: str) -> ConfigDict:
+    """For the whole CG splits. The paper gives no sizes, so `paper` has the ones usual on its benchmarks."""
+    data = own_files(root, CG_SPLITS, features=features, videos="videos") | {"optional": ("videos",)}
+    config = base_config(data, Schedule(steps, 32, 3e-3, weight_decay=0.05))
     config.model.frontend.update(segments=128, objects=6, actions=2)
-    config.model.network.update(width=512, attention_heads=8, graph_layers=2, events=8, head_width=128, dropout=0.2)
-    paper = _frontend(vectors="glove", vector_source="data/glove.840B.300d.txt")
+    config.model.network.update(width=64, attention_heads=8, graph_layers=2, events=8, head_width=64, dropout=0.3)
+    paper = {
+        "model": {
+            "frontend": {"vectors": "glove", "vector_source": "data/glove.840B.300d.txt"},
+            "network": {"width": 512, "head_width": 128, "dropout": 0.2},
+        },
+        "stages": {"grounding": {"steps": 20_000, "learning_rate": 2e-4}},
+    }
     smoke = _network(attention_heads=4, graph_layers=1, events=4, head_width=32)
     smoke["model"]["frontend"] = {"segments": 32}
     return with_variants(config, variant, paper=paper, smoke=smoke)

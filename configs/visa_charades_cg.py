@@ -6,4 +6,4 @@ from .visa_base import benchmark_config
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    return benchmark_config("data/charades_cg", "features", variant)
+    return benchmark_config("data/charades_cg", "features", 2000, variant)

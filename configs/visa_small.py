@@ -14,7 +14,7 @@ def get_config(variant: str = "") -> ConfigDict:
         "root": "data/stories",
         "splits": CG_SPLITS,
     }
-    config = base_config(data, Schedule(2200, 8, 3e-3, weight_decay=0.05, optimizer="muon"))
+    config = base_config(data, Schedule(600, 8, 3e-3, weight_decay=0.05, optimizer="muon"))
     config.model.frontend.update(objects=3, actions=1)
     config.objective.queries_per_video = 6
     paper = {"stages": {"grounding": {"steps": 3600, "learning_rate": 2e-3}}}  # Its steps cost less, and teach less.

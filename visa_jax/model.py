@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -32,15 +31,17 @@ from visa_jax.data.query import UNKNOWN, Query
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import Frontend, FrontendConfig
+from visa_jax.frontend.probe import Probe, blank_probe
 from visa_jax.metrics import Rules, constant_scores, score_moments, score_notes
 from visa_jax.network.config import NetworkConfig
-from visa_jax.network.inputs import SentenceInput, VideoInput
+from visa_jax.network.inputs import blank_inputs
 from visa_jax.network.model import Visa
 from visa_jax.reports.moments import moments_report
 
 MODEL_KIND = "visa"
 MOMENTS = 10  # For each query, at most.
-MAX_SEGMENTS = 1280  # Time and memory grow with the square.
+MAX_SEGMENTS = 2**15
+MAX_LEARNED_SEGMENTS = 1280  # In the paper's layers, time and memory grow with the square.
 _MAX_STRETCH = 1.25  # Segments may be this much longer than any in training.
 _BATCH = 32
 _log = logging.getLogger(__name__)
@@ -69,9 +70,14 @@ class EncodedVideo:
 class Model:
     """A trained VISA, made by `load`. `encode`, `ground`, `explain` and `save` are public; all else is internal."""
 
-    def __init__(self, config: ModelConfig, metadata: Metadata, params: Params, frontend: Frontend) -> None:
-        self.config, self.metadata, self._params, self.frontend = config, metadata, params, frontend
-        network = Visa(config.network)
+    def __init__(
+        self, config: ModelConfig, metadata: Metadata, params: Params, frontend: Frontend, probe: Probe | None = None
+    ) -> None:
+        self.config, self.metadata, self._params, self.frontend, self._probe = config, metadata, params, frontend, probe
+        # A moment may be as long as a training video. With that bound, the spans grow in proportion to the length.
+        self._network = network = Visa(
+            config.network, longest=None if config.network.learned else config.frontend.segments
+        )
 
         def rank(params: Params, batch: Batch) -> Float[Array, "B count 3"]:
             def best(example: Any) -> Array:
@@ -84,7 +90,8 @@ class Model:
     def save(self, folder: PathLike) -> None:
         """Writes the weights and settings to `folder`, from which `load` reads them on any machine."""
         config, metadata = dataclasses.asdict(self.config), dataclasses.asdict(self.metadata)
-        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=self._params)
+        params = {**self._params, **({"probe": self._probe.arrays()} if self._probe else {})}
+        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=params)
 
     def encode(
         self,
@@ -154,9 +161,8 @@ class Model:
         """
         video = self._encoded(video, sentence)
         result, clips = self.ground(video, sentence), video.with_sentence(sentence)
-        corpus = Corpus(clips, self.frontend, self._segment_factor(clips[0].queries[0]), bucketed=True)
-        network = Visa(self.config.network)
-        return moments_report(result, video.name, clips[0], video.folder_fps, corpus, network, self._params)
+        corpus = self._corpus(clips, self._segment_factor(clips[0].queries[0]))
+        return moments_report(result, video.name, clips[0], video.folder_fps, corpus, self._network, self._params)
 
     def _encoded(self, video: EncodedVideo | PathLike, sentence: str) -> EncodedVideo:
         self.check_sentence(sentence)  # Before the time is spent on the video.
@@ -177,18 +183,25 @@ class Model:
             groups.setdefault(self._segment_factor(clips[index].queries[0]), []).append(index)
         moments = {}
         for factor, indices in groups.items():
-            corpus = Corpus(clips.subset(indices), self.frontend, factor, bucketed=True)
+            corpus = self._corpus(clips.subset(indices), factor)
             alone = len(corpus) == 1
-            runner = self._runner(1 if alone else max(_BATCH // factor**2, 1))
+            runner = self._runner(1 if alone else max(_BATCH // factor ** (1 + self.config.network.learned), 1))
             for query, rows in zip(corpus.queries, runner(corpus, None if alone else "grounding"), strict=True):
                 seconds = rows[rows[:, 2] >= 0].astype(float) * [query.duration, query.duration, 1]
                 moments[query.qid] = seconds.round(4).tolist()
         return moments
 
+    def _corpus(self, clips: Clips, segment_factor: int) -> Corpus:
+        probes = [self._probe] * len(clips) if self._probe else []
+        return Corpus(
+            clips, self.frontend, self.config.network, probes, self.metadata.detections, segment_factor, bucketed=True
+        )
+
     def _segment_factor(self, query: Query) -> int:
         """A video longer than any in training gets more segments: by a power of two, to bound the compilations."""
         wanted = 2 ** math.ceil(math.log2(max(query.duration / self.metadata.longest_video / _MAX_STRETCH, 1)))
-        most = 2 ** int(math.log2(max(MAX_SEGMENTS / self.config.frontend.segments, 1)))
+        limit = MAX_LEARNED_SEGMENTS if self.config.network.learned else MAX_SEGMENTS
+        most = 2 ** int(math.log2(max(limit / self.config.frontend.segments, 1)))
         if wanted > most:
             _log.warning("The video %s is too long for fine moments. Cut it into parts.", query.video)
         return min(wanted, most)
@@ -217,13 +230,18 @@ def load(
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
     metadata = build_settings(Metadata, stored.metadata, f"{folder}: metadata")
+    has_probe = config.frontend.use_probe and metadata.source != "captions"
 
     def init(key: Array) -> Params:
-        frames, labels = (jnp.ones((1, 1, width)) for width in (metadata.feature_width, metadata.word_width))
-        video = VideoInput(frames, jnp.ones(1, bool), labels, labels)
-        sentence = SentenceInput(labels[0], labels[0, 0], *[jnp.zeros(1, int)] * 4)
-        return Visa(config.network).init(key, video, sentence, np.zeros((1, 2)), method="losses")["params"]
+        inputs = blank_inputs(metadata.feature_width, metadata.word_width, 1 + (has_probe and metadata.detections))
+        params = Visa(config.network).init(key, *inputs, np.zeros((1, 2)), method="losses")["params"]
+        if has_probe:
+            outputs = len(metadata.probe_labels) + metadata.word_width
+            params["probe"] = blank_probe(metadata.feature_width, outputs)
+        return params
 
     export.check_shapes(stored.params, jax.eval_shape(init, jax.random.key(0)), folder)
+    params = dict(stored.params)
+    probe = Probe.from_arrays(metadata.probe_labels, params.pop("probe")) if has_probe else None
     settings = dataclasses.replace(config.frontend, vector_source=os.fspath(vectors or config.frontend.vector_source))
-    return Model(config, metadata, stored.params, Frontend(settings, cache or user_cache(), roles))
+    return Model(config, metadata, params, Frontend(settings, cache or user_cache(), roles), probe)

@@ -14,7 +14,7 @@ from dcl_visa.training.task import Batch, Example, Params
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.metrics import labels_of
 from visa_jax.network.config import NetworkConfig
-from visa_jax.network.inputs import VideoInput
+from visa_jax.network.inputs import MatchInput, VideoInput
 from visa_jax.network.model import Visa
 
 
@@ -46,18 +46,20 @@ class GroundingTask:
         for query in (self.corpus.queries[index] for index in chosen):
             windows.append(np.resize(rng.permutation(labels_of(query, clip=True) / query.duration), (self.windows, 2)))
         video, times = self.corpus.video(record), np.array(windows, np.float32)
+        matches = parallel.stack([self.corpus.matches(index) for index in chosen])
         if rng.random() < self.objective.reversed_share:
-            video, times = _backwards(video), 1 - times[..., ::-1]
+            (video, matches), times = _backwards(video, matches), 1 - times[..., ::-1]
         return {
             "video": video,
             "sentence": parallel.stack([self.corpus.sentence(index) for index in chosen]),
+            "matches": matches,
             "windows": times,
             "use_prior": rng.random(len(chosen)) < self.objective.prior_share,
         }
 
     def init(self, key: Key[Array, ""], batch: Batch) -> Params:
         video = jax.tree.map(lambda array: array[0], batch["video"])
-        query = jax.tree.map(lambda array: array[0, 0], (batch["sentence"], batch["windows"]))
+        query = jax.tree.map(lambda array: array[0, 0], (batch["sentence"], batch["matches"], batch["windows"]))
         return Visa(self.config).init(key, video, *query, method="losses")["params"]
 
     def losses(self, params: Params, batch: Batch, keys: Key[Array, " B"]) -> Mapping[str, Float[Array, " B"]]:
@@ -66,12 +68,16 @@ class GroundingTask:
             return cast(dict, network.apply({"params": params}, *example, method="losses", rngs={"dropout": key}))
 
         # The inner map leaves the video alone, so what depends on it only is computed once for all its queries.
-        each = jax.vmap(jax.vmap(terms_of, (None, None, 0, 0, 0)))
-        terms = each(keys, *(batch[name] for name in ("video", "sentence", "windows", "use_prior")))
+        each = jax.vmap(jax.vmap(terms_of, (None, None, 0, 0, 0, 0)))
+        terms = each(keys, *(batch[name] for name in ("video", "sentence", "matches", "windows", "use_prior")))
         terms["loss"] = terms["moment"] + self.objective.divergence_weight * terms["divergence"]
         return {name: values.mean(1) for name, values in terms.items()}
 
 
-def _backwards(video: VideoInput) -> VideoInput:
+def _backwards(video: VideoInput, matches: MatchInput | None) -> tuple[VideoInput, MatchInput | None]:
     order = np.r_[np.flatnonzero(video.mask)[::-1], np.flatnonzero(~video.mask)]
-    return VideoInput(video.frames[order, ::-1], video.mask, video.objects[order], video.actions[order])
+    curves = ("scores", "present", "visual")
+    return (
+        VideoInput(video.frames[order, ::-1], video.mask, video.objects[order], video.actions[order]),
+        matches and matches._replace(**{name: getattr(matches, name)[..., order] for name in curves}),
+    )

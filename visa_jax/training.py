@@ -17,11 +17,13 @@ from dcl_visa.training import hosts, parallel
 from dcl_visa.training.input_pipeline import with_local_folders
 from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.trainer import fit
-from dcl_visa.training.workdir import check_same_data, run_once
+from dcl_visa.training.workdir import check_same_data, run_once, started_config
 from dcl_visa.training.writers import MetricsCallback
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import Frontend
+from visa_jax.frontend.probe import Probe
+from visa_jax.frontend.probe_training import fit_probes
 from visa_jax.frontend.splits import Split, load_splits
 from visa_jax.metrics import Rules
 from visa_jax.model import Model, ModelConfig
@@ -45,14 +47,15 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
     """
     configure_runtime()
     parallel.join_hosts()
-    experiment = _Experiment.from_config(config)
-    data, frontend = experiment.data, experiment.frontend
+    _Experiment.from_config(config)  # A bad setting is refused before the workdir is made.
 
     def run(folder: epath.Path) -> dict[str, Any]:
+        experiment = _Experiment.from_config(started_config(folder, config))
+        data, frontend = experiment.data, experiment.frontend
         splits, identity, findings = hosts.lead_first(lambda: load_splits(data, frontend))
         hosts.together(lambda: findings.report(data["skip_bad"]))
         check_same_data(folder, identity, data["root"])
-        corpus, held_out = hosts.lead_first(lambda: _run_frontend(frontend, splits, data["folder_fps"]))
+        corpus, probe, held_out = hosts.lead_first(lambda: _run_frontend(experiment, splits))
 
         _log.info("Training with %s.", parallel.describe_devices())
         if experiment.model.network.similarity == "captions" and not corpus.has_captions:
@@ -70,8 +73,8 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
             on_metrics=on_metrics,
         )
 
-        metadata = Metadata.from_training(splits["train"].clips[0], corpus, frontend)
-        model = Model(experiment.model, metadata, params, frontend)
+        metadata = Metadata.from_training(splits["train"].clips[0], corpus, frontend, probe)
+        model = Model(experiment.model, metadata, params, frontend, probe)
         hosts.on_lead(lambda: model.save(folder / MODEL))
         return {name: _score_split(model, split) for name, split in held_out.items()}
 
@@ -89,7 +92,7 @@ def build(config: ConfigDict) -> None:
     experiment = _Experiment.from_config(config)
     splits, _, findings = load_splits(experiment.data, experiment.frontend)
     findings.report(experiment.data["skip_bad"])
-    _run_frontend(experiment.frontend, splits, experiment.data["folder_fps"])
+    _run_frontend(experiment, splits)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,16 +128,20 @@ class _Experiment:
         return cls(model, objective, schedule, values["seed"], data, frontend)
 
 
-def _run_frontend(frontend: Frontend, splits: dict[str, Split], fps: float) -> tuple[Corpus, dict[str, Split]]:
-    """Gives the training split as the network's inputs, and the others with their features and detections."""
+def _run_frontend(experiment: _Experiment, splits: dict[str, Split]) -> tuple[Corpus, Probe | None, dict[str, Split]]:
+    """Gives the training split as the network's inputs, the probe, and the other splits with their features."""
+    frontend, network, fps = experiment.frontend, experiment.model.network, experiment.data["folder_fps"]
     buckets.fetch_missing(frontend.extractor.folder)
     held_out = {name: split._replace(clips=frontend.extractor(split.clips, fps)) for name, split in splits.items()}
     buckets.send_missing(frontend.extractor.folder)
-    corpus = Corpus(held_out.pop("train").clips, frontend)
-    for clips, _ in held_out.values():  # So that a fault in their roles shows before the training, and not after it.
-        if len(clips):
-            Corpus(clips, frontend)
-    return corpus, held_out
+    clips, _, labels = held_out.pop("train")
+    probe, out_of_fold = (
+        fit_probes(clips, frontend, labels) if frontend.config.use_probe and clips[0].shape else (None, [])
+    )
+    for split in held_out.values():  # So that a fault in their roles shows before the training, and not after it.
+        if len(split.clips):
+            Corpus(split.clips, frontend, network)
+    return Corpus(clips, frontend, network, out_of_fold), probe, held_out
 
 
 def _score_split(model: Model, split: Split) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from dcl_visa.training import parallel
 from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.task import Batch, Example, Params, Task
 from visa_jax.model import ModelConfig
-from visa_jax.network.inputs import SentenceInput, VideoInput
+from visa_jax.network.inputs import KINDS, MatchInput, SentenceInput, VideoInput
 from visa_jax.task import GroundingTask, Objective
 
 OBJECTS, FRAMES = 6, 128  # CLEVRER's most.
@@ -67,11 +67,24 @@ def visa_stage(config: ConfigDict, feature_width: int = _I3D) -> Stage:
         return np.arange(count, dtype=np.int32) % below
 
     real: Any = np.ones(sizes.segments, bool)
-    labels = (vectors(sizes.segments, count, WORD_WIDTH) for count in (sizes.objects, sizes.actions))
+    labels = (
+        vectors(sizes.segments, count * model.network.reads_labels, WORD_WIDTH)
+        for count in (sizes.objects, sizes.actions)
+    )
     video = VideoInput(vectors(sizes.segments, sizes.frames_per_segment, feature_width), real, *labels)
     nodes = numbers(PREDICATES, WORDS), *(numbers(ARGUMENTS, below) for below in (WORDS, PREDICATES, 3))
     sentence = SentenceInput(vectors(WORDS, WORD_WIDTH), vectors(WORD_WIDTH), *nodes)
-    query = {"sentence": sentence, "windows": np.array([[0.2, 0.5]], np.float32), "use_prior": np.array(False)}
+    size, kinds = 1 + 2 * PREDICATES + ARGUMENTS, len(KINDS)
+    scores = vectors(size, 1, sizes.neighbours, sizes.segments)
+    edges = scores[..., 0], np.zeros(scores.shape[:-1], np.int32), scores, np.ones(scores.shape, bool)
+    tree = numbers(size, kinds), numbers(size, PREDICATES)
+    matches = MatchInput(vectors(size, WORD_WIDTH), *tree, *edges, vectors(size, sizes.segments))
+    query = {
+        "sentence": sentence,
+        "matches": matches,
+        "windows": np.array([[0.2, 0.5]], np.float32),
+        "use_prior": np.array(False),
+    }
     example = {"video": video, **parallel.stack([query] * objective.queries_per_video)}
     no_corpus: Any = None
     task = GroundingTask(model.network, objective, no_corpus, 1)

@@ -15,7 +15,7 @@ from .measuring import UNIT_OPERATIONS, Figure, ratio, unit
 
 
 def figures() -> Iterator[Figure]:
-    stage = visa_stage(visa_jax.load_config("visa_charades_cg"))
+    stage = visa_stage(visa_jax.load_config("visa_charades_cg:paper"))
     size = stage.schedule.batch_size
     step, batch = TrainStep(stage.task, stage.schedule), stage.batch(size)
     first = step.start(np.uint32(0), batch, None)

@@ -33,6 +33,23 @@ CHANGED_DEFAULTS = (
     ChangedDefault("model.dynamics.rigid.future_threshold", 0.1, 0.5, version=2),
     ChangedDefault("model.dynamics.rigid.removal_threshold", 0.35, 0.5, version=2),
 )
+# These make another network or another run, so a stored model or config.json keeps the old value. The command that
+# started a workdir still opens it.
+CHANGED_RECIPES = tuple(
+    ChangedDefault(*change, version=2)
+    for change in (
+        ("model.network.matching", False, True),
+        ("model.network.word_match", False, True),
+        ("model.network.learned_share", 1.0, 0.0),
+        ("model.frontend.use_probe", False, True),
+    )
+)
+# What release 0.1's VISA had no settings for, by section.
+_FIRST_VISA: dict[str, dict[str, Any]] = {
+    "data": {"labels": "", "action_names": "", "optional": []},
+    "network": {"matching": False, "word_match": False, "frame_scale": 1.0, "confidence": 1.7},
+    "frontend": {"use_probe": False, "neighbours": 8, "probe": {"labels": 512, "folds": 10, "penalty": 1000.0}},
+}
 
 
 def migrate_config(stored: Any) -> Any:
@@ -51,6 +68,11 @@ def migrate_config(stored: Any) -> Any:
             config["data"]["builder"] = re.sub(
                 r"^(dcl_visa\.data_prep)\.(clevrer|grounding):", r"\1.builders.\2:", builder
             )
+    match config:
+        case {"model": {"network": dict(), "frontend": dict()} as model, "data": dict(data)}:
+            config["model"], config["data"] = migrate_config(model), _FIRST_VISA["data"] | data
+        case {"network": dict(), "frontend": dict()}:
+            config |= {name: copy.deepcopy(_FIRST_VISA[name]) | config[name] for name in ("network", "frontend")}
     return config
 
 
@@ -58,7 +80,7 @@ def with_new_defaults(stored: Any, version: int) -> Any:
     """Copies a migrated config of this format version, with today's defaults wherever it holds the old ones."""
     config = copy.deepcopy(stored)
     for change, section, name in _changed_since(version, config):
-        if section[name] == change.old:
+        if change in CHANGED_DEFAULTS and section[name] == change.old:
             section[name] = change.new
     return config
 
@@ -84,7 +106,7 @@ def with_old_defaults(settings: Any, version: int, stored: Any = None) -> Any:
 
 def _changed_since(version: int, config: Any) -> Iterator[tuple[ChangedDefault, dict[str, Any], str]]:
     """Each later change of a setting that the config has, with the setting's section and its name there."""
-    for change in CHANGED_DEFAULTS:
+    for change in CHANGED_DEFAULTS + CHANGED_RECIPES:
         section, (*path, name) = config, change.setting.split(".")
         for key in path:
             section = section.get(key) if isinstance(section, dict) else None

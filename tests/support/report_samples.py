@@ -14,7 +14,7 @@ from dcl_visa.settings import build_settings
 from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import HASHED_WIDTH, Frontend
 from visa_jax.model import ModelConfig
-from visa_jax.network.inputs import SentenceInput, VideoInput
+from visa_jax.network.inputs import blank_inputs
 from visa_jax.network.model import Visa
 
 MARKUP = """<img src=x onerror="document.title='run'">'{{ 7 * 7 }}&amp;"""  # It can be a file's name too.
@@ -37,18 +37,14 @@ def chain_scene(folder):
 
 def visa_sample(folder, **network):
     """The options of `visa-jax ground`. The video brightens by 20 each second, and has a dog for its first half."""
-    frontend = {"vectors": "hashed", "segments": 8, "frames_per_segment": 1}
+    frontend = {"vectors": "hashed", "segments": 8, "frames_per_segment": 1, "use_probe": False}
     config = build_settings(ModelConfig, {"frontend": frontend, "network": {"width": 8, **network}}, "")
-    labels, rng = np.ones((1, 1, HASHED_WIDTH), np.float32), np.random.default_rng(0)
-    inputs = (
-        VideoInput(labels[..., :4], np.ones(1, bool), labels, labels),
-        SentenceInput(labels[0], labels[0, 0], *np.zeros((4, 1), int)),
-    )
+    inputs, rng = blank_inputs(4, HASHED_WIDTH, 1), np.random.default_rng(0)
     shapes = jax.eval_shape(
-        lambda: Visa(config.network).init(jax.random.key(0), *jax.device_put(inputs), np.zeros((1, 2)), method="losses")
+        lambda: Visa(config.network).init(jax.random.key(0), *inputs, np.zeros((1, 2)), method="losses")
     )
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.05, leaf.shape).astype(np.float32), shapes["params"])
-    signs = "".join(np.where(Frontend(config.frontend, "").probe < 0, "-", "+"))
+    signs = "".join(np.where(Frontend(config.frontend, "").sample_vector < 0, "-", "+"))
     visa_jax.Model(config, Metadata("features", True, 4, HASHED_WIDTH, signs, 8.0, (0, 0.5)), params, None).save(folder)
 
     video = write_video(

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from snapshots import snapshot
@@ -213,7 +214,7 @@ def test_200_lengths_and_a_sentence_at_the_limit_need_few_compilations(trained, 
 
     def recording(batch_size):
         def run(corpus, description):
-            shapes.add((batch_size, *(leaf.shape for part in corpus[0].values() for leaf in part)))
+            shapes.add((batch_size, *(leaf.shape for leaf in jax.tree.leaves(corpus[0]))))
             return [np.zeros((1, 3))] * len(corpus)
 
         return run

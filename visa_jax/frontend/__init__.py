@@ -1,4 +1,4 @@
-"""From text and pixels to the network's inputs. Nothing here is trained.
+"""From text and pixels to the network's inputs. Only the probe is trained, and not by gradients.
 
 Clips and their queries enter, as `visa_jax.data` reads them, and a `corpus.Corpus` of padded arrays leaves.
 
@@ -6,6 +6,9 @@ Clips and their queries enter, as `visa_jax.data` reads them, and a `corpus.Corp
   `dependencies`, and its word vectors from `vectors`. `text_cache` keeps both.
 - A raw video gets its features and its object and action labels from `pixels`, which runs the models in `pretrained`.
   `segments` then divides a clip of any length into segments.
+- The `probe` gives labels from features alone, and `probe_training` fits it by `ridge` regression.
+- `nodes` joins a sentence's nodes to the nearest labels of either source.
+- `video_side` gathers all that for a corpus, and `text_table` embeds each of its texts once.
 
 `pipeline.Frontend` holds these parts, as a config names them. `splits` loads and checks a config's data, and `metadata`
 records what kind of input a model was trained on.

@@ -10,6 +10,7 @@ from dcl_visa.errors import InputError
 from visa_jax.data.clips import Clip
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.pipeline import Frontend
+from visa_jax.frontend.probe import Probe
 from visa_jax.metrics import constant_interval
 
 _log = logging.getLogger(__name__)
@@ -21,17 +22,19 @@ class Metadata:
     detections: bool
     feature_width: int
     word_width: int
-    vector_signs: str  # Of `Frontend.probe`.
+    vector_signs: str  # Of `Frontend.sample_vector`.
     longest_video: float  # In seconds.
     constant_interval: tuple[float, ...]
+    probe_labels: tuple[str, ...] = ()
 
     @classmethod
-    def from_training(cls, raw: Clip, corpus: Corpus, frontend: Frontend) -> Self:
+    def from_training(cls, raw: Clip, corpus: Corpus, frontend: Frontend, probe: Probe | None) -> Self:
         """`raw` is one of the training clips, before any features were extracted from its video."""
         source: Any = "captions" if raw.captions else "features" if raw.shape else "videos"
         inputs = source, corpus.has_detections, corpus.feature_width
         longest = max(query.duration for query in corpus.queries)
-        return cls(*inputs, corpus.word_width, _signs(frontend), longest, constant_interval(corpus.queries))
+        constant, labels = constant_interval(corpus.queries), probe.labels if probe else ()
+        return cls(*inputs, corpus.word_width, _signs(frontend), longest, constant, labels)
 
     def check_sources(self, features: bool, videos: bool, detections: bool, captions: bool) -> None:
         if self.source != ("captions" if captions else "features" if features else "videos" if videos else None):
@@ -57,4 +60,4 @@ class Metadata:
 
 
 def _signs(frontend: Frontend) -> str:
-    return "".join(np.where(frontend.probe < 0, "-", "+"))
+    return "".join(np.where(frontend.sample_vector < 0, "-", "+"))

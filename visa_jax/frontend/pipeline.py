@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -11,6 +12,7 @@ from jaxtyping import Float
 from dcl_visa.io.files import PathLike
 from visa_jax.data.sentence import Sentence
 from visa_jax.frontend.pixels import PixelConfig, VideoExtractor
+from visa_jax.frontend.probe import ProbeConfig
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors, Vectors
 
@@ -23,6 +25,9 @@ class FrontendConfig:
     frames_per_segment: int = 2  # K.
     objects: int = 4  # N_1 and N_2: a segment keeps its best labels.
     actions: int = 2
+    neighbours: int = 8  # k: in the matching graphs, a sentence's node has edges to so many labels.
+    use_probe: bool = True  # Not for captions.
+    probe: ProbeConfig = dataclasses.field(default_factory=ProbeConfig)
     vectors: Literal["hub", "glove", "hashed"] = "hub"
     vector_source: str = HubVectors.model  # The hub model's name or folder, or the GloVe file.
     role_model: str = ParsedRoles.model
@@ -30,6 +35,10 @@ class FrontendConfig:
     # The paper's word-order test, and the baselines.
     word_order: Literal["given", "shuffled", "bag"] = "given"
     sees: Literal["both", "query", "video"] = "both"
+
+    def segment_count(self, rows: int) -> int:
+        """For a video with so many features or captions."""
+        return min(self.segments, -(-rows // self.frames_per_segment))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +52,17 @@ class Frontend:
     @property
     def parses_english(self) -> bool:
         return not self.role_file and self.config.role_model.startswith("en_")
+
+    def in_word_order(self, text: str) -> str:
+        """A query as the model reads it."""
+        words = text.split()
+        if self.config.word_order == "shuffled":
+            # The capital and the full stop would give away which words stood first and last.
+            words = " ".join(words).rstrip(".!? ").split()
+            words[0] = words[0].lower()
+            np.random.default_rng(zlib.crc32(text.encode())).shuffle(words)
+            words[0], words[-1] = words[0].capitalize(), words[-1] + "." * (len(words) > 1)
+        return " ".join(words)
 
     @functools.cached_property
     def extractor(self) -> VideoExtractor:
@@ -61,6 +81,6 @@ class Frontend:
         )
 
     @functools.cached_property
-    def probe(self) -> Float[np.ndarray, " D"]:
+    def sample_vector(self) -> Float[np.ndarray, " D"]:
         """One text's vector, which tells one source of vectors from another."""
         return self.vectors(["the man"])[0]

@@ -39,8 +39,10 @@ def caption_detections(captions: Sequence[Sentence], duration: float) -> list[De
     return detections
 
 
-def segment_labels(detections: Sequence[Detection], duration: float, count: int) -> dict[str, list[list[str]]]:
-    """Each level's labels in each segment, ranked by score times the share of the segment that they cover."""
+def segment_labels(
+    detections: Sequence[Detection], duration: float, count: int
+) -> dict[str, list[list[tuple[str, float]]]]:
+    """Each level's labels in each segment, ranked by weight: their score times the share of it that they cover."""
     weights: dict[str, list[dict[str, float]]] = {level: [{} for _ in range(count)] for level in LEVELS}
     for level, label, start, end, score in detections:
         start, end = start * count / duration, end * count / duration
@@ -49,4 +51,6 @@ def segment_labels(detections: Sequence[Detection], duration: float, count: int)
             if (share := min(end, segment + 1) - max(start, segment)) > 1e-3:
                 row = weights[level][segment]
                 row[label] = max(row.get(label, 0), score * share)
-    return {level: [sorted(row, key=lambda x: (-row[x], x)) for row in rows] for level, rows in weights.items()}
+    return {
+        level: [sorted(row.items(), key=lambda x: (-x[1], x[0])) for row in rows] for level, rows in weights.items()
+    }

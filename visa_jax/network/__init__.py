@@ -1,11 +1,14 @@
 """VISA's network (section 4), as pure Flax modules over one example. `jax.vmap` makes batches.
 
-A `VideoInput` and a `SentenceInput` (`inputs`) enter, and a predicted moment leaves. `model.Visa` runs, in order:
+A `VideoInput`, a `SentenceInput` and a `MatchInput` (`inputs`) enter `model.Visa`, and a predicted moment leaves. By
+default it runs `extensions.matching`, our graphs in the pretrained space, and then the head in `extensions.spans`.
+
+The paper's own layers run in their place, or beside them. `encoder` joins the first two:
 
 1. `graphs` (eq. 1-4) makes the video and the sentence into two graphs of object, action and event nodes.
 2. `correspondence` (eq. 5-9) passes messages between the graphs, and matches each video node to the sentence's nodes.
 3. `likelihood` (eq. 10-12) predicts the moment from the matched nodes.
 
-`extensions` holds the layers that the paper lacks, and `config` switches each part on or off. All messages along edges
-go through `attention`. Times are fractions of the video, and a `mask` is False at padding.
+Their messages go through `attention`. `config` switches each part on or off. Times are fractions of the video, and a
+`mask` is False at padding.
 """

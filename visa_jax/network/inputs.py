@@ -1,4 +1,4 @@
-"""What the network reads of one video and one sentence, padded to fixed sizes. Neither holds the labelled moment."""
+"""What the network reads of one video and one sentence, padded to fixed sizes. None of it holds the labelled moment."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from visa_jax.data.sentence import ROLES
+
 PADDING = -1
+KINDS = ("sentence", "event", "action", "object", *ROLES)  # Of the matching graphs' nodes.
 
 
 class VideoInput(NamedTuple):
@@ -25,6 +28,30 @@ class SentenceInput(NamedTuple):
     arguments: Int[Array, " N"]  # Each object node's word, or PADDING.
     structures: Int[Array, " N"]  # Each object node's predicate, as an index into `predicates`.
     roles: Int[Array, " N"]  # Each object node's semantic role.
+
+
+class MatchInput(NamedTuple):
+    """The sentence's n nodes, each with edges to its k nearest labels from each of S sources, in each segment."""
+
+    vectors: Float[Array, "n D"]  # The first is the whole sentence's.
+    kinds: Int[Array, " n"]  # Indices into KINDS, or PADDING.
+    parents: Int[Array, " n"]  # Each argument's predicate, or PADDING.
+    cosines: Float[Array, "n S k"]  # Of the node and the label.
+    label_kinds: Int[Array, "n S k"]
+    scores: Float[Array, "n S k T"]
+    present: Bool[Array, "n S k T"]  # Whether the segment has the label, and so the edge exists.
+    visual: Float[Array, "n T"]  # The product of the node's vector and the segment's embedding.
+
+
+def blank_inputs(feature_width: int, word_width: int, sources: int) -> tuple[VideoInput, SentenceInput, MatchInput]:
+    """The smallest inputs, from which the weights take their shapes."""
+    frames, labels, index = jnp.ones((1, 1, feature_width)), jnp.ones((1, 1, word_width)), jnp.zeros(1, int)
+    edges = jnp.ones((1, sources, 1, 1))
+    return (
+        VideoInput(frames, jnp.ones(1, bool), labels, labels),
+        SentenceInput(labels[0], labels[0, 0], *[index] * 4),
+        MatchInput(labels[0], index, index, edges[..., 0], edges[..., 0].astype(int), edges, edges > 0, edges[0, 0]),
+    )
 
 
 def segment_centers(mask: Bool[Array, " T"]) -> Float[Array, " T"]:

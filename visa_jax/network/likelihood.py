@@ -12,14 +12,13 @@ from jaxtyping import Array, Bool, Float, Int
 from visa_jax.network.attention import masked_softmax
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.extensions.local_fusion import LocalFusion
-from visa_jax.network.extensions.similarity import Similarities
-from visa_jax.network.extensions.spans import SpanHead, Spans
 from visa_jax.network.graphs import Nodes
 from visa_jax.network.inputs import segment_centers
 
 # Each head's relative position: how far from its segment it looks, and how fast its logits fall off from there.
 _OFFSETS, _SLOPES = (0, -2.5, 2.5, 0), (4, 1, 1, 0)
 _EVENT_DISTANCE = 3  # An event node lies in no segment.
+
 _HUBER_DELTA = 0.02  # Smooth L1 turns quadratic below this share of the video.
 
 
@@ -30,34 +29,35 @@ class Graphs(NamedTuple):
     sentence: Nodes
     segment_ids: Int[np.ndarray, " N"]  # Each video node's segment, or -1 for an event.
     bias: Float[Array, "N n"] | float  # Added to the logits of eq. 8 and 9.
+    scores: Float[Array, " N"]  # Of each video node's label.
 
     def membership(self, segments: int) -> Bool[Array, "T N"]:
         return self.video.mask & (self.segment_ids == np.arange(segments)[:, None])
 
 
-class Encoded(NamedTuple):
-    """All that the likelihood reads but the correspondence."""
+class Learned(NamedTuple):
+    """All that the paper's likelihood reads but the correspondence."""
 
     segments: Float[Array, "T F"]  # X.
-    mask: Bool[Array, " T"]
     query: Float[Array, " F"]  # q, the whole sentence's feature.
     graphs: Graphs | None
-    similarities: Similarities | None
 
 
 class Interval(NamedTuple):
     ends: Float[Array, " 2"]
 
     def loss(self, windows: Float[Array, "W 2"]) -> Float[Array, ""]:
-        """Smooth L1 to the first window (section 4.3)."""
-        return optax.huber_loss(self.ends, windows[0], delta=_HUBER_DELTA).sum() / _HUBER_DELTA
+        """Smooth L1 (section 4.3) to the nearest window. To each in turn, it would learn the time between them."""
+        return optax.huber_loss(self.ends - windows, delta=_HUBER_DELTA).sum(1).min() / _HUBER_DELTA
 
     def best(self, count: int) -> Float[Array, "count 3"]:
         """Rows of start, end and score. One with a score below 0 is padding."""
         return jnp.full((count, 3), -1.0).at[0].set(jnp.append(self.ends.clip(0, 1), 1))
 
 
-class Likelihood(nn.Module):
+class Fusion(nn.Module):
+    """Brings the matched nodes into the segments (eq. 10-11)."""
+
     config: NetworkConfig
     training: bool = False
 
@@ -68,32 +68,18 @@ class Likelihood(nn.Module):
         self.local_fusion = LocalFusion(config.width)
         nn.share_scope(self, self.local_fusion)  # Stored models have its layers beside these.
         self.drop = nn.Dropout(config.dropout, deterministic=not self.training)
-        self.regression, self.spans = RegressionHead(), SpanHead(config.head_width)
 
-    def __call__(self, encoded: Encoded, correspondence: Float[Array, "N n"] | None) -> Interval | Spans:
-        """Predicts the moment.
-
-        Args:
-            encoded: The video and the sentence.
-            correspondence: The prior's or the posterior's log-probabilities, if the model has them.
-
-        Returns:
-            The head's output. Either kind gives its `loss` against labelled windows, and its `best` moments.
-        """
-        config, (segments, mask, query, graphs, similarities) = self.config, encoded
+    def __call__(self, learned: Learned, correspondence: Float[Array, "N n"] | None) -> Float[Array, "T F"]:
+        """Gives X*, from the prior's or the posterior's log-probabilities, if the model has them."""
+        config, (segments, query, graphs) = self.config, learned
         if graphs is not None:
             nodes = self._joint_nodes(graphs, correspondence)
             segments = segments + self.gather(segments, nodes, graphs.video.mask, graphs.segment_ids)
             if config.local_fusion:
-                segments += self.local_fusion.from_nodes(nodes, graphs.membership(len(mask)))
+                segments += self.local_fusion.from_nodes(nodes, graphs.membership(len(segments)))
         if config.local_fusion:
             segments += self.local_fusion.from_query(segments, query)
-        segments = self.drop(segments)
-        if similarities is not None:
-            segments = jnp.concatenate([config.learned_share * nn.standardize(segments), similarities.segments], -1)
-        if config.head == "regression":
-            return self.regression(segments, mask, query)
-        return self.spans(segments, mask, similarities and similarities.spans)
+        return self.drop(segments)
 
     def _joint_nodes(self, graphs: Graphs, correspondence: Float[Array, "N n"] | None) -> Float[Array, "N F"]:
         """Eq. 10. With no correspondence, self-attention over both graphs stands in: table 4's "w/o VCC"."""
@@ -105,6 +91,25 @@ class Likelihood(nn.Module):
             matched = jnp.exp(correspondence) * sentence.mask @ sentence.features
         products = [video.features * matched] if self.config.local_fusion else []
         return self.joint(jnp.concatenate([video.features, matched, *products], -1))
+
+
+class WordMatch(nn.Module):
+    """The part of eq. 10-12 that the word vectors carry: how much of a segment's labels z gives to the words.
+
+    A label that is like no word goes to the sentence's event nodes, and so counts for nothing.
+    """
+
+    events: int
+
+    @nn.compact
+    def __call__(
+        self, graphs: Graphs, correspondence: Float[Array, "N n"], mask: Bool[Array, " T"]
+    ) -> Float[Array, " T"]:
+        words = len(graphs.sentence.mask) - self.events
+        weights = 1 + nn.Dense(1, kernel_init=nn.initializers.zeros)(graphs.sentence.features[:words])[:, 0]
+        matched = jnp.exp(correspondence[:, :words]) @ (weights * graphs.sentence.mask[:words]) * graphs.scores
+        segments = graphs.membership(len(mask)) @ matched
+        return segments - jnp.mean(segments, where=mask)
 
 
 class SegmentAttention(nn.Module):
@@ -131,10 +136,19 @@ class RegressionHead(nn.Module):
     """The paper's head: attentive pooling (eq. 12), then a centre within the video and a positive length."""
 
     @nn.compact
-    def __call__(self, segments: Float[Array, "T F"], mask: Bool[Array, " T"], query: Float[Array, " F"]) -> Interval:
+    def __call__(
+        self,
+        segments: Float[Array, "T F"],
+        mask: Bool[Array, " T"],
+        query: Float[Array, " F"],
+        match: Float[Array, " T"] | float = 0.0,
+    ) -> Interval:
+        """`match` is the part of the attention's logits that the word vectors give."""
         width = segments.shape[-1]
         keys = nn.Dense(width, use_bias=False, name="W2")(segments)
-        attention = masked_softmax(keys @ nn.Dense(width, use_bias=False, name="W1")(query) / np.sqrt(width), mask)
+        attention = masked_softmax(
+            keys @ nn.Dense(width, use_bias=False, name="W1")(query) / np.sqrt(width) + match, mask
+        )
         hidden = nn.relu(nn.Dense(width, name="hidden")(attention @ segments))
         shift, length = nn.Dense(2, kernel_init=nn.initializers.zeros, name="output")(hidden)
         # The pooled time skips the hidden layer. Without that path, the head learns a constant.

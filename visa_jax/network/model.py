@@ -1,60 +1,85 @@
 """VISA: from a video and a sentence, through their graphs and the correspondence between them, to a moment."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from dcl_visa.training.rematerialization import kept
 from visa_jax.network.config import NetworkConfig
-from visa_jax.network.correspondence import Correspondence, CrossGraphConvolution, correspondence_kl, moment_feature
-from visa_jax.network.extensions.similarity import SimilarityFeatures, correspondence_bias, label_bags
-from visa_jax.network.extensions.spans import Spans
-from visa_jax.network.graphs import Nodes, SentenceGraph, VideoGraph
-from visa_jax.network.inputs import SentenceInput, VideoInput, segment_centers
-from visa_jax.network.likelihood import Encoded, Graphs, Interval, Likelihood
+from visa_jax.network.correspondence import correspondence_kl
+from visa_jax.network.encoder import GraphEncoder
+from visa_jax.network.extensions.matching import LabelCorrespondence, Matching, label_divergence
+from visa_jax.network.extensions.similarity import Similarities, SimilarityFeatures, label_bags
+from visa_jax.network.extensions.spans import SpanHead, Spans
+from visa_jax.network.inputs import MatchInput, SentenceInput, VideoInput, segment_coverage
+from visa_jax.network.likelihood import Fusion, Interval, Learned, RegressionHead, WordMatch
 
-_FREQUENCIES = np.pi * 2.0 ** np.arange(6)  # Of the sinusoids that encode a segment's time.
+
+class Encoded(NamedTuple):
+    """All that the moment is predicted from but the correspondence. A config may lack any of the last three."""
+
+    mask: Bool[Array, " T"]
+    matches: MatchInput | None
+    learned: Learned | None
+    similarities: Similarities | None
+
+
+class Latent(NamedTuple):
+    """The correspondence z in each space that has one."""
+
+    matching: Float[Array, "n S K T"] | None  # Probabilities.
+    learned: Float[Array, "N n"] | None  # Log-probabilities.
 
 
 class Visa(nn.Module):
-    """The whole network, for one video and one sentence. Initialise it through `losses`, which uses every layer."""
+    """The whole network, for one video and one sentence. Initialise it through `losses`, which uses every layer.
+
+    Attributes:
+        config: Its `matching` needs the `matches` of each method.
+        training: Whether to apply dropout.
+        longest: The most segments that a moment may have, if not all.
+    """
 
     config: NetworkConfig
     training: bool = False
+    longest: int | None = None
 
     def setup(self) -> None:
-        config, width = self.config, self.config.width
-        self.word, self.frame, self.time = nn.Dense(width, use_bias=False), nn.Dense(width), nn.Dense(width)
-        forward, backward = (nn.RNN(nn.OptimizedLSTMCell(width // 2)) for _ in range(2))
-        self.reader = nn.Bidirectional(forward, backward)
-        layers, events = config.graph_layers * config.semantic_context, config.events * config.event_level
-        self.video_graph = VideoGraph(layers, events, config.event_layers, config.kernel)
-        self.sentence_graph = SentenceGraph(layers, events, config.event_layers, config.kernel)
-        self.to_video, self.to_sentence = (CrossGraphConvolution(config.kernel) for _ in range(2))
-        self.prior, self.posterior = Correspondence(), Correspondence()
-        self.compare = SimilarityFeatures(captions=config.similarity == "captions")
-        self.likelihood = Likelihood(config, self.training)
-        nn.share_scope(self, self.likelihood)  # Stored models have its layers beside these.
+        config = self.config
+        self.encoder = GraphEncoder(config)
+        self.fusion = Fusion(config, self.training)
+        for module in (self.encoder, self.fusion):
+            nn.share_scope(self, module)  # Stored models have their layers beside these.
+        self.label_correspondence, self.matching = LabelCorrespondence(), Matching(config, self.training)
+        self.compare = SimilarityFeatures(captions=config.similarity == "captions", labels=not config.matching)
+        self.word_match = WordMatch(config.events * config.event_level)
+        self.regression, self.spans = (
+            RegressionHead(),
+            SpanHead(config.head_width, config.confidence, config.dropout * (self.training and config.matching)),
+        )
 
-    def __call__(self, video: VideoInput, sentence: SentenceInput) -> Interval | Spans:
+    def __call__(
+        self, video: VideoInput, sentence: SentenceInput, matches: MatchInput | None = None
+    ) -> Interval | Spans:
         """Predicts with the prior, so it takes no label."""
-        encoded = self.encode(video, sentence)
-        return self.likelihood(encoded, self._prior(encoded))
+        encoded = self.encode(video, sentence, matches)
+        return self._predict(encoded, self._latent(encoded))
 
     def explain(
-        self, video: VideoInput, sentence: SentenceInput
-    ) -> tuple[Float[Array, " T"] | None, Float[Array, "N n"] | None]:
-        """Each segment's relevance and the prior, as probabilities, where the model has them."""
-        encoded = self.encode(video, sentence)
-        predicted = self.likelihood(encoded, prior := self._prior(encoded))
-        relevance = nn.sigmoid(predicted.relevance) if isinstance(predicted, Spans) else None
-        return relevance, None if prior is None else jnp.exp(prior)
+        self, video: VideoInput, sentence: SentenceInput, matches: MatchInput | None = None
+    ) -> tuple[Float[Array, " T"] | None, Latent]:
+        """Each segment's relevance as a probability, if the head gives it, and the prior."""
+        encoded = self.encode(video, sentence, matches)
+        predicted = self._predict(encoded, prior := self._latent(encoded))
+        return nn.sigmoid(predicted.relevance) if isinstance(predicted, Spans) else None, prior
 
     def losses(
         self,
         video: VideoInput,
         sentence: SentenceInput,
+        matches: MatchInput | None,
         windows: Float[Array, "W 2"],
         use_prior: Bool[Array, ""] | bool = False,
     ) -> dict[str, Array]:
@@ -63,78 +88,66 @@ class Visa(nn.Module):
         Args:
             video: One video.
             sentence: One sentence about it.
+            matches: The edges between the two.
             windows: The start and end of each labelled moment.
             use_prior: Whether `moment` is taken with the prior. The paper always takes it with the posterior.
 
         Returns:
-            `moment`, the likelihood's loss, and `divergence`, the KL term. A model with a correspondence also gives
-            the likelihood's loss `with_prior` and `with_posterior`, for the log.
+            `moment`, the likelihood's loss, and `divergence`, the KL term. A model with a posterior also gives the
+            likelihood's loss `with_prior` and `with_posterior`, for the log.
         """
-        encoded = self.encode(video, sentence)
-        prior, graphs = self._prior(encoded), encoded.graphs
-        if prior is None or graphs is None:
-            return {"moment": self.likelihood(encoded, None).loss(windows), "divergence": jnp.zeros(())}
-        moment = moment_feature(graphs.video, graphs.membership(len(video.mask)), video.mask, windows)
-        posterior = self.posterior(graphs.video, graphs.sentence, encoded.query, moment, graphs.bias)
+        encoded = self.encode(video, sentence, matches)
+        prior, divergence = self._latent(encoded), jnp.zeros(())
+        if not (self.config.graphs and self.config.variational):
+            return {"moment": self._predict(encoded, prior).loss(windows), "divergence": divergence}
+        posterior = self._latent(encoded, windows)
+        if encoded.matches:
+            divergence += label_divergence(posterior.matching, prior.matching, encoded.matches, video.mask)
+        if encoded.learned:
+            divergence += correspondence_kl(posterior.learned, prior.learned, encoded.learned.graphs.video.mask)
         used, other = (
-            self.likelihood(encoded, jnp.where(use_prior, *pair)).loss(windows)
-            for pair in ((prior, posterior), (posterior, prior))
+            self._predict(encoded, jax.tree.map(lambda *pair: jnp.where(use_prior, *pair), *latents)).loss(windows)
+            for latents in ((prior, posterior), (posterior, prior))
         )
         return {
             "moment": used,
-            "divergence": correspondence_kl(posterior, prior, graphs.video.mask),
+            "divergence": divergence,
             "with_prior": jnp.where(use_prior, used, other),
             "with_posterior": jnp.where(use_prior, other, used),
         }
 
-    def encode(self, video: VideoInput, sentence: SentenceInput) -> Encoded:
-        """Embeds the segments and the words, and builds both graphs (eq. 1-4, 6-7)."""
-        config, mask = self.config, video.mask
-        angles = segment_centers(mask)[:, None] * _FREQUENCIES
-        times = self.time(jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1))
+    def encode(self, video: VideoInput, sentence: SentenceInput, matches: MatchInput | None) -> Encoded:
+        config = self.config
         if config.segment_features == "labels":
             video = video._replace(frames=label_bags(video)[:, None])
-        frames = self.frame(nn.standardize(video.frames))
-        words, word_mask = self._embed(sentence.words), sentence.words.any(-1)
-        states = self.reader(words[None], seq_lengths=word_mask.sum()[None])[0]
-        query, graphs = nn.standardize(jnp.mean(states, 0, where=word_mask[:, None])), None
-        if config.graphs:
-            objects, actions = (
-                Nodes(self._embed(labels) + times[:, None], labels.any(-1) & mask[:, None])
-                for labels in (video.objects, video.actions)
-            )
-            sentence_levels = self.sentence_graph(
-                words + states * config.word_context,
-                sentence.predicates,
-                sentence.arguments,
-                sentence.structures,
-                sentence.roles if config.word_context else None,
-            )
-            video_levels = self.video_graph(objects, actions, frames if config.visual_context else None)
-            graphs = self._cross_convolve(video_levels, sentence_levels, video, sentence)
-            if config.word_context:
-                nodes = Nodes.concatenate(sentence_levels[:2])
-                query += nodes.mask @ nodes.features / jnp.sqrt(jnp.maximum(nodes.mask.sum(), 1))
-        similarities = None if config.similarity == "none" else self.compare(video, sentence)
-        return Encoded(frames.mean(1) + times, mask, query, graphs, similarities)
+        learned = self.encoder(video, sentence) if config.learned else None
+        similarities = None if config.similarity == "none" else self.compare(video, sentence, self._longest(video.mask))
+        return Encoded(video.mask, matches if config.matching else None, learned, similarities)
 
-    def _embed(self, vectors: Float[Array, "... D"]) -> Float[Array, "... F"]:
-        return self.word(vectors) * np.sqrt(vectors.shape[-1])
-
-    def _cross_convolve(
-        self, video_levels: list[Nodes], sentence_levels: list[Nodes], video: VideoInput, sentence: SentenceInput
-    ) -> Graphs:
-        """Eq. 6-7, in both directions from the old values."""
-        events = self.video_graph.events
-        segment_ids = [np.arange(len(labels)).repeat(labels.shape[1]) for labels in (video.objects, video.actions)]
-        return Graphs(
-            kept(Nodes.concatenate(list(map(self.to_video, video_levels, sentence_levels)))),
-            Nodes.concatenate(list(map(self.to_sentence, sentence_levels, video_levels))),
-            np.concatenate([*segment_ids, np.full(events, -1)]),
-            0.0 if self.config.similarity == "none" else jnp.pad(correspondence_bias(video, sentence), (0, events)),
+    def _latent(self, encoded: Encoded, windows: Float[Array, "W 2"] | None = None) -> Latent:
+        """The prior, or with the labelled windows the posterior."""
+        mask, matches, learned, _ = encoded
+        coverage = None if windows is None else segment_coverage(windows, mask)
+        return Latent(
+            self.label_correspondence(matches, mask, coverage) if matches else None,
+            self.encoder.correspondence(learned, mask, windows) if learned else None,
         )
 
-    def _prior(self, encoded: Encoded) -> Float[Array, "N n"] | None:
-        if (graphs := encoded.graphs) is None or not self.config.variational:
-            return None
-        return self.prior(graphs.video, graphs.sentence, encoded.query, bias=graphs.bias)
+    def _predict(self, encoded: Encoded, latent: Latent) -> Interval | Spans:
+        """The likelihood. Either kind of output gives its `loss` against labelled windows, and its `best` moments."""
+        config, (mask, matches, learned, similarities) = self.config, encoded
+        parts = [self.matching(matches, latent.matching, mask)] if matches else []
+        if learned:
+            fused = self.fusion(learned, latent.learned)
+            parts.append(config.learned_share * nn.standardize(fused) if similarities or matches else fused)
+        match: Array | float = 0.0
+        if config.word_match and latent.learned is not None:
+            match = self.word_match(learned.graphs, latent.learned, mask)
+            parts.append(match[:, None])
+        segments = jnp.concatenate([*parts, similarities.segments] if similarities else parts, -1)
+        if config.head == "regression":
+            return self.regression(segments, mask, learned.query if learned else jnp.ones(1), match)
+        return self.spans(segments, mask, similarities and similarities.spans, self._longest(mask))
+
+    def _longest(self, mask: Bool[Array, " T"]) -> int:
+        return min(self.longest or len(mask), len(mask))

@@ -1,13 +1,15 @@
 """A moment's video graph, the sentence's graph, and the correspondence between them (figure 5)."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 
 from visa_jax.frontend.corpus import NodeWords
+from visa_jax.frontend.nodes import Node
+from visa_jax.network.inputs import KINDS, MatchInput
 
 LEVELS = ("object", "action", "event")
 STRONG_EDGE, STRONG_MATCH = 0.2, 0.3
@@ -17,17 +19,14 @@ Attention = Mapping[str, np.ndarray]  # One graph's weights along each relation,
 Link = tuple[int, int, float]
 
 
-class MergedGraph(NamedTuple):
-    """A graph in which the nodes that share a label are merged."""
-
+class Diagram(NamedTuple):
     nodes: list[tuple[str, str]]  # Each one's level and label.
     edges: list[Link]
-    members: Bool[np.ndarray, "merged N"]
 
 
 class Figure(NamedTuple):
-    video: MergedGraph
-    sentence: MergedGraph
+    video: Diagram
+    sentence: Diagram
     matches: list[Link]  # From a video's node to a sentence's.
 
 
@@ -53,16 +52,60 @@ def figure(
         [label for label, _ in Counter(filter(None, level.ravel().tolist())).most_common(most)]
         for level, most in zip(video_labels, _MOST_LABELS, strict=True)
     ]
-    video = _merged(video_labels, commonest, attention[0])
+    video, video_members = _merged(video_labels, commonest, attention[0])
     sentence_labels = [words.arguments[None], words.predicates[None]]
     distinct = [list(dict.fromkeys(filter(None, level[0].tolist()))) for level in sentence_labels]
-    sentence = _merged(sentence_labels, distinct, attention[1])
-    matches = [] if prior is None else _strong(_means(video.members) @ prior @ sentence.members.T, STRONG_MATCH)
+    sentence, members = _merged(sentence_labels, distinct, attention[1])
+    matches = [] if prior is None else _strong(_means(video_members) @ prior @ members.T, STRONG_MATCH)
     return Figure(video, sentence, matches)
 
 
-def _merged(labels: Sequence[np.ndarray], kept: Sequence[list[str]], attention: Attention) -> MergedGraph:
-    """`labels` and `kept` are the objects' and the actions'. An event is named by the nodes that it attends to most."""
+def matching_figure(
+    nodes: Sequence[Node],
+    labels: Sequence[Shaped[np.ndarray, "n k"]],
+    matches: MatchInput,
+    prior: Float[np.ndarray, "n S K T"],
+    segments: Bool[np.ndarray, " T"],
+) -> Figure:
+    """The same for the matching graphs, where the video's nodes are the labels that the sentence matches.
+
+    Args:
+        nodes: The sentence's.
+        labels: For each source, the texts of each node's labels.
+        matches: The edges between the two.
+        prior: Their probabilities.
+        segments: Those of the moment.
+
+    Returns:
+        The sentence's tree, and the strong matches within the moment.
+    """
+    shown = {index: place for place, index in enumerate(i for i, node in enumerate(nodes) if node.text)}
+    tree = [(*sorted((shown[i], shown[nodes[i].parent])), 1.0) for i in shown if nodes[i].parent in shown]
+    weights: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
+    for source, texts in enumerate(labels):
+        shares: Counter[tuple[str, str, int]] = Counter()
+        for (index, rank), text in np.ndenumerate(texts):
+            level = _level(KINDS[matches.label_kinds[index, source, rank]])
+            shares[level, text, index] += prior[index, source, rank, segments].mean()
+        for (level, text, index), share in shares.items():
+            if share > STRONG_MATCH:
+                weights[level, text][shown[index]] = max(float(share), weights[level, text][shown[index]])
+    links = [(one, other, share) for one, row in enumerate(weights.values()) for other, share in row.items()]
+    sentence = [(_level(nodes[index].kind), nodes[index].text) for index in shown]
+    return Figure(Diagram(list(weights), []), Diagram(sentence, tree), links)
+
+
+def _level(kind: str) -> str:
+    return {"sentence": "event", "event": "event", "action": "action"}.get(kind, "object")
+
+
+def _merged(
+    labels: Sequence[np.ndarray], kept: Sequence[list[str]], attention: Attention
+) -> tuple[Diagram, Bool[np.ndarray, "merged N"]]:
+    """Merges the nodes that share a label, and also gives each merged node's members.
+
+    `labels` and `kept` are the objects' and the actions'. An event is named by the nodes that it attends to most.
+    """
     nodes = [(level, label) for level, names in zip(LEVELS, kept, strict=False) for label in names]
     objects, actions = (
         np.array([(grid == label) & (of == level) for of, label in nodes], bool).reshape(len(nodes), *grid.shape)
@@ -87,7 +130,7 @@ def _merged(labels: Sequence[np.ndarray], kept: Sequence[list[str]], attention: 
     nodes += [("event", name or f"event {number}") for number, name in enumerate(names, 1)]
     members = np.pad(lower, (0, len(events)))
     members[len(lower) :, lower.shape[1] :] = np.eye(len(events))
-    return MergedGraph(nodes, _strong(np.triu(np.maximum(weights, weights.T), 1), STRONG_EDGE), members)
+    return Diagram(nodes, _strong(np.triu(np.maximum(weights, weights.T), 1), STRONG_EDGE)), members
 
 
 def _means(members: Bool[np.ndarray, "merged N"]) -> Float[np.ndarray, "merged N"]:

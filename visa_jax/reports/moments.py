@@ -27,7 +27,7 @@ def moments_report(
     result: Mapping[str, Any], name: str, clip: Clip, fps: float, corpus: Corpus, network: Visa, params: Params
 ) -> Report:
     """`corpus` holds the clip's one query."""
-    (relevance, prior), variables = jax.device_get(_explain(network, params, corpus[0]))
+    (relevance, prior), variables = jax.device_get(_explain(network, params, example := corpus[0]))
     intermediates = variables.get("intermediates", {})
     words, duration, moments = corpus.node_words(0), result["duration"], result["moments"][:SHOWN_MOMENTS]
     count = int(corpus.video(0).mask.sum())
@@ -44,8 +44,11 @@ def moments_report(
     def figure(moment: Mapping[str, float]) -> graphs.Figure:
         starts = np.arange(len(words.objects)) * duration / count
         shares = np.minimum(starts + duration / count, moment["end"]) - np.maximum(starts, moment["start"])
+        inside = shares >= shares.max() / 2
+        if (matches := example["matches"]) is not None:
+            return graphs.matching_figure(*corpus.match_words(0), matches, prior.matching, inside)
         attention = [_last_layer(intermediates.get(graph, {})) for graph in ("video_graph", "sentence_graph")]
-        return graphs.figure(words, shares >= shares.max() / 2, attention, prior)
+        return graphs.figure(words, inside, attention, None if prior.learned is None else np.exp(prior.learned))
 
     return render(
         __package__,
@@ -57,7 +60,8 @@ def moments_report(
         tiles=[list(map(tile, strip)) for strip in times],
         relevance=[] if relevance is None else relevance[:count].tolist(),
         figures=list(map(figure, moments)) if network.config.graphs else [],
-        has_prior=prior is not None,
+        matching=network.config.matching,
+        has_prior=prior.learned is not None,
         limits=(graphs.STRONG_EDGE, graphs.STRONG_MATCH),
     )
 

@@ -35,7 +35,11 @@ def clips_of(root):
 
 
 def corpus_of(root, **settings):
-    return Corpus(clips_of(root), Frontend(FrontendConfig(vectors="hashed", **settings), None, root / "roles.jsonl"))
+    return Corpus(
+        clips_of(root),
+        Frontend(FrontendConfig(vectors="hashed", **settings), None, root / "roles.jsonl"),
+        NetworkConfig(learned_share=1.0),
+    )
 
 
 def test_novel_pairs_and_words_are_in_no_training_sentence_but_the_pairs_words_are(world):
@@ -88,25 +92,32 @@ def test_an_example_keeps_each_query_with_its_moment_even_played_backwards(world
     task = GroundingTask(NetworkConfig(), Objective(queries_per_video=8, reversed_share=backwards), corpus, windows=1)
     example, video = task.example(7, np.random.default_rng(0)), corpus.queries[7].video
 
-    def told(frames, words, window):
+    def told(frames, words, scores, window):
         first, last = np.round(32 * np.array(window)).astype(int)
-        return words.tobytes(), frames[first:last].tobytes()
+        return words.tobytes(), frames[first:last].tobytes(), scores[..., first:last].tobytes()
 
     expected = {
-        told(corpus.video(index).frames, corpus.sentence(index).words, np.divide(query.windows[0], query.duration))
+        told(
+            corpus.video(index).frames,
+            corpus.sentence(index).words,
+            corpus.matches(index).scores,
+            np.divide(query.windows[0], query.duration),
+        )
         for index, query in enumerate(corpus.queries)
         if query.video == video
     }
-    frames, windows = example["video"].frames, example["windows"][:, 0]
+    frames, scores, windows = example["video"].frames, example["matches"].scores, example["windows"][:, 0]
     if backwards:
-        frames, windows = frames[31::-1, ::-1], 1 - windows[:, ::-1]
-    assert {told(frames, *pair) for pair in zip(example["sentence"].words, windows, strict=True)} == expected
+        frames, scores, windows = frames[31::-1, ::-1], scores[..., 31::-1], 1 - windows[:, ::-1]
+    assert {told(frames, *pair) for pair in zip(example["sentence"].words, scores, windows, strict=True)} == expected
 
 
 def test_each_baseline_sees_only_its_side(world):
     for sees, hidden in (("query", "video"), ("video", "sentence")):
         corpus = corpus_of(world, sees=sees)
         jax.tree.map(np.testing.assert_array_equal, corpus[0][hidden], corpus[len(corpus) - 1][hidden])
+    assert not corpus_of(world, sees="query").matches(0).present.any()
+    assert [node.text for node in corpus.match_words(0)[0]] == ["something"]
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from visa_jax.frontend.roles import ParsedRoles, StoredRoles
 from visa_jax.frontend.segments import caption_detections, resample, segment_labels
 from visa_jax.frontend.text_cache import cached_by_text
 from visa_jax.frontend.vectors import GloveVectors, HashedVectors, HubVectors
+from visa_jax.network.config import NetworkConfig
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +138,14 @@ def test_real_captions_are_most_like_their_query_inside_its_moment(real_data):
     clips = read_clips(
         Sources(captions=folder / "captions.jsonl.gz").find(read_annotations(folder / "train.jsonl")[:12])
     )
-    corpus, inside = Corpus(clips, Frontend(FrontendConfig(segments=75, frames_per_segment=1), None)), 0
+    corpus, inside = (
+        Corpus(
+            clips,
+            Frontend(FrontendConfig(segments=75, frames_per_segment=1), None),
+            NetworkConfig(similarity="captions"),
+        ),
+        0,
+    )
     for index, query in enumerate(corpus.queries):
         video = corpus.video(index)
         time = 2 * (video.frames[:, 0] @ corpus.sentence(index).vector).argmax() + 1
@@ -150,7 +158,7 @@ def test_shuffling_keeps_the_words_and_hides_which_came_first_and_last():
     asked, frontend = [], Frontend(FrontendConfig(vectors="hashed", word_order="shuffled"), None)
     vars(frontend)["roles"] = lambda texts, parse=frontend.roles: asked.extend(texts) or parse(texts)
     query = Query(0, "a", "The woman slowly follows the teacher.", 2)
-    Corpus([Clip((query,), (1, 4))], frontend)
+    Corpus([Clip((query,), (1, 4))], frontend, NetworkConfig())
     (text,) = asked
     assert text != query.text and text == text.capitalize() and text.index(".") == len(text) - 1
     assert sorted(text[:-1].lower().split()) == sorted(query.text[:-1].lower().split())

@@ -2,8 +2,10 @@
 
 import functools
 from dataclasses import replace
+from unittest import mock
 
 import jax
+import jraph
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
@@ -13,16 +15,21 @@ from dcl_visa.padding import pad_to
 from visa_jax.network.attention import EXCLUDED, attend
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.correspondence import Correspondence, CrossGraphConvolution, correspondence_kl, moment_feature
+from visa_jax.network.extensions.matching import Binding, LabelCorrespondence, label_divergence
 from visa_jax.network.extensions.similarity import span_similarity
 from visa_jax.network.extensions.spans import Spans
 from visa_jax.network.graphs import EventAggregation, Graph, Nodes, SemanticContext, VisualContext, all_edges
-from visa_jax.network.inputs import PADDING, SentenceInput, VideoInput
-from visa_jax.network.likelihood import Encoded, Graphs, Interval, Likelihood, SegmentAttention
+from visa_jax.network.inputs import KINDS, PADDING, MatchInput, SentenceInput, VideoInput
+from visa_jax.network.likelihood import Fusion, Graphs, Interval, Learned, RegressionHead, SegmentAttention, WordMatch
 from visa_jax.network.model import Visa
 
 SMALL = {"width": 4, "graph_layers": 1, "event_layers": 1, "attention_heads": 1, "head_width": 4}
 DEFAULT = NetworkConfig(**SMALL, similarity="captions")
-PAPER = NetworkConfig(**SMALL, head="regression", similarity="none", word_context=False, local_fusion=False)
+BOTH = replace(DEFAULT, learned_share=0.5)
+PAPER = NetworkConfig(
+    **SMALL, matching=False, head="regression", similarity="none", word_context=False, local_fusion=False
+)
+SPANS = np.add.outer(np.arange(10), np.arange(10)) < 10
 close = functools.partial(np.testing.assert_allclose, atol=2e-4)
 
 
@@ -131,8 +138,9 @@ def test_the_posterior_pools_the_labelled_segments_or_else_the_nearest_with_node
 
 def test_equations_10_to_12():
     video, sentence, x, q, z = level(3), level(2), normal(5, 4), normal(4), softmax(normal(3, 2), -1)
-    encoded = Encoded(x, np.ones(5, bool), q, Graphs(video, sentence, np.array([0, 1, 4]), 0.0), None)
-    result, linear, params = run(Likelihood(PAPER), method=lambda likelihood: likelihood(encoded, np.log(z)))
+    learned = Learned(x, q, Graphs(video, sentence, np.array([0, 1, 4]), 0.0, np.ones(3)))
+    fused, linear, params = run(Fusion(PAPER), method=lambda fusion: fusion(learned, np.log(z)))
+    result, head, _ = run(RegressionHead(), fused, np.ones(5, bool), q, match := normal(5))
 
     def attention(name, values):
         layer = params["gather"]["MultiHeadAttention_0"][name]
@@ -144,12 +152,20 @@ def test_equations_10_to_12():
         "out", mean_by_attention(attention("query", x), attention("key", joint), attention("value", joint), nearness)
     )
 
-    def head(name, values):
-        return values @ params["regression"][name]["kernel"] + params["regression"][name].get("bias", 0)
-
-    *summary, time = mean_by_attention(head("W1", q), head("W2", x), np.c_[x, np.arange(5) + 0.5])
+    *summary, time = mean_by_attention(head("W1", q), head("W2", x), np.c_[x, np.arange(5) + 0.5], match)
     shift, length = head("output", np.maximum(head("hidden", np.array(summary)), 0))
     close(result.ends, (time + shift) / 5 + expit(length - 2) * np.array([-0.5, 0.5]))
+
+
+def test_a_label_counts_by_its_score_unless_it_goes_to_an_event():
+    graphs = Graphs(level(4), level(2), np.array([0, 0, 1, 2]), 0.0, np.array([1, 2, 1, 0.5]))
+    z, mask = np.log([[0.9, 0.1], [0.5, 0.5], [0.01, 0.99], [0.8, 0.2]]), np.ones(3, bool)
+    match, _ = WordMatch(events=1).init_with_output(jax.random.key(0), graphs, z, mask)
+    close((match - match[1]) / (match[0] - match[1]), np.array([1.89, 0, 0.39]) / 1.89)
+
+
+def test_the_regression_loss_is_to_the_nearest_window():
+    assert Interval(np.array([0.6, 0.8])).loss(np.array([[0.1, 0.2], [0.6, 0.8]])) == 0
 
 
 def test_the_regression_loss_is_smooth_l1_and_its_answer_stays_in_the_video():
@@ -170,103 +186,183 @@ def test_a_segment_gathers_from_its_past_and_its_future():
 
 def test_the_best_span_is_the_likeliest_hit_and_not_the_likeliest_span():
     logits = np.full((10, 10), EXCLUDED)
-    logits[0, 0], logits[4, 8], logits[5, 9], logits[4, 9] = np.log([0.28, 0.24, 0.24, 0.24])
+    logits[0, 0], logits[4, 4], logits[5, 4], logits[4, 5] = np.log([0.28, 0.24, 0.24, 0.24])
     best = np.array(Spans(logits, np.zeros(10), np.ones(10, bool)).best(3))
     close(best[:2, :2], [[0.4, 1], [0, 0.1]])
     assert best[0, 2] > best[1, 2] > 0 > best[2, 2]
 
 
 def test_the_second_answer_is_another_moment_and_not_a_rewording_of_the_first():
-    logits = np.where(np.triu(np.ones((10, 10), bool)), -30, EXCLUDED)
-    logits[0, 3], logits[7, 8] = 0, -4
+    logits = np.where(SPANS, -30, EXCLUDED)
+    logits[0, 3], logits[7, 1] = 0, -4
     close(Spans(logits, np.zeros(10), np.ones(10, bool)).best(2)[:, :2], [[0, 0.4], [0.7, 0.9]])
 
 
 def test_the_span_loss_is_least_for_any_of_the_labelled_windows():
     def loss(first, last):
-        logits = np.where(np.triu(np.ones((10, 10), bool)), 0, EXCLUDED)
-        logits[first, last] = 5
+        logits = np.where(SPANS, 0, EXCLUDED)
+        logits[first, last - first] = 5
         return Spans(logits, np.zeros(10, np.float32), np.ones(10, bool)).loss(np.array([[0.1, 0.3], [0.6, 0.8]]))
 
     close(loss(1, 2), loss(6, 7))
     assert loss(1, 2) + 2 < min(loss(1, 3), loss(2, 2), loss(1, 7))
 
 
-def test_a_span_gets_the_mean_similarity_of_its_segments():
-    pairwise = (vectors := normal(6, 3)) @ vectors.T
-    close(span_similarity(pairwise)[1, 3, 0], 10 * np.mean([pairwise[1, 2], pairwise[1, 3], pairwise[2, 3]]))
+@pytest.mark.parametrize("longest", [1, 3, 7])
+def test_a_span_gets_the_mean_similarity_of_its_segments(longest):
+    pairwise = (vectors := normal(7, 3)) @ vectors.T
+    found = span_similarity(vectors, longest)[..., 0] / 10
+    for first, further in np.ndindex(7, longest):
+        if (end := first + further + 1) <= 7:
+            pairs = pairwise[first:end, first:end][np.triu_indices(further + 1, 1)]
+            close(found[first, further], pairs.mean() if further else 0)
 
 
-def inputs():
-    video = VideoInput(normal(6, 2, 5), np.ones(6, bool), normal(6, 2, 5, seed=1), normal(6, 1, 5))
-    return video, SentenceInput(normal(4, 5), normal(5), *map(np.array, ([1], [0, 2, 3], [0, 0, 0], [0, 1, 1])))
+def inputs(count=6):
+    video = VideoInput(normal(count, 2, 5), np.ones(count, bool), normal(count, 2, 5, seed=1), normal(count, 1, 5))
+    sentence = SentenceInput(normal(4, 5), normal(5), *map(np.array, ([1], [0, 2, 3], [0, 0, 0], [0, 1, 1])))
+    kinds = np.array([KINDS.index(kind) for kind in ("sentence", "action", "event", "agent", "patient")])
+    edges = 0.6 + normal(5, 2, 3) / 9, np.arange(30).reshape(5, 2, 3) % 5, normal(5, 2, 3, count)
+    curves = normal(5, 2, 3, count, seed=1) > -1, normal(5, count) / 5
+    return video, sentence, MatchInput(normal(5, 5), kinds, np.array([-1, -1, 1, 1, 1]), *edges, *curves)
 
 
 def outputs(prediction):
     return prediction.ends if isinstance(prediction, Interval) else prediction.logits[:6, :6]
 
 
+def with_curves(matches, change):
+    return matches._replace(**{name: change(getattr(matches, name)) for name in ("scores", "present", "visual")})
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("config", [DEFAULT, PAPER], ids=["default", "paper"])
+@pytest.mark.parametrize("config", [BOTH, PAPER], ids=["both", "paper"])
 def test_padding_changes_nothing_and_moving_the_segments_does(config):
-    video, sentence = inputs()
-    params = weights(Visa(config), video, sentence)
+    video, sentence, matches = inputs()
+    params = weights(Visa(config), video, sentence, matches)
     predict = jax.jit(lambda *x: outputs(Visa(config).apply({"params": params}, *x)))
     longer = VideoInput(*(pad_to(part, 9) for part in video))._replace(objects=pad_to(video.objects, 9, 3))
     nodes = (pad_to(part, 5, value=fill) for part, fill in zip(sentence[2:], [PADDING] * 3 + [0], strict=True))
-    expected = predict(video, sentence)
-    close(predict(longer, SentenceInput(pad_to(sentence.words, 7), sentence.vector, *nodes)), expected, rtol=1e-4)
-    assert abs(predict(VideoInput(*(part[::-1] for part in video)), sentence) - expected).max() > 1e-4
+    more = MatchInput(*(pad_to(part, 8, value=PADDING * (part.ndim == 1)) for part in matches))
+    more = with_curves(more, lambda curves: pad_to(curves, *curves.shape[:-1], 9))
+    expected = predict(video, sentence, matches)
+    close(predict(longer, SentenceInput(pad_to(sentence.words, 7), sentence.vector, *nodes), more), expected, rtol=1e-4)
+    backwards = VideoInput(*(part[::-1] for part in video)), sentence, with_curves(matches, lambda x: x[..., ::-1])
+    assert abs(predict(*backwards) - expected).max() > 1e-4
 
 
 def test_equal_segments_differ_by_their_time():
-    video, sentence = inputs()
+    video, sentence, _ = inputs()
     video = VideoInput(*(part[[0] * 6] for part in video))
     network = Visa(replace(PAPER, graphs=False))
-    assert len(np.unique(run(network, video, sentence, method="encode")[0].segments, axis=0)) == 6
+    assert len(np.unique(run(network, video, sentence, None, method="encode")[0].learned.segments, axis=0)) == 6
 
 
 @pytest.mark.parametrize(
     ("variant", "part"),
     [
-        ("no_scl", "SemanticContext"),
-        ("no_vcl", "VisualContext"),
-        ("no_hsa", "EventAggregation"),
-        ("no_vcc", "prior"),
-        ("no_graphs", "graph"),
+        ("no_scl", "binding"),
+        ("no_hsa", "events"),
+        ("no_graphs", "film"),
         ("paper", "spans"),
+        ("paper,no_scl", "SemanticContext"),
+        ("paper,no_vcl", "VisualContext"),
+        ("paper,no_hsa", "EventAggregation"),
+        ("paper,no_vcc", "prior"),
+        ("paper,no_graphs", "graph"),
     ],
 )
 def test_a_variant_lacks_its_part(variant, part):
-    settings = visa_jax.load_config(f"visa_small:{variant}").model.network.to_dict()
-    assert part in names_of(NetworkConfig()) and part not in names_of(NetworkConfig(**settings))
+    assert part in names_of(variant.rpartition(",")[0]) and part not in names_of(variant)
+
+
+def network_of(name):
+    return Visa(NetworkConfig(**visa_jax.load_config(name).model.network.to_dict()))
 
 
 @functools.cache
-def names_of(config):
-    return str(jax.tree.structure(weights(Visa(config), *inputs())))
+def names_of(variant):
+    return str(jax.tree.structure(weights(network_of(f"visa_small:{variant}"), *inputs())))
 
 
-def test_the_detections_variant_never_sees_the_frames():
-    settings = visa_jax.load_config("visa_qvh_captions:detections").model.network.to_dict()
-    network, (video, sentence) = Visa(NetworkConfig(**settings)), inputs()
-    predict = functools.partial(jax.jit(network.apply), {"params": weights(network, video, sentence)})
-    other = video._replace(frames=normal(6, 2, 5, seed=9))
-    np.testing.assert_array_equal(predict(video, sentence).logits, predict(other, sentence).logits)
+@pytest.mark.parametrize("variant", ["detections", "no_vcl"])
+def test_a_variant_never_sees_what_it_leaves_out(variant):
+    network, (video, sentence, matches) = network_of(f"visa_qvh_captions:{variant}"), inputs()
+    predict = functools.partial(jax.jit(network.apply), {"params": weights(network, video, sentence, matches)})
+    other = video._replace(frames=normal(6, 2, 5, seed=9)) if variant == "detections" else video
+    changed = predict(other, sentence, matches._replace(visual=normal(5, 6, seed=9)))
+    np.testing.assert_array_equal(predict(video, sentence, matches).logits, changed.logits)
+
+
+def test_in_the_default_only_the_graphs_read_the_sentence_and_they_call_jraph():
+    network, (video, _, matches) = network_of("visa_charades_clip"), inputs()
+    spies = {name: mock.Mock(wraps=getattr(jraph, name)) for name in ("GraphNetwork", "segment_softmax")}
+    with mock.patch.multiple(jraph, **spies):
+        weights(network, video, None, matches)
+    assert all(spy.called for spy in spies.values())
+
+
+@pytest.mark.parametrize("config", [DEFAULT, BOTH], ids=["default", "learned"])
+def test_only_the_learned_layers_grow_faster_than_the_video(config):
+    def numbers(count):
+        network, example = Visa(config, longest=8), inputs(count)
+        program = jax.make_jaxpr(lambda p: network.apply({"params": p}, *example).best(2))(weights(network, *example))
+        return sum(output.aval.size for equation in program.eqns for output in equation.outvars)
+
+    assert (numbers(4096) < 8.1 * numbers(512)) == (config is DEFAULT)
+
+
+def correspondence_of(matches, coverage=None, guidance=0.0):
+    params = {"kinds": np.zeros((4, len(KINDS), 2, 1), np.float32), "pairs": np.zeros((len(KINDS),) * 2, np.float32)}
+    params["kinds"][3] = guidance
+    return np.array(LabelCorrespondence().apply({"params": params}, matches, np.ones(6, bool), coverage))
+
+
+def test_a_word_goes_to_its_own_label_or_else_to_no_match():
+    matches = inputs()[2]
+    matches.cosines[:], matches.present[:], matches.label_kinds[:] = 0.1, True, 3
+    matches.cosines[1, 0, 2], matches.present[1, 0, 2, 4:] = 1, False
+    prior = correspondence_of(matches)
+    close(prior.sum(2), 1)
+    close(prior[1, 0, :, :4].T, [[0, 0, 1, 0]] * 4, atol=0.01)
+    assert prior[1, 0, 3, 4:].min() > 0.99 and prior[3, :, 3].min() > 0.99
+
+
+def test_the_posterior_prefers_the_label_that_the_moment_shows_throughout_the_video():
+    matches = inputs()[2]
+    matches.cosines[:], matches.present[:], matches.label_kinds[:], matches.scores[:] = 0.9, True, 3, 0
+    matches.scores[:, :, 1, :2] = 3
+    prior, posterior = (correspondence_of(matches, coverage, 2) for coverage in (None, 1.0 * (np.arange(6) < 2)))
+    close(prior[:, :, 1], 1 / 3)
+    assert posterior[:, :, 1].min() > 0.9 and np.ptp(posterior, axis=-1).max() < 1e-6
+    expected = np.sum(posterior * np.log(posterior / prior), (1, 2)).mean()
+    close(label_divergence(posterior, prior, matches, np.ones(6, bool)), expected)
+
+
+def test_an_argument_reaches_its_own_predicate_in_its_own_segment():
+    texts, states, parents = normal(5, 4), normal(5, 6, 4), np.array([-1, 0, 0, -1, 3])
+    params, moved = {"params": weights(Binding(), texts, states, parents)}, states.copy()
+    moved[1, 2] += 3 * normal(4)
+    before, after = (Binding().apply(params, texts, x, parents)[1] for x in (states, moved))
+    assert np.argwhere((before != after).any(-1)).tolist() == [[0, 2], [1, 2]]
 
 
 @pytest.mark.slow
 def test_gradients_are_finite_with_no_verb_no_detection_and_a_moment_shorter_than_a_segment():
-    network, (video, sentence), windows = Visa(DEFAULT), inputs(), np.array([[0.5, 0.51]])
-    params = weights(network, video, sentence, windows, method="losses")
+    network, (video, sentence, matches), windows = Visa(BOTH), inputs(), np.array([[0.5, 0.51]])
+    params = weights(network, video, sentence, matches, windows, method="losses")
     gradient = jax.jit(jax.grad(lambda p, *x: sum(network.apply({"params": p}, *x, method="losses").values())))
-    blind = video._replace(objects=0 * video.objects, actions=0 * video.actions)
+    blind, unmatched = (
+        video._replace(objects=0 * video.objects, actions=0 * video.actions),
+        with_curves(matches, np.zeros_like),
+    )
     verbless = sentence._replace(predicates=np.array([PADDING]))
+    bare = unmatched._replace(kinds=np.array([0, *[PADDING] * 4]), parents=np.full(5, PADDING))
     for example in (
-        (video, verbless, windows),
-        (blind, sentence, windows),
-        (blind._replace(mask=np.arange(6) < 1), verbless._replace(arguments=np.full(3, PADDING)), 0 * windows),
+        (video, verbless, matches, windows),
+        (blind, sentence, unmatched, windows),
+        (blind._replace(mask=np.arange(6) < 1), verbless._replace(arguments=np.full(3, PADDING)), bare, 0 * windows),
     ):
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient(params, *example)))
-    reached = gradient(params, video, sentence, windows)
+    reached = gradient(params, video, sentence, matches, windows)
     assert all(any(leaf.any() for leaf in jax.tree.leaves(module)) for module in reached.values())

@@ -30,7 +30,17 @@ def test_nodes_with_one_label_are_merged_with_their_mean_weights():
     ("network", "said"),
     [
         ({"graphs": False, "head": "regression"}, "has no graphs"),
-        ({"variational": False, "semantic_context": False, "event_level": False}, "has no correspondence"),
+        (
+            {
+                "matching": False,
+                "similarity": "none",
+                "variational": False,
+                "semantic_context": False,
+                "event_level": False,
+            },
+            "has no correspondence",
+        ),
+        ({"matching": False, "learned_share": 1.0}, "Dotted lines are the correspondence, above"),
     ],
 )
 def test_a_page_says_what_a_variant_lacks(tmp_path, network, said):

@@ -13,7 +13,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from visa_jax.network.attention import masked_softmax
-from visa_jax.network.extensions.spans import span_lengths
 from visa_jax.network.inputs import SentenceInput, VideoInput
 
 _BOUNDARY_WIDTHS = (1, 2, 4)  # A boundary's change is measured over so many segments on each side.
@@ -23,33 +22,36 @@ _REPEATED = 0.9  # Captions with a higher cosine say the same.
 
 class Similarities(NamedTuple):
     segments: Float[Array, "T F"]
-    spans: Float[Array, "T T f"]
+    spans: Float[Array, "T L f"]
 
 
 class SimilarityFeatures(nn.Module):
     """Compares the sentence with each segment, and the segments with each other."""
 
     captions: bool  # The segments' features share the sentence's space.
+    labels: bool  # Compare the sentence's words with the labels.
 
     @nn.compact
-    def __call__(self, video: VideoInput, sentence: SentenceInput) -> Similarities:
+    def __call__(self, video: VideoInput, sentence: SentenceInput, longest: int) -> Similarities:
+        """`longest` is L, the most segments that a span has."""
         mask, segments = video.mask, _unit(video.frames.mean(1))
-        pairwise = _self_similarity(segments, mask)
-        parts = [_label_matches(video, sentence), _boundary_changes(pairwise)]
+        centered = _centered(segments, mask)
+        parts = [_label_matches(video, sentence)] if self.labels else []
+        parts.append(_boundary_changes(centered))
         if self.captions:
             scales = self.param("scales", nn.initializers.ones, sentence.vector.shape)
             queries = jnp.stack([sentence.vector, scales * sentence.vector], -1)
-            cosines = segments @ segments.T
+            cosines, real = _neighbours(segments), _neighbours(1.0 * mask[:, None])
             parts += [
-                _sentence_matches(segments @ queries, pairwise, mask),
-                5 * _centered(segments, mask) @ queries[:, :1],
-                4 * (jnp.mean(cosines, 1, where=mask, keepdims=True) - 0.35),
+                _sentence_matches(segments @ queries, centered, mask),
+                5 * centered @ queries[:, :1],
+                4 * (segments @ jnp.mean(segments, 0, where=mask[:, None])[:, None] - 0.35),
                 *(
-                    2 * _neighbours(pairs * (mask[:, None] & mask))
-                    for pairs in (cosines - 0.4, 1.0 * (cosines > _REPEATED), _self_similarity(label_bags(video), mask))
+                    2 * real * pairs
+                    for pairs in (cosines - 0.4, cosines > _REPEATED, _neighbours(_centered(label_bags(video), mask)))
                 ),
             ]
-        return Similarities(jnp.concatenate(parts, -1), span_similarity(pairwise))
+        return Similarities(jnp.concatenate(parts, -1), span_similarity(centered, longest))
 
 
 def label_bags(video: VideoInput) -> Float[Array, "T D"]:
@@ -63,12 +65,18 @@ def correspondence_bias(video: VideoInput, sentence: SentenceInput) -> Float[Arr
     return 10 * (cosines - 0.5)
 
 
-def span_similarity(pairwise: Float[Array, "T T"]) -> Float[Array, "T T 3"]:
-    """For each span: the mean similarity among its segments, that times its log length, and the log length."""
-    sums = jnp.pad((pairwise * (1 - np.eye(len(pairwise)))).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
-    lengths, corners = span_lengths(len(pairwise)), jnp.diagonal(sums)
-    means = (corners[:-1, None] + corners[1:] - 2 * sums[:-1, 1:]) / np.maximum(lengths * (lengths - 1), 1)
-    return jnp.stack([10 * means, 5 * means * np.log(lengths), jnp.log(lengths)], -1)
+def span_similarity(vectors: Float[Array, "T F"], longest: int) -> Float[Array, "T L 3"]:
+    """For each span: the mean product among its segments, that times its log length, and the log length."""
+    # Block by block, each segment's products with the L - 1 before it.
+    count, lengths = len(vectors), np.arange(1, longest + 1)
+    blocks = jnp.pad(vectors, ((longest, -count % longest), (0, 0))).reshape(-1, longest, vectors.shape[1])
+    products = (blocks[1:] @ jnp.concatenate([blocks[:-1], blocks[1:]], 1).mT).reshape(-1, 2 * longest)
+    rows = np.arange(len(products))[:, None]
+    behind = (products[rows, longest + rows % longest - (lengths - 1)] * (lengths > 1)).cumsum(1)
+    # What each further segment adds to a span.
+    added = behind[np.minimum(rows[:count] + lengths - 1, count - 1), lengths - 1]
+    means = 2 * added.cumsum(1) / np.maximum(lengths * (lengths - 1), 1)
+    return jnp.stack(jnp.broadcast_arrays(10 * means, 5 * means * np.log(lengths), np.log(lengths)), -1)
 
 
 def _unit(vectors: Float[Array, "... F"]) -> Float[Array, "... F"]:
@@ -86,14 +94,10 @@ def _centered(segments: Float[Array, "T F"], mask: Bool[Array, " T"]) -> Float[A
     return _unit(segments - jnp.mean(segments, 0, where=mask[:, None])) * mask[:, None]
 
 
-def _self_similarity(segments: Float[Array, "T F"], mask: Bool[Array, " T"]) -> Float[Array, "T T"]:
-    return (centered := _centered(segments, mask)) @ centered.T
-
-
 def _label_cosines(video: VideoInput, sentence: SentenceInput) -> list[Float[Array, "T N n"]]:
     """Of the objects' labels, and of the actions', with the words of the sentence's nodes."""
     words = sentence.words[jnp.concatenate([sentence.arguments, sentence.predicates])]
-    return [labels @ words.T for labels in (video.objects, video.actions)]
+    return [_unit(labels) @ words.T for labels in (video.objects, video.actions)]
 
 
 def _label_matches(video: VideoInput, sentence: SentenceInput) -> Float[Array, "T 4"]:
@@ -106,27 +110,33 @@ def _label_matches(video: VideoInput, sentence: SentenceInput) -> Float[Array, "
 
 
 def _sentence_matches(
-    cosines: Float[Array, "T 2"], pairwise: Float[Array, "T T"], mask: Bool[Array, " T"]
+    cosines: Float[Array, "T 2"], centered: Float[Array, "T F"], mask: Bool[Array, " T"]
 ) -> Float[Array, "T F"]:
     """Each segment's similarity to the sentence, and to the segments that match the sentence best."""
     relative = _standardized(cosines, mask)
-    to_best = pairwise @ masked_softmax(np.array(_SHARPNESS)[:, None] * relative[:, 1], mask).T
+    to_best = centered @ (masked_softmax(np.array(_SHARPNESS)[:, None] * relative[:, 1], mask) @ centered).T
     below_best = cosines - jnp.max(cosines, 0, where=mask[:, None], initial=-1)
     return jnp.concatenate(
         [5 * (cosines - 0.3), relative, 5 * below_best, 3 * to_best, _standardized(to_best, mask)], -1
     )
 
 
-def _neighbours(pairs: Float[Array, "T T"]) -> Float[Array, "T 4"]:
-    """Each segment's values with the two before it and the two after it."""
-    return jnp.stack([jnp.sum(pairs * np.eye(len(pairs), k=offset), 1) for offset in (-2, -1, 1, 2)], -1)
+def _shifted(vectors: Float[Array, "T F"], offset: int) -> Float[Array, "T F"]:
+    """Row t is row t + offset, or zeros."""
+    return jax.lax.pad(vectors, jnp.zeros((), vectors.dtype), [(-offset, offset, 0), (0, 0, 0)])
 
 
-def _boundary_changes(pairwise: Float[Array, "T T"]) -> Float[Array, "T F"]:
+def _neighbours(vectors: Float[Array, "T F"]) -> Float[Array, "T 4"]:
+    """Each segment's products with the two before it and the two after it."""
+    return jnp.stack([jnp.sum(vectors * _shifted(vectors, offset), 1) for offset in (-2, -1, 1, 2)], -1)
+
+
+def _boundary_changes(vectors: Float[Array, "T F"]) -> Float[Array, "T f"]:
     """The similarity across each segment's start, and across its end."""
-    offsets = np.arange(len(pairwise)) - np.arange(len(pairwise) + 1)[:, None]
-    across = [
-        jnp.sum(((offsets < 0) & (offsets >= -width)) @ pairwise * ((offsets >= 0) & (offsets < width)), -1) / width**2
-        for width in _BOUNDARY_WIDTHS
-    ]
-    return 3 * jnp.stack([*(values[:-1] for values in across), *(values[1:] for values in across)], -1)
+    padded = jnp.pad(vectors, ((0, 1), (0, 0)))
+
+    def side(offsets: range) -> Array:
+        return jnp.mean(jnp.stack([_shifted(padded, offset) for offset in offsets]), 0)
+
+    across = jnp.stack([jnp.sum(side(range(-width, 0)) * side(range(width)), 1) for width in _BOUNDARY_WIDTHS], -1)
+    return 3 * jnp.concatenate([across[:-1], across[1:]], -1)

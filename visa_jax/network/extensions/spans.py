@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Shaped
 
 from visa_jax.network.attention import EXCLUDED
 from visa_jax.network.inputs import segment_centers, segment_coverage
@@ -16,18 +16,19 @@ _DILATIONS = (1, 2, 4, 8)
 _SPAN_WIDTH = 8  # Of the hidden layer that sees a whole span.
 _SHARPNESS = 24  # A span's share of the target goes with this power of its IoU.
 _RELEVANCE_WEIGHT = 2
-_CONFIDENCE = 1.7  # Scales the logits for ranking, since the soft targets have flattened them.
 _CANDIDATES = 256  # The likeliest spans, among which the answers are chosen.
 _SAME_MOMENT = 0.5  # A span that overlaps a better answer by more is left out.
 
 
 class Spans(NamedTuple):
-    logits: Float[Array, "T T"]  # By first and last segment.
+    logits: Float[Array, "T L"]  # By first segment, and by the number of further ones.
     relevance: Float[Array, " T"]  # The logit that a segment lies in the moment.
     mask: Bool[Array, " T"]
+    confidence: float = 1.7  # Scales the logits for ranking.
 
-    def bounds(self) -> Float[Array, "T T 2"]:
-        return (jnp.moveaxis(jnp.indices(self.logits.shape), 0, -1) + np.array([0, 1])) / self.mask.sum()
+    def bounds(self) -> Float[Array, "T L 2"]:
+        first, further = jnp.indices(self.logits.shape)
+        return jnp.stack([first, first + further + 1], -1) / self.mask.sum()
 
     def loss(self, windows: Float[Array, "W 2"]) -> Float[Array, ""]:
         """Cross-entropy towards the spans that hit a window, plus each segment's relevance."""
@@ -43,7 +44,7 @@ class Spans(NamedTuple):
 
         Gives rows of start, end and score. One with a score below 0 is padding.
         """
-        chances = jax.nn.softmax(_CONFIDENCE * self.logits.ravel())
+        chances = jax.nn.softmax(self.confidence * self.logits.ravel())
         chances, indices = jax.lax.top_k(chances, min(_CANDIDATES, self.logits.size))
         bounds = self.bounds().reshape(-1, 2)[indices]
         ious = _iou(bounds[:, None], bounds) + 1e-6
@@ -64,38 +65,48 @@ class SpanHead(nn.Module):
     """After dilated convolutions along time, a span scores its start, its end and its inside: alone, and jointly."""
 
     width: int
+    confidence: float
+    dropout: float
 
     @nn.compact
     def __call__(
-        self, segments: Float[Array, "T F"], mask: Bool[Array, " T"], span_features: Float[Array, "T T f"] | None
+        self,
+        segments: Float[Array, "T F"],
+        mask: Bool[Array, " T"],
+        span_features: Float[Array, "T L f"] | None,
+        longest: int,
     ) -> Spans:
+        """`longest` is L, the most segments that a span has."""
         order, zeros = np.arange(len(mask)), nn.initializers.zeros
+        drop = nn.Dropout(self.dropout, broadcast_dims=(0,), deterministic=False)
         positions = jnp.stack([order == 0, order == mask.sum() - 1, 2 * segment_centers(mask) - 1], -1)
         hidden = nn.Dense(self.width)(jnp.concatenate([segments, positions], -1)) * mask[:, None]
         for dilation in _DILATIONS:
             padded = jnp.pad(hidden, ((dilation, dilation), (0, 0)))
             taps = jnp.concatenate([padded[: len(mask)], hidden, padded[2 * dilation :]], -1)
-            hidden += nn.gelu(nn.Dense(self.width)(taps)) * mask[:, None]
+            hidden += drop(nn.gelu(nn.Dense(self.width)(taps))) * mask[:, None]
 
-        start, end, inside, relevance = nn.Dense(4, kernel_init=zeros)(hidden).T
-        logits = start[:, None] + end + _span_sums(inside / 4)
+        start, end, inside, relevance = jnp.split(nn.Dense(4, kernel_init=zeros)(hidden), 4, -1)
         first, last, within = jnp.split(nn.Dense(3 * _SPAN_WIDTH)(hidden), 3, -1)
-        whole = first[:, None] + last + _span_sums(within) / span_lengths(len(mask))[..., None]
+        logits = start[:, None] + ahead(end, longest) + _span_sums(inside / 4, longest)
+        means = _span_sums(within, longest) / np.arange(1, longest + 1)[:, None]
+        whole = first[:, None] + ahead(last, longest) + means
         if span_features is not None:
             whole += nn.Dense(_SPAN_WIDTH)(span_features)
-            logits += nn.Dense(1, kernel_init=zeros)(span_features)[..., 0]
-        logits += nn.Dense(1, kernel_init=zeros)(nn.relu(whole))[..., 0]
-        return Spans(jnp.where(jnp.triu(mask[:, None] & mask), logits, EXCLUDED), relevance, mask)
+            logits += nn.Dense(1, kernel_init=zeros)(span_features)
+        logits += nn.Dense(1, kernel_init=zeros)(nn.relu(whole))
+        return Spans(jnp.where(ahead(mask, longest), logits[..., 0], EXCLUDED), relevance[:, 0], mask, self.confidence)
 
 
-def span_lengths(segments: int) -> Float[np.ndarray, "T T"]:
-    """By first and last segment. A reversed span gets 1."""
-    return np.maximum(np.arange(segments) - np.arange(segments)[:, None] + 1.0, 1)
+def ahead(values: Shaped[Array, "T ..."], count: int) -> Shaped[Array, "T count ..."]:
+    """Row t holds the values from t on, and zeros past the end."""
+    padded = jnp.concatenate([values, jnp.zeros((count, *values.shape[1:]), values.dtype)])
+    return padded[np.arange(len(values))[:, None] + np.arange(count)]
 
 
-def _span_sums(values: Float[Array, "T ..."]) -> Float[Array, "T T ..."]:
+def _span_sums(values: Float[Array, "T F"], longest: int) -> Float[Array, "T L F"]:
     totals = jnp.cumsum(values, 0)
-    return totals - (totals - values)[:, None]
+    return ahead(totals, longest) - (totals - values)[:, None]
 
 
 def _iou(one: Float[Array, "... 2"], other: Float[Array, "... 2"]) -> Float[Array, "..."]:
