@@ -10,6 +10,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.training.schedule import Schedule
 from visa_jax.model import ModelConfig
 from visa_jax.task import Objective
+from visa_jax.training import OPTIONAL_DATA
 
 
 def _network(**settings: Any) -> dict[str, Any]:
@@ -62,9 +63,6 @@ def base_config(data: Mapping[str, Any], schedule: Schedule) -> ConfigDict:
         "cache": "data/cache",
         "beam": "",  # Flags of an Apache Beam pipeline, which then prepares the data.
         "roles": "",  # A file under the root, in place of the parser.
-        "labels": "",  # A file under the root: the training videos' objects and actions, for the probe.
-        "action_names": "",  # Another, which names the classes of those actions.
-        "optional": (),  # Files that these settings name, and that the root need not hold.
         "holdout": 0.0,  # The share of the training videos that are scored and not learned from.
         "folder_fps": 25.0,  # Of the videos that are folders of frames.
         "skip_bad": False,  # Go on without missing or damaged videos. Their held-out queries count as misses.
@@ -72,7 +70,7 @@ def base_config(data: Mapping[str, Any], schedule: Schedule) -> ConfigDict:
     return ConfigDict(
         {
             "seed": 0,
-            "data": {**defaults, **data},
+            "data": {**defaults, **OPTIONAL_DATA, **data},
             "model": dataclasses.asdict(ModelConfig()),
             "objective": dataclasses.asdict(Objective()),
             "stages": {"grounding": dataclasses.asdict(schedule)},
@@ -95,8 +93,9 @@ def benchmark_config(root: str, features: str, steps: int, variant: str) -> Conf
     paper = {
         "model": {
             "frontend": {"vectors": "glove", "vector_source": "data/glove.840B.300d.txt"},
-            "network": {"width": 512, "head_width": 128, "dropout": 0.2},
+            "network": {"width": 512, "head_width": 128, "dropout": 0.2, "frame_scale": 0.05},
         },
+        "objective": {"divergence_weight": 20.0},  # These two are as chosen for visa_charades_clip.
         "stages": {"grounding": {"steps": 20_000, "learning_rate": 2e-4}},
     }
     smoke = _network(attention_heads=4, graph_layers=1, events=4, head_width=32)

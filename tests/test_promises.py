@@ -123,6 +123,15 @@ def test_an_old_run_opens_by_the_same_command_under_its_stored_config(expected, 
         started()
 
 
+@first_release
+def test_an_old_run_of_visa_keeps_its_network_by_the_same_command_and_by_its_stored_config(expected):
+    for config in (freezing.visa_config(), stored := visa_jax.load_config("visa_run/config.json")):
+        with open_workdir("visa_run", config) as folder:
+            model = started_config(folder, config).model
+        assert model.to_dict() == stored.model.to_dict() and model.network.learned_share == 1
+        assert not (model.network.matching or model.network.word_match or model.frontend.use_probe)
+
+
 def test_an_old_default_is_a_choice_in_a_new_run(tmp_path):
     with open_workdir(tmp_path, config := dcl_jax.load_config("dcl_small", OLD_OVERRIDES)) as folder:
         assert priors_of(started_config(folder, config).model) == OLD_DEFAULTS

@@ -52,6 +52,10 @@ class ModelConfig:
     frontend: FrontendConfig = dataclasses.field(default_factory=FrontendConfig)
     network: NetworkConfig = dataclasses.field(default_factory=NetworkConfig)
 
+    def has_probe(self, captions: bool, detections: bool) -> bool:
+        """Captions need none, and the paper's layers read its labels only for want of detections."""
+        return self.frontend.use_probe and not captions and (self.network.matching or not detections)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EncodedVideo:
@@ -230,7 +234,7 @@ def load(
     stored = export.load_model(folder, kind=MODEL_KIND)
     config = build_settings(ModelConfig, stored.config, f"{folder}: config")
     metadata = build_settings(Metadata, stored.metadata, f"{folder}: metadata")
-    has_probe = config.frontend.use_probe and metadata.source != "captions"
+    has_probe = config.has_probe(metadata.source == "captions", metadata.detections)
 
     def init(key: Array) -> Params:
         inputs = blank_inputs(metadata.feature_width, metadata.word_width, 1 + (has_probe and metadata.detections))

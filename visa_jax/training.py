@@ -30,6 +30,11 @@ from visa_jax.model import Model, ModelConfig
 from visa_jax.task import GroundingTask, Objective
 
 STAGE = "grounding"
+OPTIONAL_DATA = {  # What a config's `data` may leave out.
+    "labels": "",  # A file under the root: the training videos' objects and actions, for the probe.
+    "action_names": "",  # Another, which names the classes of those actions.
+    "optional": (),  # Files that the other settings name, and that the root need not hold.
+}
 _log = logging.getLogger(__name__)
 
 
@@ -111,7 +116,8 @@ class _Experiment:
         if not isinstance(config, ConfigDict) or "objective" not in config:
             raise InputError("This is no config for VISA. Get one, such as visa_small, from visa_jax.load_config.")
         values = config.to_dict()
-        data, schedule = with_local_folders(values["data"]), Schedule(**values["stages"][STAGE])
+        data = with_local_folders(OPTIONAL_DATA | values["data"])
+        schedule = Schedule(**values["stages"][STAGE])
         schedule.check(STAGE)
         model = build_settings(ModelConfig, values["model"], "config.model")
         objective = build_settings(Objective, values["objective"], "config.objective")
@@ -135,9 +141,8 @@ def _run_frontend(experiment: _Experiment, splits: dict[str, Split]) -> tuple[Co
     held_out = {name: split._replace(clips=frontend.extractor(split.clips, fps)) for name, split in splits.items()}
     buckets.send_missing(frontend.extractor.folder)
     clips, _, labels = held_out.pop("train")
-    probe, out_of_fold = (
-        fit_probes(clips, frontend, labels) if frontend.config.use_probe and clips[0].shape else (None, [])
-    )
+    has_probe = experiment.model.has_probe(not clips[0].shape, clips[0].detections is not None)
+    probe, out_of_fold = fit_probes(clips, frontend, labels) if has_probe else (None, [])
     for split in held_out.values():  # So that a fault in their roles shows before the training, and not after it.
         if len(split.clips):
             Corpus(split.clips, frontend, network)

@@ -147,7 +147,8 @@ def test_dcl_names_every_bad_clip_and_each_question_that_it_cannot_read(root, ca
 
 
 @pytest.mark.parametrize(
-    "name", ["dcl_clevrer", "dcl_videos", "visa_charades_cg", "visa_activitynet_cg", "visa_videos"]
+    "name",
+    ["dcl_clevrer", "dcl_videos", "visa_charades_cg", "visa_charades_clip", "visa_activitynet_cg", "visa_videos"],
 )
 def test_each_config_for_a_users_files_has_a_smoke_variant_that_needs_none(name):
     assert "generated" in dcl_jax.load_config(f"{name}:smoke").data.builder
