@@ -78,7 +78,7 @@ def visa_stage(config: ConfigDict, feature_width: int = _I3D) -> Stage:
     scores = vectors(size, 1, sizes.neighbours, sizes.segments)
     edges = scores[..., 0], np.zeros(scores.shape[:-1], np.int32), scores, np.ones(scores.shape, bool)
     tree = numbers(size, kinds), numbers(size, PREDICATES)
-    matches = MatchInput(vectors(size, WORD_WIDTH), *tree, *edges, vectors(size, sizes.segments))
+    matches = MatchInput._make([vectors(size, WORD_WIDTH), *tree, *edges, vectors(size, sizes.segments)])
     query = {
         "sentence": sentence,
         "matches": matches,

@@ -35,29 +35,26 @@ CHANGED_DEFAULTS = (
 )
 # These make another network or another run, so a stored model or config.json keeps the old value. The command that
 # started a workdir still opens it.
-CHANGED_RECIPES = tuple(
-    ChangedDefault(*change, version=2)
-    for change in (
-        ("model.network.matching", False, True),
-        ("model.network.word_match", False, True),
-        ("model.network.learned_share", 1.0, 0.0),
-        ("model.frontend.use_probe", False, True),
-        ("stages.grounding.steps", 2200, 600),  # visa_small.
-        ("stages.grounding.steps", 600, 1200),  # visa_qvh_captions.
-        ("model.frontend.objects", 6, 10),
-        ("model.network.events", 4, 2),
-        ("model.network.dropout", 0.2, 0.3),
-        ("model.network.learned_share", 0.02, 0.0),
-        ("model.network.learned_share", 0.02, 1.0),
-        ("stages.grounding.steps", 20_000, 2000),  # visa_charades_cg and visa_activitynet_cg.
-        ("stages.grounding.steps", 20_000, 8000),
-        ("stages.grounding.learning_rate", 2e-4, 3e-3),
-        ("model.network.width", 512, 64),
-        ("model.network.head_width", 128, 64),
-        ("model.network.frame_scale", 1.0, 0.05),
-        ("objective.divergence_weight", 1.0, 20.0),
-        ("data.optional", [], ["videos"]),
-    )
+CHANGED_RECIPES = (
+    ChangedDefault("model.network.matching", False, True, version=2),
+    ChangedDefault("model.network.word_match", False, True, version=2),
+    ChangedDefault("model.network.learned_share", 1.0, 0.0, version=2),
+    ChangedDefault("model.frontend.use_probe", False, True, version=2),
+    ChangedDefault("stages.grounding.steps", 2200, 600, version=2),  # visa_small.
+    ChangedDefault("stages.grounding.steps", 600, 1200, version=2),  # visa_qvh_captions.
+    ChangedDefault("model.frontend.objects", 6, 10, version=2),
+    ChangedDefault("model.network.events", 4, 2, version=2),
+    ChangedDefault("model.network.dropout", 0.2, 0.3, version=2),
+    ChangedDefault("model.network.learned_share", 0.02, 0.0, version=2),
+    ChangedDefault("model.network.learned_share", 0.02, 1.0, version=2),
+    ChangedDefault("stages.grounding.steps", 20_000, 2000, version=2),  # visa_charades_cg and visa_activitynet_cg.
+    ChangedDefault("stages.grounding.steps", 20_000, 8000, version=2),
+    ChangedDefault("stages.grounding.learning_rate", 2e-4, 3e-3, version=2),
+    ChangedDefault("model.network.width", 512, 64, version=2),
+    ChangedDefault("model.network.head_width", 128, 64, version=2),
+    ChangedDefault("model.network.frame_scale", 1.0, 0.05, version=2),
+    ChangedDefault("objective.divergence_weight", 1.0, 20.0, version=2),
+    ChangedDefault("data.optional", [], ["videos"], version=2),
 )
 # What release 0.1's VISA had no settings for, by section.
 _FIRST_VISA: dict[str, dict[str, Any]] = {

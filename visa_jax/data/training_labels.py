@@ -50,10 +50,8 @@ def _parse(line: Line, names: dict[int, str], duration: float) -> list[Detection
             raise malformed(line.where, f"the action {name} has no name in the file of config.data.action_names")
         if min(start, end) > 1.1 * duration + 2:  # Durations in annotations are rough.
             raise malformed(line.where, f"an action starts at {start:g}, and the video lasts {duration:g} seconds")
-        # A reversed interval is turned round, as a moment is.
-        found.append(
-            Detection("actions", plain_label(name if number is None else names[number]), *sorted((start, end)), 1)
-        )
+        label = plain_label(name if number is None else names[number])
+        found.append(Detection("actions", label, min(start, end), max(start, end), 1))  # As a moment is turned round.
     return found
 
 

@@ -75,14 +75,11 @@ def match_input(
     def edges(labels: Labels) -> list[np.ndarray]:
         nearest = labels.nearest(vectors, count)
         cosines = np.einsum("nkd,nd->nk", labels.vectors[nearest], vectors)
-        present = labels.present[nearest] & vectors.any(1)[:, None, None]
+        present = labels.present[nearest] & np.any(vectors[:, None], axis=-1, keepdims=True)
         curves = (pad_to(part, size, count, segments) for part in (labels.scores[nearest], present))
         return [pad_to(cosines, size, count), pad_to(labels.kinds[nearest], size, count), *curves]
 
     tree = np.array([(KINDS.index(node.kind), node.parent) for node in nodes], np.int32)
-    return MatchInput(
-        pad_to(vectors, size),
-        *pad_to(tree, size, value=PADDING).T,
-        *(np.stack(parts, 1) for parts in zip(*map(edges, sources), strict=True)),
-        pad_to(vectors @ embeddings.T, size, segments),
-    )
+    joined = (np.stack(parts, 1) for parts in zip(*map(edges, sources), strict=True))
+    visual = pad_to(vectors @ embeddings.T, size, segments)
+    return MatchInput._make([pad_to(vectors, size), *pad_to(tree, size, value=PADDING).T, *joined, visual])

@@ -73,7 +73,8 @@ def fit_probes(clips: Clips, frontend: Frontend, annotated: Mapping[int, Sequenc
 
     folds = _folds(clips, config.probe.folds)
     ridge = fit_ridge(example, folds, config.probe.penalty)
-    scales, out_of_fold = _scales(ridge.predicted_squares, ridge.target_squares, len(labels)), {}
+    scales = _scales(ridge.predicted_squares, ridge.target_squares, len(labels))
+    out_of_fold: dict[int, Probe] = {}
     for fold, weights in zip(folds, ridge.without_fold, strict=True):
         others = counts - Counter(label for index in fold for label in shown[index])
         known = np.array([others[label] >= _MIN_VIDEOS for label in labels], bool)

@@ -59,8 +59,8 @@ def load_splits(data: Mapping[str, Any], frontend: Frontend) -> tuple[dict[str, 
         glove = frontend.sample_vector if frontend.config.vectors == "glove" else None
         identity = files.fingerprint(builder.identity, roles, glove)
         if data["labels"] and "train" in splits:
-            paths = [name and Path(data["root"], name) for name in (data["labels"], data["action_names"])]
-            labels = read_training_labels(*paths, splits["train"].clips, findings.fatal)
+            path, names = (name and Path(data["root"], name) for name in (data["labels"], data["action_names"]))
+            labels = read_training_labels(path, names, splits["train"].clips, findings.fatal)
             splits["train"], identity = splits["train"]._replace(labels=labels), files.fingerprint(identity, labels)
     return splits, identity, findings
 

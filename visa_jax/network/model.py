@@ -14,7 +14,7 @@ from visa_jax.network.extensions.matching import LabelCorrespondence, Matching, 
 from visa_jax.network.extensions.similarity import Similarities, SimilarityFeatures, label_bags
 from visa_jax.network.extensions.spans import SpanHead, Spans
 from visa_jax.network.inputs import MatchInput, SentenceInput, VideoInput, segment_coverage
-from visa_jax.network.likelihood import Fusion, Interval, Learned, RegressionHead, WordMatch
+from visa_jax.network.likelihood import Fusion, Graphs, Interval, Learned, RegressionHead, WordMatch
 
 
 class Encoded(NamedTuple):
@@ -24,6 +24,10 @@ class Encoded(NamedTuple):
     matches: MatchInput | None
     learned: Learned | None
     similarities: Similarities | None
+
+    @property
+    def graphs(self) -> Graphs | None:
+        return self.learned.graphs if self.learned else None
 
 
 class Latent(NamedTuple):
@@ -101,10 +105,10 @@ class Visa(nn.Module):
         if not (self.config.graphs and self.config.variational):
             return {"moment": self._predict(encoded, prior).loss(windows), "divergence": divergence}
         posterior = self._latent(encoded, windows)
-        if encoded.matches:
-            divergence += label_divergence(posterior.matching, prior.matching, encoded.matches, video.mask)
-        if encoded.learned:
-            divergence += correspondence_kl(posterior.learned, prior.learned, encoded.learned.graphs.video.mask)
+        if matches and posterior.matching is not None and prior.matching is not None:
+            divergence += label_divergence(posterior.matching, prior.matching, matches, video.mask)
+        if encoded.graphs and posterior.learned is not None and prior.learned is not None:
+            divergence += correspondence_kl(posterior.learned, prior.learned, encoded.graphs.video.mask)
         used, other = (
             self._predict(encoded, jax.tree.map(lambda *pair: jnp.where(use_prior, *pair), *latents)).loss(windows)
             for latents in ((prior, posterior), (posterior, prior))
@@ -136,13 +140,13 @@ class Visa(nn.Module):
     def _predict(self, encoded: Encoded, latent: Latent) -> Interval | Spans:
         """The likelihood. Either kind of output gives its `loss` against labelled windows, and its `best` moments."""
         config, (mask, matches, learned, similarities) = self.config, encoded
-        parts = [self.matching(matches, latent.matching, mask)] if matches else []
+        parts = [self.matching(matches, latent.matching, mask)] if matches and latent.matching is not None else []
         if learned:
             fused = self.fusion(learned, latent.learned)
             parts.append(config.learned_share * nn.standardize(fused) if similarities or matches else fused)
         match: Array | float = 0.0
-        if config.word_match and latent.learned is not None:
-            match = self.word_match(learned.graphs, latent.learned, mask)
+        if config.word_match and encoded.graphs and latent.learned is not None:
+            match = self.word_match(encoded.graphs, latent.learned, mask)
             parts.append(match[:, None])
         segments = jnp.concatenate([*parts, similarities.segments] if similarities else parts, -1)
         if config.head == "regression":

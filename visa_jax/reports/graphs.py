@@ -80,19 +80,19 @@ def matching_figure(
         The sentence's tree, and the strong matches within the moment.
     """
     shown = {index: place for place, index in enumerate(i for i, node in enumerate(nodes) if node.text)}
-    tree = [(*sorted((shown[i], shown[nodes[i].parent])), 1.0) for i in shown if nodes[i].parent in shown]
-    weights: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
+    tree = [(shown[nodes[index].parent], shown[index], 1.0) for index in shown if nodes[index].parent in shown]
+    strong: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)  # By label, and then by the sentence's node.
     for source, texts in enumerate(labels):
-        shares: Counter[tuple[str, str, int]] = Counter()
+        shares: dict[tuple[str, str, int], float] = defaultdict(float)
         for (index, rank), text in np.ndenumerate(texts):
             level = _level(KINDS[matches.label_kinds[index, source, rank]])
-            shares[level, text, index] += prior[index, source, rank, segments].mean()
+            shares[level, text, index] += float(prior[index, source, rank, segments].mean())
         for (level, text, index), share in shares.items():
             if share > STRONG_MATCH:
-                weights[level, text][shown[index]] = max(float(share), weights[level, text][shown[index]])
-    links = [(one, other, share) for one, row in enumerate(weights.values()) for other, share in row.items()]
+                strong[level, text][shown[index]] = share
+    links = [(one, other, share) for one, row in enumerate(strong.values()) for other, share in row.items()]
     sentence = [(_level(nodes[index].kind), nodes[index].text) for index in shown]
-    return Figure(Diagram(list(weights), []), Diagram(sentence, tree), links)
+    return Figure(Diagram(list(strong), []), Diagram(sentence, tree), links)
 
 
 def _level(kind: str) -> str:

@@ -1,12 +1,16 @@
 """What VISA's pages hold. tests/dcl_visa/reports opens them in a browser."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from report_samples import MARKUP, SENTENCE, visa_sample
 
 from visa_jax import cli as visa_cli
 from visa_jax.frontend.corpus import NodeWords
-from visa_jax.reports.graphs import figure
+from visa_jax.frontend.nodes import Node
+from visa_jax.network.inputs import KINDS
+from visa_jax.reports.graphs import figure, matching_figure
 
 
 def test_nodes_with_one_label_are_merged_with_their_mean_weights():
@@ -23,6 +27,17 @@ def test_nodes_with_one_label_are_merged_with_their_mean_weights():
         ("action", "run"),
     ]
     assert shown.matches == [(0, 0, pytest.approx(0.7)), (2, 1, 0.6)]
+
+
+def test_a_label_is_shown_once_with_the_words_that_match_it_within_the_moment():
+    nodes = [Node("sentence", "Open doors"), Node("action", ""), Node("patient", "door", 1), Node("action", "open")]
+    kinds = np.full((4, 1, 2), [KINDS.index("patient"), KINDS.index("oblique")])
+    prior = np.zeros((4, 1, 3, 2))
+    prior[2, 0, :2], prior[3, 0, 0] = 0.25, [0, 1]
+    matches = SimpleNamespace(label_kinds=kinds)
+    shown = matching_figure(nodes, [np.full((4, 2), "door")], matches, prior, np.array([True, False]))
+    assert shown.video.nodes == [("object", "door")] and shown.matches == [(0, 1, 0.5)]
+    assert shown.sentence == ([("event", "Open doors"), ("object", "door"), ("action", "open")], [])
 
 
 @pytest.mark.slow
