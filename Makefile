@@ -1,9 +1,10 @@
 CONFIG = dcl_small
 WORKDIR = runs/$(subst .py,,$(notdir $(CONFIG)))
 ARGS =
+unexport VIDEO SENTENCE  # To export them, make would expand them.
 # A config file of your own is VISA's if its name starts with "visa", or with MODEL=visa.
 MODEL = $(if $(filter visa%,$(notdir $(CONFIG))),visa,dcl)
-VISA_NEEDS = $(if $(filter visa_small% visa_qvh%,$(CONFIG)),language,video)
+VISA_NEEDS = $(if $(filter visa_small% visa_qvh% visa_charades_clip%,$(CONFIG)),language,video)
 NEEDS = $(if $(filter visa,$(MODEL)),$(if $(findstring smoke,$(CONFIG)),install,$(VISA_NEEDS)),install)
 PYTHON = python3
 VENV = .venv
@@ -21,18 +22,24 @@ SPEED = PYTHONPATH=benchmarks $(BIN)/python -m speed
 SPACY_MODEL = en_core_web_sm
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: help install language video beam train weights bench gpu-check tpu-check test test-slow test-long lint
+.PHONY: help install language video beam ground train weights visa-weights bench gpu-check tpu-check test test-slow test-long lint
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: $(INSTALLED) ## Make .venv, with the TPU, CUDA or CPU build of JAX; the other targets do this when needed
 
 language: $(VENV)/.language ## Add spaCy with its English model, and the runtime for word vectors
 
-video: $(VENV)/.video ## Add PyTorch and transformers, with which VISA reads raw video
+video: $(VENV)/.video ## Add PyTorch and transformers, for VISA's detectors
 
 beam: $(VENV)/.beam ## Add Apache Beam, on which data can be prepared
+
+# The two reach the command through the environment, so that the shell reads nothing in them.
+ground: export GROUND_VIDEO = $(value VIDEO)
+ground: export GROUND_SENTENCE = $(value SENTENCE)
+ground: language ## Find a moment with the packaged VISA: VIDEO=clip.mp4 SENTENCE="A dog runs" [ARGS="--cut moment.mp4"]
+	@$(BIN)/visa-jax ground $(ARGS) -- "$$GROUND_VIDEO" "$$GROUND_SENTENCE"
 
 train: $(NEEDS) ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
 	exec $(BIN)/$(MODEL)-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
@@ -41,7 +48,10 @@ weights: install ## Train or resume runs/dcl_packaged, and make it the packaged 
 	$(BIN)/dcl-jax train --config=dcl_packaged --workdir=runs/dcl_packaged
 	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_packaged").save("dcl_jax/weights")'
 
-bench: install ## Print the speed table: [ARGS="executor video visa growth train"]
+visa-weights: language ## Train or resume runs/visa_packaged, and make it VISA's packaged model
+	$(BIN)/python -m visa_jax.pretraining runs/visa_packaged visa_jax/weights
+
+bench: language ## Print the speed table: [ARGS="executor video visa search growth train"]
 	$(SPEED) $(ARGS)
 
 gpu-check: install ## Check this machine's accelerator against its CPU, then print the speed table

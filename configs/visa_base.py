@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from dcl_visa.errors import InputError
 from dcl_visa.training.schedule import Schedule
-from visa_jax.model import ModelConfig
+from visa_jax.storage import ModelConfig
 from visa_jax.task import Objective
 from visa_jax.training import OPTIONAL_DATA
 
@@ -51,7 +51,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
             "labels": "",
             "optional": (),
         },
-        "model": {"frontend": {"vectors": "hashed"}, "network": {"width": 16, "event_layers": 1}},
+        "model": {"frontend": {"vectors": "hashed", "encoder": ""}, "network": {"width": 16, "event_layers": 1}},
         "stages": {"grounding": {"steps": 40, "batch_size": 8, "log_every": 10, "optimizer": "adamw"}},
     },
 }

@@ -43,7 +43,7 @@ from dcl_jax.reports.answer import answer_report
 from dcl_jax.reports.overlay import check_overlay, write_overlay
 from dcl_jax.scene import LIMITS, Scene, end_frame
 from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referents
-from dcl_jax.search.index import VideoIndex, update_index
+from dcl_jax.search.index import VideoIndex, index_folder
 from dcl_visa.errors import InputError
 from dcl_visa.io import export, files, versions
 from dcl_visa.io.video import FOLDER_FPS
@@ -240,7 +240,7 @@ class Model:
         def summary(path: Path) -> Summary:
             return summarize(self.encode(path, fps=fps).scene, self.vocabulary)
 
-        return update_index(folder, index, self._identities, summary, fps, skip_bad)
+        return index_folder(folder, index, self._identities, summary, fps, skip_bad)
 
     def retrieve(self, videos: VideoIndex | files.PathLike, expression: str | Expression) -> list[dict[str, Any]]:
         """Text to video: ranks videos by an expression.

@@ -1,7 +1,7 @@
 from .cli import load_config as load_config
 from .evaluation import evaluate as evaluate
 from .evaluation import score as score
-from .model import EncodedVideo as EncodedVideo
+from .frontend.encoded import EncodedVideo as EncodedVideo
 from .model import InputError as InputError
 from .model import Model as Model
 from .model import Report as Report
@@ -12,4 +12,5 @@ from .network.correspondence import correspondence_kl as correspondence_kl
 from .network.graphs import Nodes as Nodes
 from .network.graphs import SentenceGraph as SentenceGraph
 from .network.graphs import VideoGraph as VideoGraph
+from .search.ranking import VideoIndex as VideoIndex
 from .training import train as train

@@ -22,6 +22,17 @@ def _parser() -> argparse.ArgumentParser:
     ground.add_argument("video", metavar="VIDEO", help="a video, a folder of frames, a .npy or .npz file, or an id")
     ground.add_argument("sentence", metavar="SENTENCE")
     ground.add_argument("--duration", type=float, metavar="SECONDS", help="needed unless VIDEO is a video")
+    ground.add_argument(
+        "--cut", metavar="FILE", help="write the best moment as a clip, with its sound: .mp4, .mov or .mkv"
+    )
+
+    retrieve = commands.add_parser("retrieve", help="find the videos of a folder that show a sentence, and where")
+    retrieve.add_argument("sentence", metavar="SENTENCE")
+    retrieve.add_argument("--videos", required=True, metavar="DIR", help="holds the videos, at any depth or in zips")
+    retrieve.add_argument("--index", metavar="DIR", help="where to keep the index (default: ~/.cache/dcl-visa/indexes)")
+    retrieve.add_argument("--top", type=int, default=10, metavar="N", help="list the best N videos (default: 10)")
+    retrieve.add_argument("--skip-bad", action="store_true", help="go on past damaged videos")
+    retrieve.add_argument("--beam", default="", metavar="FLAGS", help='index on Apache Beam: --beam="--runner=..."')
 
     evaluate = commands.add_parser("evaluate", help="ground a file of queries, and score where labels exist")
     evaluate.add_argument("--videos", metavar="DIR", help="holds the videos, at any depth or in zips")
@@ -29,10 +40,16 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--skip-bad", action="store_true", help="go on past bad videos, and count them as misses")
 
     for command in (ground, evaluate):
-        command.add_argument("--model", required=True, metavar="DIR", help="a workdir or an exported model")
         command.add_argument("--features", metavar="PATH", help="a folder of VIDEO.npy or VIDEO.npz, or an HDF5 file")
         command.add_argument("--detections", metavar="FILE", help="JSON lines of object and action labels")
         command.add_argument("--captions", metavar="FILE", help="JSON lines of captions, in place of those two")
+    for command in (ground, retrieve, evaluate):
+        command.add_argument(
+            "--model", metavar="DIR", help="a workdir or an exported model (default: the packaged one)"
+        )
+        command.add_argument(
+            "--encoder", metavar="DIR", help="the folder of the model's SigLIP, in place of the download"
+        )
         command.add_argument("--fps", type=float, default=25.0, help="of a folder of frames (default: 25)")
         command.add_argument("--roles", metavar="FILE", help="JSON lines of semantic roles, in place of the parser")
         command.add_argument("--vectors", metavar="PATH", help="the model's GloVe file or encoder, if it has moved")
@@ -58,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         )
     for command in (ground, evaluate, score):
         command.add_argument("--report", metavar="FILE", help="write an HTML page that shows how the result came about")
-    for command in (train, ground, evaluate, score):
+    for command in (train, ground, retrieve, evaluate, score):
         command.add_argument("--json", action="store_true", help="print one JSON document")
     return parser
 
@@ -76,25 +93,42 @@ def _run(argv: Sequence[str] | None) -> None:
         text = as_text([printing.score_section(result := visa_jax.score(**options))])
     else:
         model = visa_jax.load(
-            options.pop("model"), **{name: options.pop(name) for name in ("roles", "vectors", "cache")}
+            options.pop("model"), **{name: options.pop(name) for name in ("roles", "vectors", "encoder", "cache")}
         )
         if args.command == "evaluate":
             text = as_text([printing.score_section(result := visa_jax.evaluate(model, **options))])
+        elif args.command == "retrieve":
+            text = printing.format_videos(result := _retrieve(model, **options))
         else:
             text = printing.format_moments(result := _ground(model, **options))
     print(json.dumps(result, indent=2) if args.json else text)
 
 
-def _ground(model: "visa_jax.Model", sentence: str, report: str | None, **source: Any) -> Any:
-    from dcl_visa.reports.page import check_report  # It would slow `--help`.
+def _ground(model: "visa_jax.Model", sentence: str, report: str | None, cut: str | None, **source: Any) -> Any:
+    from dcl_visa.reports.cutting import check_cut  # They would slow `--help`.
+    from dcl_visa.reports.page import check_report
 
     model.check_sentence(sentence)  # Before the time is spent on the video.
-    check_report(report, (source[name] for name in ("video", "features", "detections", "captions")))
+    inputs = [source[name] for name in ("video", "features", "detections", "captions")]
+    check_report(report, inputs)
+    check_cut(cut, [*inputs, report])
     video = model.encode(**source)
     if report is None:
-        return model.ground(video, sentence)
-    (page := model.explain(video, sentence)).save(report)
-    return page.result
+        result = model.ground(video, sentence)
+    else:
+        (page := model.explain(video, sentence)).save(report)
+        result = page.result
+    if cut is not None:
+        model.cut(video, result["moments"][0], cut)
+    return result
+
+
+def _retrieve(model: "visa_jax.Model", sentence: str, videos: str, top: int, **options: Any) -> Any:
+    from visa_jax.search.ranking import check_top
+
+    check_top(top)
+    model.check_sentence(sentence)
+    return model.retrieve(model.index(videos, **options), sentence, top)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

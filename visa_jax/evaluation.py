@@ -39,7 +39,7 @@ def evaluate(
     """Grounds every query of a file, and scores the moments where labels exist.
 
     Args:
-        model: From `load`. Give it the kind of input that it was trained on: features, videos or captions.
+        model: From `load`. The packaged one reads videos, and any other what it was trained on.
         annotations: The queries, with or without their moments.
         features: A folder of VIDEO.npy or VIDEO.npz, or an HDF5 file.
         videos: A folder that holds the videos, at any depth or in zips.
@@ -58,6 +58,7 @@ def evaluate(
     """
     findings, metadata = Findings(), model.metadata
     metadata.check_sources(bool(features), bool(videos), bool(detections), bool(captions))
+    metadata.check_encoder(model.frontend)
     inputs = annotations, features, detections, captions, durations, model.frontend.role_file
     check_report(report, (*inputs, predictions))
     if predictions is not None:
@@ -69,13 +70,13 @@ def evaluate(
         usable = usable_clips(clips, "", metadata.feature_width, model.frontend.parses_english, findings)
     findings.notes.clear()  # The scores name the dirty labels.
     findings.report(skip_bad, "--skip-bad")
-    moments = model.predict(model.frontend.extractor(clips.subset(usable), fps, metadata.detections))
+    answers = model.predict(model.frontend.extractor(clips.subset(usable), fps, metadata.detections))
     if predictions is not None:
-        write_predictions(predictions, queries, [moments.get(query.qid, []) for query in queries])
+        write_predictions(predictions, queries, answers)
     timed = [query for index in range(len(clips)) for query in clips[index].queries]  # With their videos' durations.
-    results = model.scores(timed, moments, rules := Rules(strict, clip))
+    results = model.scores(timed, answers, rules := Rules(strict, clip))
     if report is not None:
-        scores_report(results, annotations, timed, windows_of(moments), rules).save(report)
+        scores_report(results, annotations, timed, windows_of(answers), rules).save(report)
     return results
 
 

@@ -1,101 +1,44 @@
 """A trained VISA: encode a video once and ground many sentences in it."""
 
 import dataclasses
-import functools
-import logging
 import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
-
-import jax
-import numpy as np
-from jaxtyping import Array, Float
+from typing import Any
 
 from dcl_visa.errors import InputError
-from dcl_visa.io import export
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.problems import Findings, ProblemsError
 from dcl_visa.io.video import FOLDER_FPS
+from dcl_visa.reports.cutting import cut_video
 from dcl_visa.reports.page import Report
 from dcl_visa.runtime import user_cache
-from dcl_visa.settings import build_settings
-from dcl_visa.training.inference import BatchRunner
-from dcl_visa.training.task import Batch, Params
-from visa_jax.data.clips import Clip, Clips, Sources, read_clips
+from visa_jax.data.clips import Clips, Sources
 from visa_jax.data.features import ARRAY_SUFFIXES
-from visa_jax.data.inspection import query_problems, usable_clips
-from visa_jax.data.predictions import Moments, windows_of
+from visa_jax.data.inspection import query_problems
+from visa_jax.data.predictions import Answer, windows_of
 from visa_jax.data.query import UNKNOWN, Query
-from visa_jax.frontend.corpus import Corpus
-from visa_jax.frontend.metadata import Metadata
-from visa_jax.frontend.pipeline import Frontend, FrontendConfig
-from visa_jax.frontend.probe import Probe, blank_probe
+from visa_jax.frontend.encoded import EncodedVideo, encode_files, with_sentence
+from visa_jax.frontend.pipeline import Frontend
 from visa_jax.metrics import Rules, constant_scores, score_moments, score_notes
-from visa_jax.network.config import NetworkConfig
-from visa_jax.network.inputs import blank_inputs
-from visa_jax.network.model import Visa
 from visa_jax.reports.moments import moments_report
-
-MODEL_KIND = "visa"
-MOMENTS = 10  # For each query, at most.
-MAX_SEGMENTS = 2**15
-MAX_LEARNED_SEGMENTS = 1280  # In the paper's layers, time and memory grow with the square.
-_MAX_STRETCH = 1.25  # Segments may be this much longer than any in training.
-_BATCH = 32
-_log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class ModelConfig:
-    frontend: FrontendConfig = dataclasses.field(default_factory=FrontendConfig)
-    network: NetworkConfig = dataclasses.field(default_factory=NetworkConfig)
-
-    def has_probe(self, captions: bool, detections: bool) -> bool:
-        """Captions need none, and the paper's layers read its labels only for want of detections."""
-        return self.frontend.use_probe and not captions and (self.network.matching or not detections)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class EncodedVideo:
-    """What `Model.encode` made of a video. Its members are internal."""
-
-    clip: Clip
-    features: Float[np.ndarray, "t F"] | None
-    name: str
-    folder_fps: float
-
-    def with_sentence(self, sentence: str) -> Clips:
-        query = dataclasses.replace(self.clip.queries[0], text=sentence)
-        return Clips([self.clip._replace(queries=(query,))], lambda _: cast(np.ndarray, self.features))
+from visa_jax.search.indexing import identity_of, index_folder
+from visa_jax.search.predictor import Predictor
+from visa_jax.search.ranking import VideoIndex, check_top, ranked_videos
+from visa_jax.storage import PACKAGED, Trained, read_trained
 
 
 class Model:
-    """A trained VISA, made by `load`. `encode`, `ground`, `explain` and `save` are public; all else is internal."""
+    """A trained VISA, made by `load`. The methods from `save` to `retrieve` are public; all else is internal."""
 
-    def __init__(
-        self, config: ModelConfig, metadata: Metadata, params: Params, frontend: Frontend, probe: Probe | None = None
-    ) -> None:
-        self.config, self.metadata, self._params, self.frontend, self._probe = config, metadata, params, frontend, probe
-        # A moment may be as long as a training video. With that bound, the spans grow in proportion to the length.
-        self._network = network = Visa(
-            config.network, longest=None if config.network.learned else config.frontend.segments
-        )
-
-        def rank(params: Params, batch: Batch) -> Float[Array, "B count 3"]:
-            def best(example: Any) -> Array:
-                return network.bind({"params": params})(**example).best(MOMENTS)
-
-            return jax.vmap(best)(batch)
-
-        self._runner = functools.cache(lambda batch_size: BatchRunner(rank, params, batch_size))
+    def __init__(self, trained: Trained, frontend: Frontend) -> None:
+        self.trained, self.config, self.metadata, self.frontend = trained, trained.config, trained.metadata, frontend
+        self._predictor = Predictor(trained, frontend)
 
     def save(self, folder: PathLike) -> None:
         """Writes the weights and settings to `folder`, from which `load` reads them on any machine."""
-        config, metadata = dataclasses.asdict(self.config), dataclasses.asdict(self.metadata)
-        params = {**self._params, **({"probe": self._probe.arrays()} if self._probe else {})}
-        export.save_model(folder, kind=MODEL_KIND, config=config, metadata=metadata, params=params)
+        self.trained.write(folder)
 
     def encode(
         self,
@@ -130,12 +73,10 @@ class Model:
         query = Query("", path.stem if is_array else path.name, "video", duration or UNKNOWN)
         detections = detections if self.metadata.detections else None
         clip_files = Sources(features, None, detections, captions, findings.fatal).find([query])[0]
-        clips = read_clips([clip_files._replace(videos=path if has_pixels else None)], fps)
-        usable_clips(clips, "", self.metadata.feature_width, False, findings)
-        if problems := findings.fatal.found + findings.skippable.found:
-            raise ProblemsError(problems)
-        clips = self.frontend.extractor(clips, fps, self.metadata.detections)
-        return EncodedVideo(clips[0], clips.features(0) if clips[0].shape else None, os.fspath(video), fps)
+        findings.fatal.raise_if_any()
+        self.metadata.check_encoder(self.frontend)
+        found = clip_files._replace(videos=path if has_pixels else None)
+        return encode_files(found, os.fspath(video), fps, self.frontend, self.metadata)
 
     def ground(self, video: EncodedVideo | PathLike, sentence: str) -> dict[str, Any]:
         """Finds the moment that a sentence describes.
@@ -145,13 +86,13 @@ class Model:
             sentence: What to find.
 
         Returns:
-            The video's `duration`, and up to ten `moments`, best first, each with `start`, `end` and `score`.
-            Times are in seconds.
+            `found`, whether the video shows the sentence at all. Its `duration`. And either way up to ten `moments`,
+            best first, each with `start` and `end` in seconds, and `score`, the chance that it shows the sentence.
         """
-        clips = self._encoded(video, sentence).with_sentence(sentence)
-        (rows,) = self.predict(clips).values()
-        moments = [dict(zip(("start", "end", "score"), row, strict=True)) for row in rows]
-        return {"moments": moments, "duration": clips[0].queries[0].duration}
+        video = self._encoded(video, sentence)
+        answer = self.predict(with_sentence([video], sentence))[0]
+        moments = [dict(zip(("start", "end", "score"), row, strict=True)) for row in answer.moments]
+        return {"found": answer.found, "moments": moments, "duration": video.duration}
 
     def explain(self, video: EncodedVideo | PathLike, sentence: str) -> Report:
         """Shows how `ground` comes to its moments: their frames, both graphs and the correspondence.
@@ -164,9 +105,66 @@ class Model:
             An HTML page, which a notebook displays and `save` writes. Its `result` is what `ground` gives.
         """
         video = self._encoded(video, sentence)
-        result, clips = self.ground(video, sentence), video.with_sentence(sentence)
-        corpus = self._corpus(clips, self._segment_factor(clips[0].queries[0]))
-        return moments_report(result, video.name, clips[0], video.folder_fps, corpus, self._network, self._params)
+        result, corpus = self.ground(video, sentence), self._predictor.corpus(with_sentence([video], sentence))
+        return moments_report(result, video, corpus, self._predictor.network, self.trained.params)
+
+    def cut(self, video: EncodedVideo | PathLike, moment: Mapping[str, float], path: PathLike) -> None:
+        """Writes a moment as a clip, with its sound.
+
+        Args:
+            video: From `encode`, or the path of a video.
+            moment: Has `start` and `end`, as `ground` and `retrieve` give them.
+            path: An .mp4, .mov or .mkv file. One that exists is replaced only if it is an earlier clip.
+        """
+        source, fps = (video.clip.video, video.folder_fps) if isinstance(video, EncodedVideo) else (video, FOLDER_FPS)
+        if source is None:
+            raise InputError("There is no video to cut a clip from. Give the video itself.")
+        cut_video(source, moment["start"], moment["end"], path, fps)
+
+    def index(
+        self,
+        folder: PathLike,
+        *,
+        index: PathLike | None = None,
+        fps: float = FOLDER_FPS,
+        skip_bad: bool = False,
+        beam: str = "",
+    ) -> VideoIndex:
+        """Brings a folder's index up to date. Only new and changed videos are encoded.
+
+        Args:
+            folder: Holds the videos, at any depth or in zips.
+            index: The folder in which the index is kept. By default it is under the user's cache.
+            fps: The frame rate of videos that are folders of frames.
+            skip_bad: Go on without the videos that are damaged.
+            beam: Flags of an Apache Beam pipeline, whose workers then encode the videos into the model's cache.
+
+        Returns:
+            The index, for `retrieve`.
+        """
+        if self.metadata.source != "videos":
+            raise InputError(f"The model was trained on {self.metadata.source}, and cannot read videos. Give another.")
+        self.metadata.check_encoder(self.frontend)
+        entries = index_folder(folder, index, self.frontend, self.metadata, fps, skip_bad, beam)
+        return VideoIndex(entries, identity_of(self.frontend, self.metadata), self.trained.references, fps)
+
+    def retrieve(self, videos: VideoIndex | PathLike, sentence: str, top: int = 10) -> list[dict[str, Any]]:
+        """Finds the videos that show a sentence, and the best moment of each.
+
+        Args:
+            videos: An index, or a folder to index.
+            sentence: What to find.
+            top: The most videos to list.
+
+        Returns:
+            Each `video`'s file name and `path`, with `start`, `end`, `score` and `found` as in `ground`, best first.
+        """
+        check_top(top)
+        self.check_sentence(sentence)
+        videos = videos if isinstance(videos, VideoIndex) else self.index(videos)
+        if videos.model != identity_of(self.frontend, self.metadata):
+            raise InputError("The index was made by another model. Make one with this model's `index`.")
+        return ranked_videos(videos, sentence, top, self._predictor)
 
     def _encoded(self, video: EncodedVideo | PathLike, sentence: str) -> EncodedVideo:
         self.check_sentence(sentence)  # Before the time is spent on the video.
@@ -179,73 +177,41 @@ class Model:
         if problems := list(query_problems(query, self.frontend.parses_english)):
             raise ProblemsError(problems)
 
-    def predict(self, clips: Clips) -> dict[str | int, Moments]:
-        """Each query's ranked moments, in seconds, by its qid."""
-        self.metadata.check_vectors(self.frontend)
-        groups: dict[int, list[int]] = {}
-        for index in range(len(clips)):
-            groups.setdefault(self._segment_factor(clips[index].queries[0]), []).append(index)
-        moments = {}
-        for factor, indices in groups.items():
-            corpus = self._corpus(clips.subset(indices), factor)
-            alone = len(corpus) == 1
-            runner = self._runner(1 if alone else max(_BATCH // factor ** (1 + self.config.network.learned), 1))
-            for query, rows in zip(corpus.queries, runner(corpus, None if alone else "grounding"), strict=True):
-                seconds = rows[rows[:, 2] >= 0].astype(float) * [query.duration, query.duration, 1]
-                moments[query.qid] = seconds.round(4).tolist()
-        return moments
+    def predict(self, clips: Clips) -> dict[str | int, Answer]:
+        """Each query's answer, by its qid."""
+        return self._predictor(clips)
 
-    def _corpus(self, clips: Clips, segment_factor: int) -> Corpus:
-        probes = [self._probe] * len(clips) if self._probe else []
-        return Corpus(
-            clips, self.frontend, self.config.network, probes, self.metadata.detections, segment_factor, bucketed=True
-        )
-
-    def _segment_factor(self, query: Query) -> int:
-        """A video longer than any in training gets more segments: by a power of two, to bound the compilations."""
-        wanted = 2 ** math.ceil(math.log2(max(query.duration / self.metadata.longest_video / _MAX_STRETCH, 1)))
-        limit = MAX_LEARNED_SEGMENTS if self.config.network.learned else MAX_SEGMENTS
-        most = 2 ** int(math.log2(max(limit / self.config.frontend.segments, 1)))
-        if wanted > most:
-            _log.warning("The video %s is too long for fine moments. Cut it into parts.", query.video)
-        return min(wanted, most)
-
-    def scores(self, queries: Sequence[Query], moments: Mapping[str | int, Moments], rules: Rules) -> dict[str, Any]:
+    def scores(self, queries: Sequence[Query], answers: Mapping[str | int, Answer], rules: Rules) -> dict[str, Any]:
         """The scores of what `predict` gave, beside those of the training set's best constant interval."""
         start, end = self.metadata.constant_interval
-        constant, ranked = constant_scores(queries, (start, end), rules), windows_of(moments)
+        constant, ranked = constant_scores(queries, (start, end), rules), windows_of(answers)
         return score_moments(queries, ranked, rules) | {"notes": score_notes(queries, ranked), "constant": constant}
 
 
 def load(
-    folder: PathLike, *, roles: PathLike | None = None, vectors: PathLike | None = None, cache: PathLike | None = None
+    folder: PathLike | None = None,
+    *,
+    roles: PathLike | None = None,
+    vectors: PathLike | None = None,
+    encoder: PathLike | None = None,
+    cache: PathLike | None = None,
 ) -> Model:
-    """Loads a trained model.
+    """Loads a model.
 
     Args:
-        folder: A workdir, or a folder from `Model.save`.
+        folder: A workdir, or a folder from `Model.save`. The default is the packaged model, which needs no training.
         roles: JSON lines of semantic roles, in place of the parser.
         vectors: The model's GloVe file or sentence encoder, if it has moved.
+        encoder: The folder of the model's SigLIP, in place of the download.
         cache: Keeps parses, vectors, video features and detections. By default, it is the user's cache folder.
 
     Returns:
         The model, with which to `encode` videos and `ground` sentences.
     """
-    stored = export.load_model(folder, kind=MODEL_KIND)
-    config = build_settings(ModelConfig, stored.config, f"{folder}: config")
-    metadata = build_settings(Metadata, stored.metadata, f"{folder}: metadata")
-    has_probe = config.has_probe(metadata.source == "captions", metadata.detections)
-
-    def init(key: Array) -> Params:
-        inputs = blank_inputs(metadata.feature_width, metadata.word_width, 1 + (has_probe and metadata.detections))
-        params = Visa(config.network).init(key, *inputs, np.zeros((1, 2)), method="losses")["params"]
-        if has_probe:
-            outputs = len(metadata.probe_labels) + metadata.word_width
-            params["probe"] = blank_probe(metadata.feature_width, outputs)
-        return params
-
-    export.check_shapes(stored.params, jax.eval_shape(init, jax.random.key(0)), folder)
-    params = dict(stored.params)
-    probe = Probe.from_arrays(metadata.probe_labels, params.pop("probe")) if has_probe else None
-    settings = dataclasses.replace(config.frontend, vector_source=os.fspath(vectors or config.frontend.vector_source))
-    return Model(config, metadata, params, Frontend(settings, cache or user_cache(), roles), probe)
+    trained = read_trained(PACKAGED if folder is None else folder)
+    settings = trained.config.frontend
+    if encoder and not settings.encoder:
+        raise InputError(f"{folder} was trained without SigLIP. Leave out --encoder.")
+    sources = {"vector_source": vectors or settings.vector_source, "encoder": encoder or settings.encoder}
+    settings = dataclasses.replace(settings, **{name: os.fspath(place) for name, place in sources.items()})  # type: ignore[arg-type]
+    return Model(trained, Frontend(settings, cache or user_cache(), roles))

@@ -19,14 +19,18 @@ from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.trainer import fit
 from dcl_visa.training.workdir import check_same_data, run_once, started_config
 from dcl_visa.training.writers import MetricsCallback
+from visa_jax.data.predictions import Answer
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import Frontend
+from visa_jax.frontend.presence_training import fit_presence
 from visa_jax.frontend.probe import Probe
 from visa_jax.frontend.probe_training import fit_probes
 from visa_jax.frontend.splits import Split, load_splits
 from visa_jax.metrics import Rules
-from visa_jax.model import Model, ModelConfig
+from visa_jax.model import Model
+from visa_jax.pretraining.tuning import starting_point
+from visa_jax.storage import PACKAGED, ModelConfig, Trained, read_trained
 from visa_jax.task import GroundingTask, Objective
 
 STAGE = "grounding"
@@ -57,6 +61,7 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
     def run(folder: epath.Path) -> dict[str, Any]:
         experiment = _Experiment.from_config(started_config(folder, config))
         data, frontend = experiment.data, experiment.frontend
+        start = experiment.start()
         splits, identity, findings = hosts.lead_first(lambda: load_splits(data, frontend))
         hosts.together(lambda: findings.report(data["skip_bad"]))
         check_same_data(folder, identity, data["root"])
@@ -75,11 +80,14 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
             workdir=folder,
             stage=STAGE,
             seed=experiment.seed,
+            params=start and start.params,
             on_metrics=on_metrics,
         )
 
         metadata = Metadata.from_training(splits["train"].clips[0], corpus, frontend, probe)
-        model = Model(experiment.model, metadata, params, frontend, probe)
+        presence = start.metadata.presence if start else hosts.lead_first(lambda: fit_presence(corpus, frontend))
+        metadata = dataclasses.replace(metadata, presence=presence, encoder=start.metadata.encoder if start else "")
+        model = Model(Trained(experiment.model, metadata, params, probe, start.references if start else None), frontend)
         hosts.on_lead(lambda: model.save(folder / MODEL))
         return {name: _score_split(model, split) for name, split in held_out.items()}
 
@@ -110,6 +118,7 @@ class _Experiment:
     seed: int
     data: dict[str, Any]
     frontend: Frontend
+    from_scratch: str  # Why, if the config was meant to start from the packaged model.
 
     @classmethod
     def from_config(cls, config: ConfigDict) -> Self:
@@ -119,7 +128,7 @@ class _Experiment:
         data = with_local_folders(OPTIONAL_DATA | values["data"])
         schedule = Schedule(**values["stages"][STAGE])
         schedule.check(STAGE)
-        model = build_settings(ModelConfig, values["model"], "config.model")
+        model, from_scratch = starting_point(build_settings(ModelConfig, values["model"], "config.model"), data)
         objective = build_settings(Objective, values["objective"], "config.objective")
         rules = {
             "seed must be at least 0": values["seed"] >= 0,
@@ -131,7 +140,17 @@ class _Experiment:
         }
         require_rules(rules)
         frontend = Frontend(model.frontend, data["cache"], data["roles"] and f"{data['root']}/{data['roles']}")
-        return cls(model, objective, schedule, values["seed"], data, frontend)
+        return cls(model, objective, schedule, values["seed"], data, frontend, from_scratch)
+
+    def start(self) -> Trained | None:
+        """The packaged model, if training starts from it."""
+        if self.from_scratch:
+            _log.info("Training from scratch, and not from the packaged model: %s.", self.from_scratch)
+        if not self.model.frontend.encoder:
+            return None
+        packaged = read_trained(PACKAGED)
+        hosts.lead_first(lambda: packaged.metadata.check_encoder(self.frontend))
+        return packaged
 
 
 def _run_frontend(experiment: _Experiment, splits: dict[str, Split]) -> tuple[Corpus, Probe | None, dict[str, Split]]:
@@ -153,4 +172,4 @@ def _score_split(model: Model, split: Split) -> dict[str, Any]:
     """Each host grounds the queries on its share of the videos."""
     share = split.clips.subset(list(hosts.share(range(len(split.clips)))))
     by_host = hosts.together(lambda: list(model.predict(share).items()))
-    return model.scores(split.queries, {qid: moments for part in by_host for qid, moments in part}, Rules())
+    return model.scores(split.queries, {qid: Answer(*row) for part in by_host for qid, row in part}, Rules())

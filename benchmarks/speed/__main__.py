@@ -1,4 +1,4 @@
-"""Prints the speed table: `make bench [ARGS="GROUP..."]`. It needs no network."""
+"""Prints the speed table: `make bench [ARGS="GROUP..."]`. Only the group "search" downloads a model."""
 
 import argparse
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 from dcl_visa.cli import run_command
 from dcl_visa.runtime import configure_runtime
 
-GROUPS = ("executor", "video", "visa", "growth", "train")
+GROUPS = ("executor", "video", "visa", "search", "growth", "train")
 
 
 def main() -> None:

@@ -24,8 +24,8 @@ from dcl_visa.settings import build_settings
 from dcl_visa.training import parallel
 from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.task import Batch, Example, Params, Task
-from visa_jax.model import ModelConfig
 from visa_jax.network.inputs import KINDS, MatchInput, SentenceInput, VideoInput
+from visa_jax.storage import ModelConfig
 from visa_jax.task import GroundingTask, Objective
 
 OBJECTS, FRAMES = 6, 128  # CLEVRER's most.

@@ -12,7 +12,7 @@ from dcl_visa.data_prep.worlds.clevrer.generate import generate
 from dcl_visa.io.cache import cpu_count
 from dcl_visa.training import parallel
 
-from . import children, executor, training, video, visa
+from . import children, executor, search, training, video, visa
 from .measuring import Figure, unit
 
 
@@ -34,6 +34,8 @@ def print_table(groups: Sequence[str], world: Path, clip: Path | None, folder: P
         figures += video.start_figures(clip, folder, *children.call(video.scene_and_question, clip))
     if "visa" in groups:
         measure("visa", visa.figures)
+    if "search" in groups:
+        measure("search", search.figures)
     if "growth" in groups:
         figures += training.growth_figures(world, folder)
     if "train" in groups:

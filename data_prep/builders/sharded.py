@@ -71,7 +71,7 @@ class ShardedBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         versions.mark_folder("prepared data", self._store)
         missing = [(path, shard, self.info.features) for path, shard in wanted.items() if not path.exists()]
         if missing and download_config and (download_config.beam_runner or download_config.beam_options):
-            on_beam(_write, missing, download_config)
+            on_beam(_write, missing, download_config.beam_runner, download_config.beam_options)
         elif sum(len(shard) for _, shard, _ in missing) > SHARD_SIZE:  # Workers take seconds to start.
             in_processes(_write, missing, "preparing shards")
         else:

@@ -1,34 +1,20 @@
-"""A folder's index: one SQLite file with each video's summary, so that a video is encoded once for each model."""
+"""DCL's index of a folder, which holds each video's summary."""
 
-import contextlib
 import dataclasses
-import logging
-import os
-import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-
-import numpy as np
-import safetensors.numpy
-from tqdm.auto import tqdm
 
 from dcl_jax.data.layout import JSON_SUFFIXES, numbered
 from dcl_jax.programs.matching import Summary
 from dcl_jax.search.gallery import Gallery
 from dcl_visa.errors import InputError
-from dcl_visa.io import archives, files, versions
-from dcl_visa.io.catalog import VIDEO_SUFFIXES, walk
+from dcl_visa.io import files
+from dcl_visa.io.catalog import walk
+from dcl_visa.io.index import Indexer, update_index, video_files
 from dcl_visa.io.problems import Findings, Problems
-from dcl_visa.runtime import user_cache
 
 ENCODING_VERSION = 2  # Raise it when the same video and weights come to give another summary.
 _SCENE_FILE_VERSION = 1  # The same for a scene file.
-_TABLES = (
-    "files (path BLOB PRIMARY KEY, stamp TEXT, content TEXT)",
-    "summaries (model TEXT, content TEXT, arrays BLOB, PRIMARY KEY (model, content))",
-)
-_FIND = "SELECT arrays FROM summaries WHERE model = ? AND content = ?"
-_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,7 +26,7 @@ class VideoIndex:
     model: str
 
 
-def update_index(
+def index_folder(
     folder: files.PathLike,
     place: files.PathLike | None,
     identities: Sequence[str],
@@ -48,7 +34,7 @@ def update_index(
     fps: float,
     skip_bad: bool,
 ) -> VideoIndex:
-    """Encodes what is new or changed, and forgets what is gone. Each video is committed as soon as it is done.
+    """Brings a folder's index up to date.
 
     Args:
         folder: Holds the videos.
@@ -61,55 +47,17 @@ def update_index(
     Returns:
         The summaries of all the usable videos.
     """
-    findings, summaries, renewed = Findings(), {}, 0
+    findings = Findings()
     paths = find_videos(folder, findings.skippable)
-    home = Path(place or Path(user_cache(), "indexes")).expanduser()
-    with _opened(home / f"{files.fingerprint(os.path.realpath(folder))}.sqlite") as store:
-        known = {path: (stamp, content) for path, stamp, content in store.execute("SELECT * FROM files")}
-        for path in tqdm(paths, "indexing", unit="video", mininterval=1, delay=2):
-            with findings.skippable.collect(), store:
-                name, stamp = os.fsencode(path.relative_to(folder)), _stamp(path, fps)
-                earlier, indexed = known.pop(name, ("", ""))
-                content = indexed
-                if stamp != earlier:  # Reading every file for each query would take minutes.
-                    content = files.fingerprint(files.checksum(path), path.is_dir() and float(fps))
-                keys = _keys(path, identities)
-                rows = (store.execute(_FIND, (key, content)).fetchone() for key in keys)
-                if (row := next(filter(None, rows), None)) is None:
-                    row = (_packed(summarize(path)),)
-                    store.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", (keys[0], content, *row))
-                    renewed += content == indexed
-                if stamp != earlier:
-                    store.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (name, stamp, content))
-                summaries[path] = Summary(**safetensors.numpy.load(row[0]))
-        with store:
-            store.executemany("DELETE FROM files WHERE path = ?", zip(known))
-            store.execute("DELETE FROM summaries WHERE content NOT IN (SELECT content FROM files)")
-    if renewed:
-        message = "%d of the videos in %s were encoded again, since an earlier release or another model indexed them."
-        _log.warning(message, renewed, folder)
-    findings.report(skip_bad, "--skip-bad")
-    if not summaries:
-        raise InputError(f"{folder} holds no usable video. Mend those named.")
-    return VideoIndex(list(summaries), Gallery(list(summaries.values())), identities[0])
+    indexer = Indexer(lambda path: _keys(path, identities), lambda path: summarize(path)._asdict())
+    entries = update_index(folder, paths, place, indexer, fps, findings, skip_bad)
+    return VideoIndex(list(entries), Gallery([Summary(**arrays) for arrays in entries.values()]), identities[0])
 
 
 def find_videos(folder: files.PathLike, problems: Problems) -> list[Path]:
     """The video files at any depth. Only where there are none, the scene files, or else the folders of frames."""
     paths = walk(folder, problems)
-    videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()]
-    unpacked = {(path.name, path.stat().st_size) for path in videos if path.is_file()}
-
-    def is_spare(path: Path) -> bool:
-        """People keep an archive beside its contents."""
-        archive = archives.archive_of(path)
-        return archive is not None and (path.name, archives.member_checksum(archive, path)[0]) in unpacked
-
-    found = (
-        [path for path in videos if not is_spare(path)]
-        or list(numbered(paths, "sim|annotation").values())
-        or [path for path in paths if path.is_dir()]
-    )
+    found = video_files(paths) or list(numbered(paths, "sim|annotation").values()) or [*filter(Path.is_dir, paths)]
     if not found:
         problems.raise_if_any()
         raise InputError(f"{folder} holds no videos, folders of frames or scene files. Check the path.")
@@ -121,37 +69,3 @@ def _keys(path: Path, identities: Sequence[str]) -> list[str]:
     if path.name.lower().endswith(JSON_SUFFIXES):
         return [f"{_SCENE_FILE_VERSION}:{identity}" for identity in identities]
     return [f"{ENCODING_VERSION}:{identities[0]}"]
-
-
-def _stamp(path: Path, fps: float) -> str:
-    """Any write changes a file's ctime, even one that keeps its size and its mtime."""
-    try:
-        parts = sorted(path.iterdir()) if path.is_dir() else [archives.archive_of(path) or path]
-        facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino) for stat in map(os.stat, parts)]
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Mend it, or remove it.") from None
-    return repr(facts[0]) if not path.is_dir() else files.fingerprint(facts, float(fps))
-
-
-def _packed(summary: Summary) -> bytes:
-    return safetensors.numpy.save({name: np.asarray(part, order="C") for name, part in summary._asdict().items()})
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise files.unwritable(path.parent, error) from None
-    try:
-        with contextlib.closing(sqlite3.connect(path, timeout=60)) as store:
-            (version,) = store.execute("PRAGMA user_version").fetchone()
-            if version:
-                versions.check_version("index", {versions.KEY: version}, path)
-            else:
-                for table in _TABLES:
-                    store.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-                store.execute(f"PRAGMA user_version = {versions.VERSIONS['index']}")
-            yield store
-    except (sqlite3.Error, safetensors.SafetensorError) as error:
-        raise InputError(f"The index {path} cannot be used ({error}). Delete it, or choose another place.") from None

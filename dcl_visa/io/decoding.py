@@ -27,7 +27,7 @@ MAX_SIDE = 8192  # Pixels.
 _HEADER_SLACK = 1.5  # In frames. A header rounds its duration, and may or may not count the last frame's.
 # FFmpeg estimates these formats' durations from the file itself, or gives the longest track's.
 _NO_PROMISED_DURATION = "asf", "mpeg", "mpegts", "mpegvideo", "ogg"
-_CLOCK_JUMP = 10.0  # Seconds. A longer step forward is a new clock, as the ffmpeg command takes it.
+CLOCK_JUMP = 10.0  # Seconds. A longer step forward is a new clock, as the ffmpeg command takes it.
 _REORDERED_FRAMES = 16  # A decoder holds back at most so many.
 _PEAK_FRAMES = 300  # An HDR video's peak is sought in every fourth of these, and in the key frames.
 
@@ -61,6 +61,14 @@ def decode_frames(source: files.PathLike, max_seconds: float, folder_fps: float)
         yield frame
     if frame is None:
         raise _damaged(name, "no frame decodes")
+
+
+def stated_seconds(source: files.PathLike) -> float:
+    """The length by the file's header, or 0 if there is none. It is good enough for a progress bar."""
+    if epath.Path(source).is_dir():
+        return 0
+    with opened(str(source)) as (container, stream):
+        return _stream_seconds(container, stream) or 0
 
 
 def _too_long(name: str, max_seconds: float) -> InputError:
@@ -116,7 +124,7 @@ def _in_order(folder: epath.Path) -> list[epath.Path]:
 
 
 def _file(name: str, max_seconds: float) -> Iterator[Frame]:
-    with _opened(name) as (container, stream):
+    with opened(name) as (container, stream):
         if (_stream_seconds(container, stream) or 0) > max_seconds + _HEADER_SLACK * _period(stream):
             raise _too_long(name, max_seconds)
         aspect, peak = float(stream.sample_aspect_ratio or 1), functools.cache(lambda: _peak(name))
@@ -127,7 +135,8 @@ def _file(name: str, max_seconds: float) -> Iterator[Frame]:
 
 
 @contextlib.contextmanager
-def _opened(name: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def opened(name: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """A video file, with its video track."""
     with files.reading(name) as file:
         if not file.read(1):
             raise InputError(f"{name} is empty. Copy or download it again.")
@@ -148,7 +157,7 @@ def _opened(name: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
 
 def _peak(name: str) -> float:
     def frames() -> Iterator[av.VideoFrame]:
-        with _opened(name) as (container, stream):
+        with opened(name) as (container, stream):
             for number, frame in enumerate(container.decode(stream)):
                 if number == _PEAK_FRAMES:
                     stream.codec_context.skip_frame = "NONKEY"
@@ -211,7 +220,7 @@ def _decode(container: InputContainer, stream: av.VideoStream, name: str) -> Ite
             stamp = frame.dts if is_avi else frame.pts
             origin = stamp if origin is None else origin
             start = end if stamp is None or origin is None else (stamp - origin) * tick
-            if is_joinable and stamp is not None and not -_HEADER_SLACK * period < start - end < _CLOCK_JUMP:
+            if is_joinable and stamp is not None and not -_HEADER_SLACK * period < start - end < CLOCK_JUMP:
                 origin, start = stamp - end / tick, end
             if start - end > period / 2 and packets - flagged_at <= _REORDERED_FRAMES:
                 raise _damaged(name, f"frames are missing after {end:.2f} s")

@@ -54,13 +54,27 @@ CHANGED_RECIPES = (
     ChangedDefault("model.network.head_width", 128, 64, version=2),
     ChangedDefault("model.network.frame_scale", 1.0, 0.05, version=2),
     ChangedDefault("objective.divergence_weight", 1.0, 20.0, version=2),
+    ChangedDefault("model.frontend.encoder", "", "google/siglip2-base-patch16-224", version=2),  # visa_videos.
+    ChangedDefault("model.network.zero_shot", False, True, version=2),
     ChangedDefault("data.optional", [], ["videos"], version=2),
 )
 # What release 0.1's VISA had no settings for, by section.
 _FIRST_VISA: dict[str, dict[str, Any]] = {
     "data": {"labels": "", "action_names": "", "optional": []},
-    "network": {"matching": False, "word_match": False, "frame_scale": 1.0, "confidence": 1.7},
-    "frontend": {"use_probe": False, "neighbours": 8, "probe": {"labels": 512, "folds": 10, "penalty": 1000.0}},
+    "network": {
+        "matching": False,
+        "word_match": False,
+        "frame_scale": 1.0,
+        "confidence": 1.7,
+        "zero_shot": False,
+        "scene_cut": 0.8,
+    },
+    "frontend": {
+        "encoder": "",
+        "use_probe": False,
+        "neighbours": 8,
+        "probe": {"labels": 512, "folds": 10, "penalty": 1000.0},
+    },
 }
 
 

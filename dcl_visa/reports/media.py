@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 import av
+from av.container import OutputContainer
 from PIL import Image
 
 from dcl_visa.io.decoding import Size
@@ -26,14 +27,19 @@ def jpeg(image: Image.Image) -> bytes:
 
 
 def mp4(images: Iterable[Image.Image], size: Size, fps: float) -> bytes:
-    """H.264, which every browser plays. A key frame every second keeps seeking quick."""
-    buffer, options = io.BytesIO(), {"preset": "veryfast", "crf": "24", "g": str(max(round(fps), 1))}
-    with av.open(buffer, "w", format="mp4") as container:
+    with av.open(buffer := io.BytesIO(), "w", format="mp4") as container:
         container.metadata["comment"] = MP4_MARK
-        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options, pix_fmt="yuv420p")
-        stream.width, stream.height = size
-        stream.codec_context.colorspace = _BT601  # Untagged, a large picture would be shown by BT.709's matrix.
+        stream = h264_stream(container, size, fps, {"crf": "24"})
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
     return buffer.getvalue()
+
+
+def h264_stream(container: OutputContainer, size: Size, fps: float, options: dict[str, str]) -> av.VideoStream:
+    """H.264, which every browser plays. A key frame every second keeps seeking quick."""
+    options = {"preset": "veryfast", "g": str(max(round(fps), 1))} | options
+    stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options, pix_fmt="yuv420p")
+    stream.width, stream.height = size
+    stream.codec_context.colorspace = _BT601  # Untagged, a large picture would be shown by BT.709's matrix.
+    return stream

@@ -1,4 +1,4 @@
-"""Prepares data on Apache Beam."""
+"""Prepares data, and indexes videos, on Apache Beam."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from dcl_visa.extras import require
 _LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"  # DirectRunner would download a program.
 
 
-def beam_settings(flags: str) -> dict[str, Any]:
+def beam_settings(flags: str, setting: str = "config.data.beam") -> dict[str, Any]:
     """TFDS's `DownloadConfig` settings for a pipeline's flags, such as "--direct_num_workers=4". None for no flags."""
     if not flags:
         return {}
@@ -24,13 +24,11 @@ def beam_settings(flags: str) -> dict[str, Any]:
         return {"beam_options": options, "beam_runner": beam.runners.create_runner(runner or _LOCAL_RUNNER)}
     except (ValueError, ImportError, SystemExit) as error:
         cause = str(error).partition(". ")[0]
-        raise InputError(
-            f'config.data.beam is no list of Beam flags ({cause}). Try "--direct_num_workers=2".'
-        ) from None
+        raise InputError(f'{setting} is no list of Beam flags ({cause}). Try "--direct_num_workers=2".') from None
 
 
-def on_beam(function: Callable[..., None], jobs: Sequence[Sequence[Any]], download_config: Any) -> None:
-    """Each job may go to another worker."""
+def on_beam(function: Callable[..., None], jobs: Sequence[Sequence[Any]], beam_runner: Any, beam_options: Any) -> None:
+    """Takes what `beam_settings` gives. Each job may go to another worker."""
     beam = require("apache_beam", "beam")
-    with beam.Pipeline(download_config.beam_runner, download_config.beam_options) as pipeline:
+    with beam.Pipeline(beam_runner, beam_options) as pipeline:
         _ = pipeline | beam.Create(jobs) | beam.Reshuffle() | beam.MapTuple(function)

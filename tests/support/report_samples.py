@@ -5,7 +5,6 @@ import numpy as np
 from PIL import Image
 from video_files import write_video
 
-import visa_jax
 from dcl_visa.data_prep.worlds.clevrer.records import annotation
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body
 from dcl_visa.data_prep.worlds.clevrer.world import World
@@ -13,9 +12,9 @@ from dcl_visa.io import files
 from dcl_visa.settings import build_settings
 from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import HASHED_WIDTH, Frontend
-from visa_jax.model import ModelConfig
 from visa_jax.network.inputs import blank_inputs
 from visa_jax.network.model import Visa
+from visa_jax.storage import ModelConfig, Trained
 
 MARKUP = """<img src=x onerror="document.title='run'">'{{ 7 * 7 }}&amp;"""  # It can be a file's name too.
 SENTENCE = f"dog chases cat </script><script>document.title='run'</script> {MARKUP}"
@@ -45,7 +44,7 @@ def visa_sample(folder, **network):
     )
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.05, leaf.shape).astype(np.float32), shapes["params"])
     signs = "".join(np.where(Frontend(config.frontend, "").sample_vector < 0, "-", "+"))
-    visa_jax.Model(config, Metadata("features", True, 4, HASHED_WIDTH, signs, 8.0, (0, 0.5)), params, None).save(folder)
+    Trained(config, Metadata("features", True, 4, HASHED_WIDTH, signs, 8.0, (0, 0.5)), params).write(folder)
 
     video = write_video(
         folder / f"{MARKUP}.mp4", (Image.new("RGB", (64, 48), (20 * (n // 5),) * 3) for n in range(40)), 5

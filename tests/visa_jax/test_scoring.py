@@ -9,7 +9,7 @@ import visa_jax
 from visa_jax import cli
 from visa_jax.data.annotations import read_annotations
 from visa_jax.data.inspection import query_problems
-from visa_jax.data.predictions import write_predictions
+from visa_jax.data.predictions import Answer, write_predictions
 from visa_jax.metrics import Rules, constant_interval, constant_scores
 
 # Past the end; reversed; empty; an IoU of exactly one half that rounding would put below it; left unanswered.
@@ -61,7 +61,7 @@ def test_a_long_list_of_rows_is_cut_short(paths):
 @pytest.mark.parametrize("split", ["train", "test_trivial"])
 def test_a_perfect_prediction_on_charades_scores_100(real_data, tmp_path, split):
     queries = read_annotations(labels := real_data / f"charades/{split}.json")
-    moments = [[[start, min(end, query.duration), 1] for start, end in query.windows] for query in queries]
+    moments = {q.qid: Answer([[start, min(end, q.duration), 1] for start, end in q.windows], 1) for q in queries}
     write_predictions(tmp_path / "perfect", queries, moments)
     results = visa_jax.score(labels, tmp_path / "perfect")
     assert [results[key] for key in ("r1@0.7", "miou")] == [100, 100]

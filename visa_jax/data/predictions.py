@@ -1,7 +1,7 @@
 """Ranked moments for each query, as JSON lines in QVHighlights' format."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator
 
@@ -14,6 +14,15 @@ from visa_jax.data.query import Query, Window
 
 Predictions = Mapping[str, Sequence[Window]]  # By the qid as text, best first.
 Moments = list[list[float]]  # Start, end and score, best first.
+
+
+class Answer(NamedTuple):
+    moments: Moments
+    presence: float | None  # The chance that the video shows the sentence at all, if the model can tell.
+
+    @property
+    def found(self) -> bool | None:
+        return None if self.presence is None else self.presence >= 0.5
 
 
 def _without_score(row: Any) -> Any:
@@ -48,15 +57,16 @@ def read_predictions(path: files.PathLike, queries: Sequence[Query]) -> Predicti
     return predictions
 
 
-def windows_of(found: Mapping[str | int, Moments]) -> Predictions:
+def windows_of(found: Mapping[str | int, Answer]) -> Predictions:
     """The moments without their scores."""
-    return {str(qid): [(start, end) for start, end, _ in rows] for qid, rows in found.items()}
+    return {str(qid): [(start, end) for start, end, _ in rows] for qid, (rows, _) in found.items()}
 
 
-def write_predictions(path: files.PathLike, queries: Sequence[Query], moments: Sequence[Moments]) -> None:
+def write_predictions(path: files.PathLike, queries: Sequence[Query], answers: Mapping[str | int, Answer]) -> None:
     """Writes a line for each query, with its moments."""
-    records = (
-        {"qid": query.qid, "vid": query.video, "pred_relevant_windows": ranked}
-        for query, ranked in zip(queries, moments, strict=True)
-    )
-    files.write_json_lines(path, records)
+
+    def record(query: Query) -> dict[str, Any]:
+        answer = answers.get(query.qid, Answer([], None))
+        return {"qid": query.qid, "vid": query.video, "pred_relevant_windows": answer.moments, "found": answer.found}
+
+    files.write_json_lines(path, map(record, queries))

@@ -7,14 +7,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from dcl_visa.padding import pad_to
 from visa_jax.data.clips import Clips
 from visa_jax.data.query import Query
 from visa_jax.data.sentence import ROLES, Argument, Sentence, Structure
+from visa_jax.frontend.embedder import SPREAD
 from visa_jax.frontend.nodes import Node, match_input, sentence_nodes
+from visa_jax.frontend.phrases import Phrase, phrase_input, sentence_phrases
 from visa_jax.frontend.pipeline import Frontend
+from visa_jax.frontend.presence import label_evidence, texts_of
 from visa_jax.frontend.probe import Probe
 from visa_jax.frontend.text_table import TextTable
 from visa_jax.frontend.video_side import KEPT_NUMBERS, VideoSide
@@ -80,6 +83,12 @@ class Corpus:
         self._node_rows = [self._table.rows_of([node.text for node in nodes]) for nodes in self._nodes]
         self._node_count = _size(max(map(len, self._nodes)), bucketed)
 
+        self._phrases = [sentence_phrases(*query) if network.zero_shot else [] for query in seen]
+        self._phrase_count = _size(max(map(len, self._phrases)), bucketed)
+        phrases = list(dict.fromkeys(phrase.text for phrases in self._phrases for phrase in phrases))
+        self._phrase_vectors = dict(zip(phrases, frontend.embedder.texts(phrases) if phrases else (), strict=True))
+        self._texts = [self._table.rows_of([] if network.zero_shot else texts_of(text)) for text, _ in seen]
+
         self._table.embed(frontend.vectors)
         self.word_width = self._table.vectors.shape[1]
         self.feature_width = self.word_width if self.has_captions else first.shape[1]
@@ -101,7 +110,11 @@ class Corpus:
 
     def sentence(self, index: int) -> SentenceInput:
         rows, vectors = self._sentences[index], self._table.vectors
-        return rows._replace(words=vectors[rows.words], vector=vectors[rows.vector[0]])
+        sentence = rows._replace(words=vectors[rows.words], vector=vectors[rows.vector[0]])
+        if not (phrases := self._phrases[index]):
+            return sentence
+        embedded = np.stack([self._phrase_vectors[phrase.text] for phrase in phrases])
+        return sentence._replace(phrases=phrase_input(phrases, embedded / SPREAD, self._phrase_count))
 
     def video(self, index: int) -> VideoInput:
         config, clip_index = self._config, self._clip_indices[index]
@@ -126,6 +139,21 @@ class Corpus:
         vectors, sources = self._table.vectors[self._node_rows[index]], self._videos.sources(self._clip_indices[index])
         texts = [labels.texts[labels.nearest(vectors, self._config.neighbours)] for labels in sources]
         return self._nodes[index], texts
+
+    def curves(self, index: int) -> list[tuple[Node | Phrase, Float[np.ndarray, " T"]]]:
+        """Each of the sentence's nodes, with its similarity to each segment, if the model has one."""
+        clip_index = self._clip_indices[index]
+        if phrases := self._phrases[index]:
+            frames = self._videos.frames(clip_index)[:, 0]
+            return [(phrase, frames @ self._phrase_vectors[phrase.text]) for phrase in phrases]
+        curves = self._table.vectors[self._node_rows[index]] @ self._videos.embeddings(clip_index).T
+        return [(node, curve) for node, curve in zip(self._nodes[index], curves, strict=True) if curve.any()]
+
+    def evidence(self, index: int, vectors: Float[np.ndarray, "n D"] | None = None) -> Float[np.ndarray, " f"]:
+        """That this query's video shows it, or else that it shows the text whose `texts_of` have these vectors."""
+        clip_index = self._clip_indices[index]
+        vectors = self._table.vectors[self._texts[index]] if vectors is None else vectors
+        return label_evidence(vectors, self._videos.sources(clip_index), self._videos.embeddings(clip_index))
 
     def _match(self, index: int) -> MatchInput | None:
         if not self._network.matching:

@@ -2,9 +2,10 @@
 
 import dataclasses
 import logging
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from dcl_visa.errors import InputError
 from visa_jax.data.clips import Clip
@@ -26,6 +27,8 @@ class Metadata:
     longest_video: float  # In seconds.
     constant_interval: tuple[float, ...]
     probe_labels: tuple[str, ...] = ()
+    presence: tuple[Annotated[float, Field()], ...] = ()  # The weights of `presence.logit`. Release 0.1 had none.
+    encoder: str = ""  # The identity of the SigLIP.
 
     @classmethod
     def from_training(cls, raw: Clip, corpus: Corpus, frontend: Frontend, probe: Probe | None) -> Self:
@@ -34,7 +37,7 @@ class Metadata:
         inputs = source, corpus.has_detections, corpus.feature_width
         longest = max(query.duration for query in corpus.queries)
         constant, labels = constant_interval(corpus.queries), probe.labels if probe else ()
-        return cls(*inputs, corpus.word_width, _signs(frontend), longest, constant, labels)
+        return cls(*inputs, corpus.word_width, vector_signs(frontend), longest, constant, labels)
 
     def check_sources(self, features: bool, videos: bool, detections: bool, captions: bool) -> None:
         if self.source != ("captions" if captions else "features" if features else "videos" if videos else None):
@@ -47,7 +50,7 @@ class Metadata:
             _log.info("The model was trained without detections, so they are not read.")
 
     def check_vectors(self, frontend: Frontend) -> None:
-        signs = _signs(frontend)
+        signs = vector_signs(frontend)
         if len(signs) != self.word_width:
             cause = f"have width {len(signs)}, and the model was trained on width {self.word_width}"
         elif np.mean(list(map(str.__eq__, signs, self.vector_signs))) < 0.95:  # Rounding can flip a few.
@@ -58,6 +61,10 @@ class Metadata:
             f"The word vectors of {frontend.config.vector_source} {cause}. Give the model's with --vectors."
         )
 
+    def check_encoder(self, frontend: Frontend) -> None:
+        if self.encoder and frontend.embedder.identity != self.encoder:
+            raise InputError(f"{frontend.config.encoder} is not the model's encoder. Give that one with --encoder.")
 
-def _signs(frontend: Frontend) -> str:
+
+def vector_signs(frontend: Frontend) -> str:
     return "".join(np.where(frontend.sample_vector < 0, "-", "+"))

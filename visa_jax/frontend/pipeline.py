@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from dcl_visa.io.files import PathLike
 from visa_jax.data.sentence import Sentence
+from visa_jax.frontend.embedder import Embedder
 from visa_jax.frontend.pixels import PixelConfig, VideoExtractor
 from visa_jax.frontend.probe import ProbeConfig
 from visa_jax.frontend.roles import ParsedRoles, StoredRoles
@@ -31,6 +32,8 @@ class FrontendConfig:
     vectors: Literal["hub", "glove", "hashed"] = "hub"
     vector_source: str = HubVectors.model  # The hub model's name or folder, or the GloVe file.
     role_model: str = ParsedRoles.model
+    # A SigLIP's name or folder. It embeds frames and phrases for `zero_shot`, and `pixels` is then not used.
+    encoder: str = ""
     pixels: PixelConfig = dataclasses.field(default_factory=PixelConfig)  # For raw videos.
     # The paper's word-order test, and the baselines.
     word_order: Literal["given", "shuffled", "bag"] = "given"
@@ -65,8 +68,12 @@ class Frontend:
         return " ".join(words)
 
     @functools.cached_property
-    def extractor(self) -> VideoExtractor:
-        return VideoExtractor(self.config.pixels, self.cache)
+    def embedder(self) -> Embedder:
+        return Embedder(self.config.encoder, self.cache)
+
+    @functools.cached_property
+    def extractor(self) -> Embedder | VideoExtractor:
+        return self.embedder if self.config.encoder else VideoExtractor(self.config.pixels, self.cache)
 
     @functools.cached_property
     def roles(self) -> Callable[[Sequence[str]], list[Sentence]]:

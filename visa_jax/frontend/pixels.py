@@ -76,6 +76,11 @@ class VideoExtractor:
 
         return Clips(Computed(completed, len(clips)), features)
 
+    @property
+    def identity(self) -> str:
+        """Stands for all that the results depend on but the video."""
+        return files.fingerprint(VERSION, self._config, *map(self._identity, MODELS))
+
     def _identify(self, kind: str) -> Any:
         name = getattr(self._config, kind)
         return files.checksum(name) if os.path.isdir(name) else name

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 import logging
 import os
 import string
@@ -17,7 +16,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.extras import require
 from dcl_visa.io import files
 from dcl_visa.io.cache import cpu_count
-from dcl_visa.io.hub import model_file
+from dcl_visa.io.hub import load_tokenizer, model_file
 from dcl_visa.io.problems import malformed
 from dcl_visa.padding import pad_to
 from visa_jax.frontend.text_cache import cached_by_text
@@ -103,28 +102,21 @@ class HubVectors:
     def _loaded(self) -> tuple[Any, Any, str]:
         """The tokenizer, the network, and a fingerprint of both."""
         words, network = (self._read(name) for name in ("tokenizer.json", "onnx/model.onnx"))
-        tokenizers, runtime = require("tokenizers", "language"), require("onnxruntime", "language")
+        runtime = require("onnxruntime", "language")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = cpu_count()  # Left alone, it counts cores that this process may not use.
         try:
-            settings = json.loads(words) | {"truncation": None, "padding": None}
-            tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings))
             session = runtime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # Both libraries raise their own types.
+        except Exception as error:  # The library raises its own types.
             raise InputError(f"{self.model} is no sentence encoder ({error}). Download it again.") from None
-        # Version 1 of tokenizers needs this step, and transformers needs an earlier version.
-        return (
-            tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer,
-            session,
-            files.fingerprint(words, network),
-        )
+        return load_tokenizer(words, self.model), session, files.fingerprint(words, network)
 
     def _read(self, name: str) -> bytes:
         if os.path.isfile(self.model):
             raise InputError(
                 f"{self.model} is a file, and these vectors come from an encoder. Give its name or folder."
             )
-        with files.reading(model_file(self.model, name)) as file:
+        with files.reading(model_file(self.model, name, "--vectors FOLDER")) as file:
             return file.read()
 
 

@@ -34,6 +34,8 @@ class NetworkConfig:
 
     # Not in the paper.
     matching: bool = True  # Graphs that work in the pretrained space.
+    zero_shot: bool = False  # The packaged model's network, which needs `model.frontend.encoder`.
+    scene_cut: float = 0.8  # For it, frames with a lower cosine belong to different scenes.
     head: Literal["spans", "regression"] = "spans"
     head_width: int = 32
     confidence: float = 1.7  # Scales the spans' logits for ranking, since the soft targets have flattened them.
@@ -46,7 +48,7 @@ class NetworkConfig:
     @property
     def learned(self) -> bool:
         """Whether the paper's layers run, which learn a space of their own."""
-        return not self.matching or self.learned_share > 0
+        return not (self.matching or self.zero_shot) or self.learned_share > 0
 
     @property
     def reads_labels(self) -> bool:

@@ -21,6 +21,15 @@ class VideoInput(NamedTuple):
     actions: Float[Array, "T n D"]
 
 
+class Phrases(NamedTuple):
+    """The sentence's nodes in the space of the frames. The first is the whole sentence."""
+
+    vectors: Float[Array, "n F"]  # Scaled, so that their products with a scene's frames vary by about 1.
+    kinds: Int[Array, " n"]  # Indices into KINDS, or PADDING.
+    parents: Int[Array, " n"]  # Each phrase's verb, or PADDING.
+    order: Float[Array, " n"]  # -1 for a verb whose clause happens first, and 1 for one that happens last.
+
+
 class SentenceInput(NamedTuple):
     words: Float[Array, "S D"]  # Zeros after the last.
     vector: Float[Array, " D"]  # The whole sentence's.
@@ -28,6 +37,7 @@ class SentenceInput(NamedTuple):
     arguments: Int[Array, " N"]  # Each object node's word, or PADDING.
     structures: Int[Array, " N"]  # Each object node's predicate, as an index into `predicates`.
     roles: Int[Array, " N"]  # Each object node's semantic role.
+    phrases: Phrases | None = None  # For `zero_shot`.
 
 
 class MatchInput(NamedTuple):
@@ -46,10 +56,10 @@ class MatchInput(NamedTuple):
 def blank_inputs(feature_width: int, word_width: int, sources: int) -> tuple[VideoInput, SentenceInput, MatchInput]:
     """The smallest inputs, from which the weights take their shapes."""
     frames, labels, index = jnp.ones((1, 1, feature_width)), jnp.ones((1, 1, word_width)), jnp.zeros(1, int)
-    edges = jnp.ones((1, sources, 1, 1))
+    edges, phrases = jnp.ones((1, sources, 1, 1)), Phrases(frames[0], index, index, jnp.zeros(1))
     return (
         VideoInput(frames, jnp.ones(1, bool), labels, labels),
-        SentenceInput(labels[0], labels[0, 0], *[index] * 4),
+        SentenceInput(labels[0], labels[0, 0], index, index, index, index, phrases),
         MatchInput(labels[0], index, index, edges[..., 0], edges[..., 0].astype(int), edges, edges > 0, edges[0, 0]),
     )
 

@@ -54,6 +54,10 @@ class Interval(NamedTuple):
         """Rows of start, end and score. One with a score below 0 is padding."""
         return jnp.full((count, 3), -1.0).at[0].set(jnp.append(self.ends.clip(0, 1), 1))
 
+    def shares(self, moments: Float[Array, "count 2"]) -> Float[Array, " count"]:
+        """This head has no doubt of its own."""
+        return jnp.ones(len(moments))
+
 
 class Fusion(nn.Module):
     """Brings the matched nodes into the segments (eq. 10-11)."""

@@ -13,17 +13,19 @@ from visa_jax.network.encoder import GraphEncoder
 from visa_jax.network.extensions.matching import LabelCorrespondence, Matching, label_divergence
 from visa_jax.network.extensions.similarity import Similarities, SimilarityFeatures, label_bags
 from visa_jax.network.extensions.spans import SpanHead, Spans
+from visa_jax.network.extensions.zero_shot import Curves, ZeroShot
 from visa_jax.network.inputs import MatchInput, SentenceInput, VideoInput, segment_coverage
 from visa_jax.network.likelihood import Fusion, Graphs, Interval, Learned, RegressionHead, WordMatch
 
 
 class Encoded(NamedTuple):
-    """All that the moment is predicted from but the correspondence. A config may lack any of the last three."""
+    """All that the moment is predicted from but the correspondence. A config may lack any but the first."""
 
     mask: Bool[Array, " T"]
     matches: MatchInput | None
     learned: Learned | None
     similarities: Similarities | None
+    curves: Curves | None
 
     @property
     def graphs(self) -> Graphs | None:
@@ -58,6 +60,8 @@ class Visa(nn.Module):
             nn.share_scope(self, module)  # Stored models have their layers beside these.
         self.label_correspondence, self.matching = LabelCorrespondence(), Matching(config, self.training)
         self.compare = SimilarityFeatures(captions=config.similarity == "captions", labels=not config.matching)
+        self.zero_shot = ZeroShot(config, self.training)
+        self.adapter = nn.Dense(config.width, kernel_init=nn.initializers.zeros)  # Fine-tuning starts from no change.
         self.word_match = WordMatch(config.events * config.event_level)
         self.regression, self.spans = (
             RegressionHead(),
@@ -125,12 +129,16 @@ class Visa(nn.Module):
         if config.segment_features == "labels":
             video = video._replace(frames=label_bags(video)[:, None])
         learned = self.encoder(video, sentence) if config.learned else None
-        similarities = None if config.similarity == "none" else self.compare(video, sentence, self._longest(video.mask))
-        return Encoded(video.mask, matches if config.matching else None, learned, similarities)
+        similarities = curves = None
+        if config.zero_shot and sentence.phrases:
+            curves = Curves.compare(video.frames.mean(1), video.mask, sentence.phrases, config.scene_cut)
+        elif config.similarity != "none":
+            similarities = self.compare(video, sentence, self._longest(video.mask))
+        return Encoded(video.mask, matches if config.matching else None, learned, similarities, curves)
 
     def _latent(self, encoded: Encoded, windows: Float[Array, "W 2"] | None = None) -> Latent:
         """The prior, or with the labelled windows the posterior."""
-        mask, matches, learned, _ = encoded
+        mask, matches, learned, *_ = encoded
         coverage = None if windows is None else segment_coverage(windows, mask)
         return Latent(
             self.label_correspondence(matches, mask, coverage) if matches else None,
@@ -139,7 +147,7 @@ class Visa(nn.Module):
 
     def _predict(self, encoded: Encoded, latent: Latent) -> Interval | Spans:
         """The likelihood. Either kind of output gives its `loss` against labelled windows, and its `best` moments."""
-        config, (mask, matches, learned, similarities) = self.config, encoded
+        config, (mask, matches, learned, similarities, curves) = self.config, encoded
         parts = [self.matching(matches, latent.matching, mask)] if matches and latent.matching is not None else []
         if learned:
             fused = self.fusion(learned, latent.learned)
@@ -148,6 +156,8 @@ class Visa(nn.Module):
         if config.word_match and encoded.graphs and latent.learned is not None:
             match = self.word_match(encoded.graphs, latent.learned, mask)
             parts.append(match[:, None])
+        if curves:
+            return self.zero_shot(curves, self._longest(mask), self.adapter(jnp.hstack(parts)) if parts else 0.0)
         segments = jnp.concatenate([*parts, similarities.segments] if similarities else parts, -1)
         if config.head == "regression":
             return self.regression(segments, mask, learned.query if learned else jnp.ones(1), match)

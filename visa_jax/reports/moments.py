@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from flax import traverse_util
+from jaxtyping import Float
 from PIL import Image
 
 from dcl_visa.io.video import frames_at
@@ -15,18 +16,21 @@ from dcl_visa.reports.page import Report, data_url, render
 from dcl_visa.training.task import Params
 from visa_jax.data.clips import MAX_SECONDS, Clip
 from visa_jax.frontend.corpus import Corpus
+from visa_jax.frontend.encoded import EncodedVideo
 from visa_jax.network.model import Visa
 from visa_jax.reports import graphs
 from visa_jax.reports.printing import SHOWN_MOMENTS
 
 _STRIP, _INSIDE = 8, 4  # Frames of the whole video, and of each moment.
+_BARS = 240
 _LONGER_SIDE = 320  # Pixels.
 
 
 def moments_report(
-    result: Mapping[str, Any], name: str, clip: Clip, fps: float, corpus: Corpus, network: Visa, params: Params
+    result: Mapping[str, Any], video: EncodedVideo, corpus: Corpus, network: Visa, params: Params
 ) -> Report:
-    """`corpus` holds the clip's one query."""
+    """`corpus` holds the video's one query."""
+    clip, fps, config = video.clip, video.folder_fps, network.config
     (relevance, prior), variables = jax.device_get(_explain(network, params, example := corpus[0]))
     intermediates = variables.get("intermediates", {})
     words, duration, moments = corpus.node_words(0), result["duration"], result["moments"][:SHOWN_MOMENTS]
@@ -54,13 +58,14 @@ def moments_report(
         __package__,
         "moments.html",
         result,
-        title=clip.queries[0].text,
-        subject=name,
+        title=corpus.queries[0].text,
+        subject=video.name,
         moments=moments,
         tiles=[list(map(tile, strip)) for strip in times],
-        relevance=[] if relevance is None else relevance[:count].tolist(),
-        figures=list(map(figure, moments)) if network.config.graphs else [],
-        matching=network.config.matching,
+        relevance=[] if relevance is None else _bars(relevance[:count]),
+        curves=[(node, _bars((curve - curve.min()) / (np.ptp(curve) + 1e-6))) for node, curve in corpus.curves(0)],
+        figures=list(map(figure, moments)) if config.graphs and (config.matching or config.learned) else [],
+        matching=config.matching,
         has_prior=prior.learned is not None,
         limits=(graphs.STRONG_EDGE, graphs.STRONG_MATCH),
     )
@@ -69,6 +74,11 @@ def moments_report(
 @functools.partial(jax.jit, static_argnums=0)
 def _explain(network: Visa, params: Params, example: Any) -> Any:
     return network.apply({"params": params}, **example, method="explain", mutable="intermediates")
+
+
+def _bars(curve: Float[np.ndarray, " T"]) -> list[float]:
+    """A long video's segments share bars, each of which shows its highest."""
+    return [float(part.max()) for part in np.array_split(curve, min(len(curve), _BARS))]
 
 
 def _last_layer(intermediates: Mapping[str, Any]) -> graphs.Attention:

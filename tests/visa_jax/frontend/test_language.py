@@ -173,6 +173,10 @@ def test_resampling_averages_over_time():
 def test_labels_go_to_the_segments_that_they_cover(parser):
     found = [Detection("objects", "cup", 0, 2.5, 1), Detection("objects", "dog", 2, 9, 0.5)]
     found.append(Detection("actions", "sip", 2, 2, 1))
-    assert segment_labels(found, 6, 3) == {"objects": [["cup"], ["dog", "cup"], ["dog"]], "actions": [[], ["sip"], []]}
+    assert segment_labels(found, 6, 3) == {
+        "objects": [[("cup", 1)], [("dog", 0.5), ("cup", 0.25)], [("dog", 0.5)]],
+        "actions": [[], [("sip", pytest.approx(0.01))], []],
+    }
     labels = segment_labels(caption_detections(parser(["Snow.", "A young boy is riding a horse."]), 4), 4, 2)
-    assert labels == {"objects": [["snow"], ["boy", "horse", "young"]], "actions": [[], ["ride"]]}
+    names = {level: [[name for name, _ in row] for row in rows] for level, rows in labels.items()}
+    assert names == {"objects": [["snow"], ["boy", "horse", "young"]], "actions": [[], ["ride"]]}

@@ -306,7 +306,9 @@ def test_in_the_default_only_the_graphs_read_the_sentence_and_they_call_jraph():
 def test_only_the_learned_layers_grow_faster_than_the_video(config):
     def numbers(count):
         network, example = Visa(config, longest=8), inputs(count)
-        program = jax.make_jaxpr(lambda p: network.apply({"params": p}, *example).best(2))(weights(network, *example))
+        program = jax.make_jaxpr(lambda p, x: network.apply({"params": p}, *x).best(2))(
+            weights(network, *example), example
+        )
         return sum(output.aval.size for equation in program.eqns for output in equation.outvars)
 
     assert (numbers(4096) < 8.1 * numbers(512)) == (config is DEFAULT)

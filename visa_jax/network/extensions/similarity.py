@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from visa_jax.network.attention import masked_softmax
+from visa_jax.network.extensions.spans import shifted
 from visa_jax.network.inputs import SentenceInput, VideoInput
 
 _BOUNDARY_WIDTHS = (1, 2, 4)  # A boundary's change is measured over so many segments on each side.
@@ -34,7 +35,7 @@ class SimilarityFeatures(nn.Module):
     @nn.compact
     def __call__(self, video: VideoInput, sentence: SentenceInput, longest: int) -> Similarities:
         """`longest` is L, the most segments that a span has."""
-        mask, segments = video.mask, _unit(video.frames.mean(1))
+        mask, segments = video.mask, unit(video.frames.mean(1))
         centered = _centered(segments, mask)
         parts = [_label_matches(video, sentence)] if self.labels else []
         parts.append(_boundary_changes(centered))
@@ -56,7 +57,7 @@ class SimilarityFeatures(nn.Module):
 
 def label_bags(video: VideoInput) -> Float[Array, "T D"]:
     """Each segment as a bag of words: the normalised sum of its labels' vectors."""
-    return _unit(video.objects.sum(1) + video.actions.sum(1))
+    return unit(video.objects.sum(1) + video.actions.sum(1))
 
 
 def correspondence_bias(video: VideoInput, sentence: SentenceInput) -> Float[Array, "N n"]:
@@ -79,7 +80,7 @@ def span_similarity(vectors: Float[Array, "T F"], longest: int) -> Float[Array, 
     return jnp.stack(jnp.broadcast_arrays(10 * means, 5 * means * np.log(lengths), np.log(lengths)), -1)
 
 
-def _unit(vectors: Float[Array, "... F"]) -> Float[Array, "... F"]:
+def unit(vectors: Float[Array, "... F"]) -> Float[Array, "... F"]:
     return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-9)
 
 
@@ -91,13 +92,13 @@ def _standardized(values: Float[Array, "T F"], mask: Bool[Array, " T"]) -> Float
 
 def _centered(segments: Float[Array, "T F"], mask: Bool[Array, " T"]) -> Float[Array, "T F"]:
     """Unit vectors, after the video's mean is taken away."""
-    return _unit(segments - jnp.mean(segments, 0, where=mask[:, None])) * mask[:, None]
+    return unit(segments - jnp.mean(segments, 0, where=mask[:, None])) * mask[:, None]
 
 
 def _label_cosines(video: VideoInput, sentence: SentenceInput) -> list[Float[Array, "T N n"]]:
     """Of the objects' labels, and of the actions', with the words of the sentence's nodes."""
     words = sentence.words[jnp.concatenate([sentence.arguments, sentence.predicates])]
-    return [_unit(labels) @ words.T for labels in (video.objects, video.actions)]
+    return [unit(labels) @ words.T for labels in (video.objects, video.actions)]
 
 
 def _label_matches(video: VideoInput, sentence: SentenceInput) -> Float[Array, "T 4"]:
@@ -121,14 +122,9 @@ def _sentence_matches(
     )
 
 
-def _shifted(vectors: Float[Array, "T F"], offset: int) -> Float[Array, "T F"]:
-    """Row t is row t + offset, or zeros."""
-    return jax.lax.pad(vectors, jnp.zeros((), vectors.dtype), [(-offset, offset, 0), (0, 0, 0)])
-
-
 def _neighbours(vectors: Float[Array, "T F"]) -> Float[Array, "T 4"]:
     """Each segment's products with the two before it and the two after it."""
-    return jnp.stack([jnp.sum(vectors * _shifted(vectors, offset), 1) for offset in (-2, -1, 1, 2)], -1)
+    return jnp.stack([jnp.sum(vectors * shifted(vectors, offset), 1) for offset in (-2, -1, 1, 2)], -1)
 
 
 def _boundary_changes(vectors: Float[Array, "T F"]) -> Float[Array, "T f"]:
@@ -136,7 +132,7 @@ def _boundary_changes(vectors: Float[Array, "T F"]) -> Float[Array, "T f"]:
     padded = jnp.pad(vectors, ((0, 1), (0, 0)))
 
     def side(offsets: range) -> Array:
-        return jnp.mean(jnp.stack([_shifted(padded, offset) for offset in offsets]), 0)
+        return jnp.mean(jnp.stack([shifted(padded, offset) for offset in offsets]), 0)
 
     across = jnp.stack([jnp.sum(side(range(-width, 0)) * side(range(width)), 1) for width in _BOUNDARY_WIDTHS], -1)
     return 3 * jnp.concatenate([across[:-1], across[1:]], -1)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from visa_jax.network.attention import EXCLUDED
 from visa_jax.network.inputs import segment_centers, segment_coverage
@@ -60,6 +60,11 @@ class Spans(NamedTuple):
 
         return jax.lax.scan(take, (chances, self.logits.ravel()[indices] > EXCLUDED), length=count)[1]
 
+    def shares(self, moments: Float[Array, "count 2"]) -> Float[Array, " count"]:
+        """The chance that a second of each moment shows the sentence, if the video does anywhere."""
+        inside = jax.vmap(segment_coverage, (0, None))(moments[:, None], self.mask)
+        return inside @ nn.sigmoid(self.relevance) / jnp.maximum(inside.sum(1), 1e-6)
+
 
 class SpanHead(nn.Module):
     """After dilated convolutions along time, a span scores its start, its end and its inside: alone, and jointly."""
@@ -75,15 +80,17 @@ class SpanHead(nn.Module):
         mask: Bool[Array, " T"],
         span_features: Float[Array, "T L f"] | None,
         longest: int,
+        scenes: Int[Array, " T"] | None = None,
     ) -> Spans:
-        """`longest` is L, the most segments that a span has."""
+        """`longest` is L, the most segments that a span has. With `scenes`, it sees no position and past no cut."""
         order, zeros = np.arange(len(mask)), nn.initializers.zeros
         drop = nn.Dropout(self.dropout, broadcast_dims=(0,), deterministic=False)
         positions = jnp.stack([order == 0, order == mask.sum() - 1, 2 * segment_centers(mask) - 1], -1)
+        if scenes is not None:
+            positions = jnp.hstack([1 - in_scene(1.0 * mask[:, None], scenes, offset) for offset in (-1, 1)])
         hidden = nn.Dense(self.width)(jnp.concatenate([segments, positions], -1)) * mask[:, None]
         for dilation in _DILATIONS:
-            padded = jnp.pad(hidden, ((dilation, dilation), (0, 0)))
-            taps = jnp.concatenate([padded[: len(mask)], hidden, padded[2 * dilation :]], -1)
+            taps = jnp.hstack([in_scene(hidden, scenes, offset) for offset in (-dilation, 0, dilation)])
             hidden += drop(nn.gelu(nn.Dense(self.width)(taps))) * mask[:, None]
 
         start, end, inside, relevance = jnp.split(nn.Dense(4, kernel_init=zeros)(hidden), 4, -1)
@@ -102,6 +109,18 @@ def ahead(values: Shaped[Array, "T ..."], count: int) -> Shaped[Array, "T count 
     """Row t holds the values from t on, and zeros past the end."""
     padded = jnp.concatenate([values, jnp.zeros((count, *values.shape[1:]), values.dtype)])
     return padded[np.arange(len(values))[:, None] + np.arange(count)]
+
+
+def shifted(vectors: Shaped[Array, "T F"], offset: int) -> Shaped[Array, "T F"]:
+    """Row t is row t + offset, or zeros."""
+    return jax.lax.pad(vectors, jnp.zeros((), vectors.dtype), [(-offset, offset, 0), (0, 0, 0)])
+
+
+def in_scene(vectors: Float[Array, "T F"], scenes: Int[Array, " T"] | None, offset: int) -> Float[Array, "T F"]:
+    """The same, with zeros also for a row of another scene."""
+    if scenes is None or not offset:
+        return shifted(vectors, offset)
+    return shifted(vectors, offset) * (shifted(scenes[:, None], offset) == scenes[:, None])
 
 
 def _span_sums(values: Float[Array, "T F"], longest: int) -> Float[Array, "T L F"]:

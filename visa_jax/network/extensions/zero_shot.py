@@ -1,0 +1,133 @@
+"""The packaged model's network. It reads only similarities, so it can learn on generated ones and serve any encoder.
+
+1. The video is divided into scenes, where the picture changes wholly. All that follows is computed within a scene, and
+   nothing reads a position. So other footage before or after it does not change a moment.
+2. Each phrase of the sentence is a node. Its state in a segment says how its similarity stands out there (eq. 10).
+3. `Binding` (eq. 1-2) passes a clause's phrases to its verb, so that they must hold at the same time.
+4. The clauses are pooled (eq. 4), with the first and the last kept apart, so that the head can hold them in order.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from visa_jax.network.attention import EXCLUDED
+from visa_jax.network.config import NetworkConfig
+from visa_jax.network.extensions.matching import Binding
+from visa_jax.network.extensions.similarity import span_similarity, unit
+from visa_jax.network.extensions.spans import SpanHead, Spans, in_scene, shifted
+from visa_jax.network.inputs import KINDS, PADDING, Phrases
+
+_ACTION = KINDS.index("action")
+_CUT_REACH = 2  # Segments on each side, so that a flash or a passer-by starts no scene.
+_BOUNDARY_WIDTHS = (1, 2, 4)
+_NEIGHBOURS = np.r_[-6:0, 1:7]  # A similarity is smoothed over those of these that look the same.
+_SHARPNESS = np.array([1.0, 3.0])  # Of the softmax that picks out a scene's best segments.
+_LEAST_SPREAD = 0.1  # Similarities that vary less within a scene say nothing.
+
+
+class Curves(NamedTuple):
+    """All that the network knows of a video and a sentence."""
+
+    similarities: Float[Array, "n T"]  # Of each phrase. They vary by about 1 within a scene.
+    frames: Float[Array, "T F"]  # Only their products with each other are read.
+    scenes: Int[Array, " T"]  # Counted from 0, or PADDING.
+    kinds: Int[Array, " n"]  # These three are as in `Phrases`.
+    parents: Int[Array, " n"]
+    order: Float[Array, " n"]
+
+    @classmethod
+    def compare(cls, frames: Float[Array, "T F"], mask: Bool[Array, " T"], phrases: Phrases, cut: float) -> "Curves":
+        """A scene starts where no frame just before has a cosine of `cut` with any frame just after."""
+        frames = unit(frames) * mask[:, None]
+        pairs = [(-1 - before, after) for before in range(_CUT_REACH) for after in range(_CUT_REACH)]
+        across = jnp.stack([jnp.sum(shifted(frames, one) * shifted(frames, other), 1) for one, other in pairs]).max(0)
+        scenes = jnp.where(mask, jnp.cumsum((across < cut).at[0].set(False)), PADDING)
+        return cls(phrases.vectors @ frames.T, frames, scenes, *phrases[1:])
+
+
+class ZeroShot(nn.Module):
+    config: NetworkConfig
+    training: bool = False
+
+    @nn.compact
+    def __call__(self, curves: Curves, longest: int, learned: Float[Array, "T F"] | float = 0.0) -> Spans:
+        """`learned` is what fine-tuning adds to the whole sentence's state."""
+        config, (_, frames, scenes, kinds, parents, order) = self.config, curves
+        width, mask, verbs = config.width, scenes >= 0, kinds == _ACTION
+        centered = unit(frames - _scene_means(frames, scenes)) * mask[:, None]
+        matches, relative = _matches(curves.similarities.T, centered, scenes)
+
+        texts = nn.Embed(len(KINDS), width, name="kind")(kinds.clip(0))
+        scale, shift = jnp.split(nn.Dense(2 * width, name="film")(texts)[:, None], 2, -1)
+        states = nn.relu(nn.Dense(width, name="match")(matches) * (1 + scale) + shift)
+        _, states = Binding(name="binding")(texts, states, jnp.where(kinds >= 0, parents, PADDING))
+
+        members = jnp.stack([verbs, verbs & (order < 0), verbs & (order > 0)])
+        events = jnp.einsum("en,ntf->etf", members / jnp.maximum(members.sum(1, keepdims=True), 1), states)
+        # The gradient of `max` finds its place by equality, which rounding can undo.
+        best = jnp.take_along_axis(states, jnp.where(verbs[:, None, None], states, -1).argmax(0, keepdims=True), 0)[0]
+        segments = jnp.concatenate(
+            [states[0] + learned, *events, best, matches[0], _context(centered, relative, scenes)], -1
+        )
+        head = SpanHead(config.head_width, config.confidence, config.dropout * self.training, name="spans")
+        return head(segments, mask, span_similarity(centered, longest) / 2, longest, scenes)
+
+
+def _matches(
+    similarities: Float[Array, "T n"], centered: Float[Array, "T F"], scenes: Int[Array, " T"]
+) -> tuple[Float[Array, "n T f"], Float[Array, " T"]]:
+    """Each phrase's similarity beside the others in its scene, and the whole sentence's in standard deviations."""
+    means = _scene_means(similarities, scenes)
+    above = similarities - means
+    spread = jnp.sqrt(_scene_means(above**2, scenes) + _LEAST_SPREAD**2)
+    top, bottom = _scene_maxima(similarities, scenes), -_scene_maxima(-similarities, scenes)
+    best_scene = jnp.where(scenes >= 0, top[:, 0] + means[:, 0], EXCLUDED).argmax()
+    relative = above / spread
+    alike = (
+        jnp.stack([jnp.sum(centered * in_scene(centered, scenes, offset), 1) for offset in _NEIGHBOURS]).clip(0) ** 2
+    )
+    near = jnp.stack([in_scene(relative, scenes, offset) for offset in _NEIGHBOURS])
+    features = [
+        relative.clip(-4, 4),
+        (relative + jnp.einsum("kt,ktn->tn", alike, near)) / (1 + alike.sum(0)[:, None]),
+        2 * (similarities - bottom) / (top - bottom + _LEAST_SPREAD) - 1,
+        *map(jnp.arcsinh, (above, similarities - top, (similarities - top[best_scene]) / 2, (top - top[best_scene]))),
+        jnp.log(spread),
+    ]
+    return jnp.stack(features, -1).swapaxes(0, 1), relative[:, 0]
+
+
+def _context(
+    centered: Float[Array, "T F"], relative: Float[Array, " T"], scenes: Int[Array, " T"]
+) -> Float[Array, "T f"]:
+    """How the picture changes at each segment's start and end, and how like it is to those that match best."""
+
+    def side(offsets: range) -> Float[Array, "T F"]:
+        return jnp.mean(jnp.stack([in_scene(centered, scenes, offset) for offset in offsets]), 0)
+
+    changes = [
+        jnp.sum(side(range(edge - width, edge)) * side(range(edge, edge + width)), 1)
+        for width in _BOUNDARY_WIDTHS
+        for edge in (0, 1)
+    ]
+    weights = jnp.exp(_SHARPNESS * (relative - _scene_maxima(relative, scenes))[:, None].clip(max=0))
+    best = _scene_means(weights[..., None] * centered[:, None], scenes) / (
+        _scene_means(weights, scenes)[..., None] + 1e-9
+    )
+    to_best = jnp.einsum("tkf,tf->tk", best, centered)
+    standardized = to_best / jnp.sqrt(_scene_means(to_best**2, scenes) + 1e-3)
+    lengths = jraph.segment_sum(jnp.ones(len(scenes)), scenes, len(scenes))[scenes].clip(1, 80)
+    return jnp.concatenate([2 * jnp.stack(changes, -1), 2 * to_best, standardized, jnp.log(lengths / 16)[:, None]], -1)
+
+
+def _scene_means(values: Float[Array, "T ..."], scenes: Int[Array, " T"]) -> Float[Array, "T ..."]:
+    return jraph.segment_mean(values, scenes, len(scenes))[scenes.clip(0)]
+
+
+def _scene_maxima(values: Float[Array, "T ..."], scenes: Int[Array, " T"]) -> Float[Array, "T ..."]:
+    return jraph.segment_max(values, scenes, len(scenes))[scenes.clip(0)]
