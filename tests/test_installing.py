@@ -154,8 +154,9 @@ class TestANewEnvironment:
         pages = run_twice(
             home, "visa", monkeypatch, SOURCE=home.sources["wheel"], CONFIG="visa_small:smoke", VIDEOS=12, STEPS=40
         )
-        assert ["&lt;img" in page for page in pages] == [False, False, True]
-        assert ["Graphs and correspondence" in page for page in pages] == [True, False, True]
+        assert ["&lt;img" in page for page in pages] == [True, False, False, True]
+        assert ["Graphs and correspondence" in page for page in pages] == [False, True, False, True]
+        assert "Each phrase along time" in pages[0] and (home.folder / "moment.mp4").exists()
         assert (home.folder / "drive/MyDrive/dcl-visa/visa_small/results.json").exists()
 
     def test_dcl_s_notebook(self, home, world, monkeypatch):

@@ -17,7 +17,7 @@ from dcl_visa.padding import pad_to
 from visa_jax.network.extensions.zero_shot import Curves
 from visa_jax.network.inputs import KINDS, PADDING
 
-SEGMENTS, NODES, WINDOWS = 80, 13, 4
+SEGMENTS, NODES, WINDOWS = 96, 13, 4
 _WIDTH = 24  # Of the frames' vectors.
 _ARGUMENTS = {"agent": 0.9, "patient": 0.7, "oblique": 0.5}  # The chance that a clause has each.
 Window = tuple[int, int]
@@ -29,6 +29,7 @@ class _Video(NamedTuple):
     edited: bool  # Every step is a shot, and a moment may cross the cuts.
     # In a home video the picture drifts, and hardly shows where a moment ends. Its edges blur over so many segments.
     blur: float
+    still: bool  # A fixed camera sees little noise, and mostly the same picture.
 
     def blurred(self, values: Float[np.ndarray, "T ..."]) -> Float[np.ndarray, "T ..."]:
         return gaussian_filter1d(values, self.blur, 0, mode="nearest") if self.blur else values
@@ -42,9 +43,11 @@ def draw(rng: np.random.Generator) -> tuple[Curves, Float[np.ndarray, "W 2"]]:
     windows, shown = _windows(rng, video, 1 + int(repeats)), np.zeros((count, clauses))
     for number, window in enumerate(windows):
         shown += _clause_times(rng, window, shown.shape, ordered) * (rng.uniform(0.7, 1) if number else 1)
-    for window in _windows(rng, video, rng.poisson(clauses - 1), windows):  # The wrong order, or one clause alone.
+    for window in _windows(
+        rng, video, rng.poisson(1.5 * (clauses > 1)), windows
+    ):  # The wrong order, or one clause alone.
         times = _clause_times(rng, window, shown.shape, ordered)
-        shown += times[:, ::-1] if ordered and rng.random() < 0.5 else times * np.eye(clauses)[rng.integers(clauses)]
+        shown += times[:, ::-1] if ordered and rng.random() < 0.6 else times * np.eye(clauses)[rng.integers(clauses)]
     frames = _frames(rng, video, windows)
     similarities, kinds, parents = _similarities(rng, video, shown, frames)
 
@@ -72,11 +75,12 @@ def _runs(rng: np.random.Generator, count: int, length: float) -> Int[np.ndarray
 
 def _video(rng: np.random.Generator) -> _Video:
     count = int(_log_uniform(rng, 3, 16) if rng.random() < 0.08 else rng.uniform(16, SEGMENTS + 1))
-    steps, kind = _runs(rng, count, _log_uniform(rng, 2.5, 8) * np.sqrt(count / 30)), rng.choice(3, p=[0.6, 0.28, 0.12])
+    kind, still = rng.choice(3, p=[0.62, 0.28, 0.1]), rng.random() < 0.25
+    steps = _runs(rng, count, _log_uniform(rng, 1.5, 12) if still else _log_uniform(rng, 2.5, 8) * np.sqrt(count / 30))
     scenes = [0 * steps, _runs(rng, count, _log_uniform(rng, 5, 40)), steps][kind]
-    is_home = kind < 2 and rng.random() < (0.7 if np.bincount(scenes).max() < 50 else 0.3)
+    is_home = kind < 2 and not still and rng.random() < (0.75 if np.bincount(scenes).max() < 50 else 0.25)
     steps = np.unique(steps + SEGMENTS * scenes, return_inverse=True)[1]
-    return _Video(steps, scenes, kind == 2, rng.uniform(0.5, 2) * is_home)
+    return _Video(steps, scenes, kind == 2, rng.uniform(0.5, 2) * is_home, still)
 
 
 def _windows(rng: np.random.Generator, video: _Video, count: int, taken: Sequence[Window] = ()) -> list[Window]:
@@ -118,22 +122,27 @@ def _frames(rng: np.random.Generator, video: _Video, windows: Sequence[Window]) 
     count, looks = len(video.steps), np.arange(video.steps[-1] + 1)
     looks = np.where(rng.random(len(looks)) < rng.uniform(0, 0.4), rng.integers(2, size=len(looks)), looks)
     topics = 1 + _runs(rng, len(looks), 1.7)[video.steps]
+    looks = looks[video.steps]
+    if video.still:
+        looks, topics = np.where((rng.random(count) < rng.random())[video.steps], 1, [looks, topics])
     for start, end in () if video.blur else windows:
         topics[start:end] = 0
     vectors, memory = rng.normal(size=(2, count + 2, _WIDTH)), rng.uniform(0.6, 0.95)
-    picture = video.blurred(rng.uniform(0.2, 1) * vectors[0, looks[video.steps]] + rng.random() * vectors[1, topics])
+    picture = video.blurred(rng.uniform(0.2, 1) * vectors[0, looks] + rng.random() * vectors[1, topics])
     drift = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(count + 20, _WIDTH)), 0)[20:]
     weights = rng.uniform([0, 0.6, 0.3], [0.7, 1.3, 1.1]) if video.blur else rng.uniform([1, 0, 0.1], [1, 0.6, 1.8])
+    weights[1:] *= _log_uniform(rng, 0.003, 0.4) if video.still else 1
     frames = np.tensordot(weights, [picture, drift, rng.normal(size=drift.shape)], 1)
-    return frames / frames.std()
+    return frames / (frames.std() + 1e-9)
 
 
 def _similarities(
     rng: np.random.Generator, video: _Video, shown: Float[np.ndarray, "T C"], frames: Float[np.ndarray, "T F"]
 ) -> tuple[Float[np.ndarray, "n T"], Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
     """Each node's curve, its kind and its parent. A clause mixes its phrases, and the sentence its clauses."""
-    steps, scenes, edited, blur = video
-    signal, white = _log_uniform(rng, 0.7, 3) if blur else _log_uniform(rng, 1.3, 6), rng.uniform(0, 0.5)
+    steps, scenes, edited, blur, still = video
+    signal = _log_uniform(rng, *((0.7, 3) if blur else (2, 30) if still else (1.3, 6)))
+    white = rng.uniform(0, 0.1 if still else 0.5)
     visible = video.blurred(shown.clip(0, 1) * rng.uniform(0.6, 1, steps[-1] + 1)[steps, None]).T
     # A scene without the moment has other things in it, and matches worse.
     offsets = (np.bincount(scenes, shown.sum(1)) == 0) * rng.uniform(0, 1.5 if edited else 8, scenes[-1] + 1)
@@ -163,5 +172,5 @@ def _similarities(
     if not edited and np.any(np.bincount(scenes, shown.sum(1) == 0) == 0):  # A scene is one moment: little happens.
         means = np.stack([np.bincount(scenes, curve) / np.bincount(scenes) for curve in stacked])[:, scenes]
         stacked = means + rng.uniform(0.05, 0.7) * (stacked - means)
-    scale = _log_uniform(rng, 0.25, 1.4) / np.sqrt(1 + signal**2 / 12)
+    scale = _log_uniform(rng, 0.25, 1.7) / np.sqrt(1 + signal**2 / 12)
     return scale * stacked, np.array([KINDS.index(kind) for kind in kinds]), np.array(parents)

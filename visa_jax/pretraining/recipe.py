@@ -12,13 +12,14 @@ from visa_jax.frontend.pipeline import HASHED_WIDTH, Frontend, FrontendConfig
 from visa_jax.frontend.pixels import PixelConfig
 from visa_jax.frontend.presence import NONSENSE, reference_sentences
 from visa_jax.network.config import NetworkConfig
+from visa_jax.pretraining.curves import SEGMENTS
 from visa_jax.pretraining.task import CurvesTask
 from visa_jax.siglip.encoder import SIGLIP
 from visa_jax.storage import ModelConfig, Trained
 
 # It matches no labels, so it needs no word vectors and no probe.
 CONFIG = ModelConfig(
-    FrontendConfig(128, 1, use_probe=False, vectors="hashed", encoder=SIGLIP, pixels=PixelConfig(actions="")),
+    FrontendConfig(SEGMENTS, 1, use_probe=False, vectors="hashed", encoder=SIGLIP, pixels=PixelConfig(actions="")),
     NetworkConfig(width=32, matching=False, zero_shot=True, similarity="none", confidence=0.7),
 )
 SCHEDULE = Schedule(4000, 32, 4e-3, weight_decay=0.02, optimizer="muon", log_every=200)

@@ -31,7 +31,8 @@ from visa_jax.siglip.towers import ImageTower, TextTower, TowerConfig
 SIGLIP = "google/siglip2-base-patch16-224"
 VERSION = 1  # Raise it when the same video or text and the same weights come to give other vectors.
 _TOKENS = "text_model.embeddings.token_embedding.weight"
-_CHUNK = 4  # Batches of frames that are decoded before any is embedded.
+_CPU_FRAMES = 4
+_CHUNK = 2  # Batches of frames that are decoded before any is embedded.
 
 
 class EmbeddedVideo(NamedTuple):
@@ -52,20 +53,22 @@ class Encoder:
         return np.stack(self._image_tower(squares))
 
     def texts(self, texts: Sequence[str]) -> Float[np.ndarray, "S E"]:
-        """A text is cut to the tokens that SigLIP reads."""
+        """A text of more tokens than SigLIP reads is embedded in pieces, which are averaged."""
         length, table = self._configs["text"].max_position_embeddings, self._weights.get_slice(_TOKENS)
-
-        def rows(text: str) -> Float[np.ndarray, "S F"]:
+        pieces, firsts = list[np.ndarray](), []
+        for text in texts:
             *words, end = self._tokenizer.encode(text.lower()).ids
-            tokens = pad_to(np.array([*words[: length - 1], end]), length)
-            return np.concatenate([table[token : token + 1] for token in tokens.tolist()], dtype=np.float32)
-
-        return np.stack(self._text_tower([rows(text) for text in texts]))
+            firsts.append(len(pieces))
+            for part in np.array_split(np.array(words, int), max(math.ceil(len(words) / (length - 1)), 1)):
+                tokens = pad_to(np.append(part, end), length).tolist()
+                pieces.append(np.concatenate([table[token : token + 1] for token in tokens], dtype=np.float32))
+        sums = np.add.reduceat(np.stack(self._text_tower(pieces)), firsts)
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
     def video(self, video: Path, max_seconds: float, folder_fps: float) -> EmbeddedVideo:
         """Decodes the video once, and holds few frames at a time."""
         vectors, waiting, side = [], list[np.ndarray](), 2 * self.image_size
-        count = _CHUNK * _batch_size() * parallel.local_device_count()
+        count = _CHUNK * _batch_size(_CPU_FRAMES) * parallel.local_device_count()
         total = math.ceil(stated_seconds(video)) or None
         frames = _each_second(decode_frames(video, max_seconds, folder_fps))
         with tqdm(desc=video.name, total=total, unit="s", leave=False, mininterval=1, delay=3) as progress:
@@ -120,14 +123,14 @@ class Encoder:
     def _image_tower(self) -> BatchRunner:
         config = self._configs["vision"]
         example = np.zeros((1, config.image_size, config.image_size, 3), np.uint8)
-        return self._runner(ImageTower(config), "vision_model.", example, _batch_size())
+        return self._runner(ImageTower(config), "vision_model.", example, _batch_size(_CPU_FRAMES))
 
     @functools.cached_property
     def _text_tower(self) -> BatchRunner:
         config = self._configs["text"]
         example = np.zeros((1, config.max_position_embeddings, config.hidden_size), np.float32)
         tower = TextTower(config, self._configs["vision"].hidden_size)
-        return self._runner(tower, "text_model.", example, _batch_size())
+        return self._runner(tower, "text_model.", example, _batch_size(1))
 
     def _runner(self, tower: nn.Module, prefix: str, example: np.ndarray, batch_size: int) -> BatchRunner:
         def embed(params: Params, batch: Array) -> Array:
@@ -146,19 +149,20 @@ class Encoder:
         return model_file(self.model, name, "--encoder FOLDER")
 
 
-def _batch_size() -> int:
-    """For one device. A CPU gains nothing from a large batch, and would spend its time on padding."""
-    return 2 if parallel.on_cpu() else 32
+def _batch_size(on_cpu: int) -> int:
+    """For one device. A CPU gains little from a large batch, and would spend its time on padding."""
+    return on_cpu if parallel.on_cpu() else 32
 
 
 def _renamed(name: str, tensor: np.ndarray) -> Iterator[tuple[str, Float[np.ndarray, "..."]]]:
     """A checkpoint's tensor as the towers have it."""
     name = re.sub(r"layers\.(\d+)", r"layers_\1", name).replace("text_model.embeddings.", "text_model.")
-    tensor = tensor.astype(np.float32, copy=False)
-    if "in_proj_" in name:
-        yield from zip((name.replace("in_proj_", f"{part}_proj.") for part in "qkv"), np.split(tensor, 3), strict=True)
-    else:
-        yield name, tensor.reshape(len(tensor), -1) if tensor.ndim == 4 else tensor
+    parts = [name.replace("in_proj_", f"{part}_proj.") for part in "qkv"] if "in_proj_" in name else [name]
+    for part, values in zip(parts, np.split(tensor.astype(np.float32, copy=False), len(parts)), strict=True):
+        if part.endswith(".weight") and values.ndim > 1 and "position" not in part:  # PyTorch has outputs first.
+            yield part.replace(".weight", ".kernel"), np.ascontiguousarray(values.reshape(len(values), -1).T)
+        else:
+            yield part, values
 
 
 def _each_second(frames: Iterator[Frame]) -> Iterator[tuple[Frame, int]]:

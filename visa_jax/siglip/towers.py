@@ -1,4 +1,4 @@
-"""SigLIP's image and text transformers. The weights have the names and shapes of the published checkpoints."""
+"""SigLIP's image and text transformers. The layers have the names that the published checkpoints give them."""
 
 import dataclasses
 
@@ -44,15 +44,7 @@ class TextTower(nn.Module):
     @nn.compact
     def __call__(self, tokens: Float[Array, "B S F"]) -> Float[Array, "B E"]:
         last = _Encoder(self.config, name="encoder")(_Positions(name="position_embedding")(tokens))[:, -1]
-        return _Linear(self.width, name="head")(_Norm(self.config, name="final_layer_norm")(last))
-
-
-class _Linear(nn.Module):
-    width: int
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "... F"]) -> Float[Array, "... W"]:
-        return x @ self.param("weight", zeros, (self.width, x.shape[-1])).T + self.param("bias", zeros, (self.width,))
+        return nn.Dense(self.width, name="head")(_Norm(self.config, name="final_layer_norm")(last))
 
 
 class _Norm(nn.Module):
@@ -80,7 +72,7 @@ class _Patches(nn.Module):
         count = self.config.image_size // size
         grid = images[:, : count * size, : count * size].reshape(-1, count, size, count, size, 3)
         patches = grid.transpose(0, 1, 3, 5, 2, 4).reshape(len(images), count**2, -1)
-        return _Positions(name="position_embedding")(_Linear(width, name="patch_embedding")(patches))
+        return _Positions(name="position_embedding")(nn.Dense(width, name="patch_embedding")(patches))
 
 
 class _Mlp(nn.Module):
@@ -88,7 +80,7 @@ class _Mlp(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "... F"]) -> Float[Array, "... F"]:
-        return _Linear(x.shape[-1], name="fc2")(nn.gelu(_Linear(self.config.intermediate_size, name="fc1")(x)))
+        return nn.Dense(x.shape[-1], name="fc2")(nn.gelu(nn.Dense(self.config.intermediate_size, name="fc1")(x)))
 
 
 class _Attention(nn.Module):
@@ -97,12 +89,12 @@ class _Attention(nn.Module):
     @nn.compact
     def __call__(self, queries: Float[Array, "B Q F"], x: Float[Array, "B S F"]) -> Float[Array, "B Q F"]:
         def heads(name: str, rows: Array) -> Float[Array, "B H S f"]:
-            projected = _Linear(x.shape[-1], name=name)(rows)
+            projected = nn.Dense(x.shape[-1], name=name)(rows)
             return projected.reshape(*rows.shape[:2], self.config.num_attention_heads, -1).swapaxes(1, 2)
 
         query, key, value = heads("q_proj", queries), heads("k_proj", x), heads("v_proj", x)
         attended = nn.softmax(query * query.shape[-1] ** -0.5 @ key.mT) @ value
-        return _Linear(x.shape[-1], name="out_proj")(attended.swapaxes(1, 2).reshape(queries.shape))
+        return nn.Dense(x.shape[-1], name="out_proj")(attended.swapaxes(1, 2).reshape(queries.shape))
 
 
 class _Layer(nn.Module):

@@ -55,7 +55,7 @@ def test_frames_and_texts_get_the_reference_implementation_s_vectors(real_data):
 
     images = [next(frames_of(real_data / "videos" / "bottle-detection.mp4", 7))]
     images.append(Image.effect_mandelbrot((100, 300), (-2, -1, 1, 1), 50).convert("RGB"))
-    texts = ["A hand picks up a Bottle.", "Un café, s'il vous plaît ☕", "three bottles " * 60]
+    texts = ["A hand picks up a Bottle.", "Un café, s'il vous plaît ☕", "three bottles " * 31]
     inputs = transformers.AutoProcessor.from_pretrained(SIGLIP)(
         images,
         [text.lower() for text in texts],
@@ -68,6 +68,8 @@ def test_frames_and_texts_get_the_reference_implementation_s_vectors(real_data):
         wanted = transformers.AutoModel.from_pretrained(SIGLIP)(**inputs)
     encoder = Encoder()
     np.testing.assert_allclose(encoder.texts(texts), wanted.text_embeds, atol=1e-5)
+    start, end = encoder.texts(["a dog " * 40 + "a cat " * 20, "a dog " * 40 + "a car " * 20])
+    assert start @ end < 0.99, "The end of a long text counts."
     # The two libraries' resizing rounds some pixels differently.
     np.testing.assert_allclose(encoder.images([*map(np.asarray, images)]), wanted.image_embeds, atol=2e-3)
     pixels = ((inputs["pixel_values"] + 1) * 127.5).round().permute(0, 2, 3, 1).to(torch.uint8).numpy()
