@@ -4,7 +4,9 @@ ARGS =
 unexport VIDEO SENTENCE  # To export them, make would expand them.
 # A config file of your own is VISA's if its name starts with "visa", or with MODEL=visa.
 MODEL = $(if $(filter visa%,$(notdir $(CONFIG))),visa,dcl)
-VISA_NEEDS = $(if $(filter visa_small% visa_qvh% visa_charades_clip%,$(CONFIG)),language,video)
+# visa_videos needs PyTorch only where an override makes it train from scratch.
+TUNED = $(if $(findstring .model.,$(ARGS))$(findstring .options.,$(ARGS)),,visa_videos)
+VISA_NEEDS = $(if $(filter visa_small% visa_qvh% visa_charades_clip% $(TUNED),$(CONFIG)),language,video)
 NEEDS = $(if $(filter visa,$(MODEL)),$(if $(findstring smoke,$(CONFIG)),install,$(VISA_NEEDS)),install)
 PYTHON = python3
 VENV = .venv
@@ -38,7 +40,8 @@ beam: $(VENV)/.beam ## Add Apache Beam, on which data can be prepared
 # The two reach the command through the environment, so that the shell reads nothing in them.
 ground: export GROUND_VIDEO = $(value VIDEO)
 ground: export GROUND_SENTENCE = $(value SENTENCE)
-ground: language ## Find a moment with the packaged VISA: VIDEO=clip.mp4 SENTENCE="A dog runs" [ARGS="--cut moment.mp4"]
+ground: $(if $(and $(value VIDEO),$(value SENTENCE)),language) ## Find a moment with the packaged VISA: VIDEO=clip.mp4 SENTENCE="A dog runs" [ARGS="--cut moment.mp4"]
+	$(if $(and $(value VIDEO),$(value SENTENCE)),,$(error Give both VIDEO and SENTENCE))
 	@$(BIN)/visa-jax ground $(ARGS) -- "$$GROUND_VIDEO" "$$GROUND_SENTENCE"
 
 train: $(NEEDS) ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib.metadata
+import io
 import logging
 import os
 import sys
@@ -55,6 +56,8 @@ def run_command(main: Callable[[], None]) -> int:
         The exit status: 0, 1 if training diverged, 2 for bad input, or the shell's number for Ctrl-C or a closed pipe.
     """
     configure_runtime()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may be no text in the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _our_log_only():
             main()

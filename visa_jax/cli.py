@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from dcl_visa.cli import ArgumentParser, add_train_command, run_command
 from dcl_visa.config import load_config
 from dcl_visa.reports.sections import as_text
 from visa_jax.reports import printing
+
+_log = logging.getLogger(__name__)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,9 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     ground.add_argument("video", metavar="VIDEO", help="a video, a folder of frames, a .npy or .npz file, or an id")
     ground.add_argument("sentence", metavar="SENTENCE")
     ground.add_argument("--duration", type=float, metavar="SECONDS", help="needed unless VIDEO is a video")
-    ground.add_argument(
-        "--cut", metavar="FILE", help="write the best moment as a clip, with its sound: .mp4, .mov or .mkv"
-    )
+    ground.add_argument("--cut", metavar="FILE", help="write the best moment as a clip, with its sound, if it is found")
 
     retrieve = commands.add_parser("retrieve", help="find the videos of a folder that show a sentence, and where")
     retrieve.add_argument("sentence", metavar="SENTENCE")
@@ -118,7 +119,9 @@ def _ground(model: "visa_jax.Model", sentence: str, report: str | None, cut: str
     else:
         (page := model.explain(video, sentence)).save(report)
         result = page.result
-    if cut is not None:
+    if cut is not None and result["found"] is False:
+        _log.warning("%s was not written, since the sentence was not found.", cut)
+    elif cut is not None:
         model.cut(video, result["moments"][0], cut)
     return result
 

@@ -58,7 +58,6 @@ def evaluate(
     """
     findings, metadata = Findings(), model.metadata
     metadata.check_sources(bool(features), bool(videos), bool(detections), bool(captions))
-    metadata.check_encoder(model.frontend)
     inputs = annotations, features, detections, captions, durations, model.frontend.role_file
     check_report(report, (*inputs, predictions))
     if predictions is not None:
@@ -70,6 +69,7 @@ def evaluate(
         usable = usable_clips(clips, "", metadata.feature_width, model.frontend.parses_english, findings)
     findings.notes.clear()  # The scores name the dirty labels.
     findings.report(skip_bad, "--skip-bad")
+    metadata.check_encoder(model.frontend)
     answers = model.predict(model.frontend.extractor(clips.subset(usable), fps, metadata.detections))
     if predictions is not None:
         write_predictions(predictions, queries, answers)

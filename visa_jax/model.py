@@ -74,7 +74,6 @@ class Model:
         detections = detections if self.metadata.detections else None
         clip_files = Sources(features, None, detections, captions, findings.fatal).find([query])[0]
         findings.fatal.raise_if_any()
-        self.metadata.check_encoder(self.frontend)
         found = clip_files._replace(videos=path if has_pixels else None)
         return encode_files(found, os.fspath(video), fps, self.frontend, self.metadata)
 
@@ -144,7 +143,6 @@ class Model:
         """
         if self.metadata.source != "videos":
             raise InputError(f"The model was trained on {self.metadata.source}, and cannot read videos. Give another.")
-        self.metadata.check_encoder(self.frontend)
         entries = index_folder(folder, index, self.frontend, self.metadata, fps, skip_bad, beam)
         return VideoIndex(entries, identity_of(self.frontend, self.metadata), self.trained.references, fps)
 
@@ -176,6 +174,7 @@ class Model:
             raise InputError(f"The query {query.qid} is not UTF-8 text. Check the terminal's encoding.")
         if problems := list(query_problems(query, self.frontend.parses_english)):
             raise ProblemsError(problems)
+        self.frontend.roles([self.frontend.in_word_order(sentence)])  # A missing parser shows before the long work.
 
     def predict(self, clips: Clips) -> dict[str | int, Answer]:
         """Each query's answer, by its qid."""

@@ -29,6 +29,7 @@ from visa_jax.frontend.probe_training import fit_probes
 from visa_jax.frontend.splits import Split, load_splits
 from visa_jax.metrics import Rules
 from visa_jax.model import Model
+from visa_jax.pretraining.stretches import stretches
 from visa_jax.pretraining.tuning import starting_point
 from visa_jax.storage import PACKAGED, ModelConfig, Trained, read_trained
 from visa_jax.task import GroundingTask, Objective
@@ -61,10 +62,10 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
     def run(folder: epath.Path) -> dict[str, Any]:
         experiment = _Experiment.from_config(started_config(folder, config))
         data, frontend = experiment.data, experiment.frontend
-        start = experiment.start()
         splits, identity, findings = hosts.lead_first(lambda: load_splits(data, frontend))
         hosts.together(lambda: findings.report(data["skip_bad"]))
         check_same_data(folder, identity, data["root"])
+        start = experiment.start()
         corpus, probe, held_out = hosts.lead_first(lambda: _run_frontend(experiment, splits))
 
         _log.info("Training with %s.", parallel.describe_devices())
@@ -84,7 +85,7 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
             on_metrics=on_metrics,
         )
 
-        metadata = Metadata.from_training(splits["train"].clips[0], corpus, frontend, probe)
+        metadata = Metadata.from_training(splits["train"].clips, corpus, frontend, probe)
         presence = start.metadata.presence if start else hosts.lead_first(lambda: fit_presence(corpus, frontend))
         metadata = dataclasses.replace(metadata, presence=presence, encoder=start.metadata.encoder if start else "")
         model = Model(Trained(experiment.model, metadata, params, probe, start.references if start else None), frontend)
@@ -161,10 +162,15 @@ def _run_frontend(experiment: _Experiment, splits: dict[str, Split]) -> tuple[Co
     buckets.send_missing(frontend.extractor.folder)
     clips, _, labels = held_out.pop("train")
     has_probe = experiment.model.has_probe(not clips[0].shape, clips[0].detections is not None)
+    if has_probe:
+        _log.info("Fitting the probe on %d videos.", len(clips))
     probe, out_of_fold = fit_probes(clips, frontend, labels) if has_probe else (None, [])
     for split in held_out.values():  # So that a fault in their roles shows before the training, and not after it.
         if len(split.clips):
             Corpus(split.clips, frontend, network)
+    if network.zero_shot:
+        clips, origins = stretches(clips, frontend.config.segments)
+        out_of_fold = [out_of_fold[index] for index in origins] if probe else []
     return Corpus(clips, frontend, network, out_of_fold), probe, held_out
 
 

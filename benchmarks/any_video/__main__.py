@@ -28,7 +28,7 @@ def measures(model: visa_jax.Model, folder: Path, half: str) -> Iterator[Row]:
     yield _share("True sentences found", [result["found"] for result in true])
     yield _share("Unrelated sentences not found", [not result["found"] for result in false])
     cases = [
-        (moment["score"], _inside(moment, windows))
+        (moment["score"], _shows(moment, windows))
         for result, windows in [
             *zip(true, (label.windows for label in labels), strict=True),
             *((x, []) for x in false[::20]),
@@ -71,10 +71,11 @@ def _iou(one: np.ndarray, other: np.ndarray) -> float:
     return max(min(one[1], other[1]) - max(one[0], other[0]), 0) / (max(one[1], other[1]) - min(one[0], other[0]))
 
 
-def _inside(moment: dict[str, float], windows: list[list[float]]) -> float:
-    """The share of the moment that shows the sentence."""
-    shared = sum(max(min(end, moment["end"]) - max(start, moment["start"]), 0) for start, end in windows)
-    return shared / (moment["end"] - moment["start"])
+def _shows(moment: dict[str, float], windows: list[list[float]]) -> bool:
+    """At least half of the moment, or of a labelled one, lies in the other."""
+    shared = [min(end, moment["end"]) - max(start, moment["start"]) for start, end in windows]
+    lengths = [min(end - start, moment["end"] - moment["start"]) for start, end in windows]
+    return any(part >= length / 2 for part, length in zip(shared, lengths, strict=True))
 
 
 def _calibration_error(cases: np.ndarray) -> float:

@@ -16,6 +16,8 @@ def model_file(model: str, name: str, flag: str = "") -> str:
     """The file `name` of a model, which is a folder or a name on the Hugging Face hub. `flag` is how to give one."""
     if os.path.isdir(model):
         return os.path.join(model, name)
+    if model.startswith((".", "/", "~")):  # No name on the hub does.
+        raise InputError(f"{model} is no folder. Check the path of the model.")
     import huggingface_hub as hub  # Slow to import.
 
     try:

@@ -40,6 +40,8 @@ def cut_video(source: files.PathLike, start: float, end: float, target: files.Pa
         folder_fps: The frame rate of a folder.
     """
     check_cut(target, [source])
+    if not 0 <= start < end < np.inf:
+        raise InputError(f"No clip can run from {start:g} to {end:g} seconds. Give a start from 0 on, and a later end.")
     sound = None if os.path.isdir(source) else _sound(os.fspath(source), start, end)
     with av.open(buffer := io.BytesIO(), "w", format=_FORMATS[os.path.splitext(target)[1].lower()]) as container:
         container.metadata["comment"] = _MARK

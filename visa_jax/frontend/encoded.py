@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 from jaxtyping import Float
 
+from dcl_visa.io.decoding import stated_seconds
 from dcl_visa.io.problems import Findings, ProblemsError
 from visa_jax.data.clips import Clip, ClipFiles, Clips, read_clips
 from visa_jax.data.inspection import usable_clips
@@ -46,6 +47,8 @@ class EncodedVideo:
 def encode_files(found: ClipFiles, name: str, fps: float, frontend: Frontend, metadata: Metadata) -> EncodedVideo:
     """Checks one video's files, and runs the pretrained models on them."""
     if frontend.config.encoder and found.videos:  # It finds any damage itself, which saves a decoding.
+        stated_seconds(found.videos)  # What is no video is refused before the encoder is downloaded.
+        metadata.check_encoder(frontend)
         return EncodedVideo.of_features(found.videos, *frontend.embedder.video(found.videos, fps), fps)
     clips, findings = read_clips([found], fps), Findings()
     usable_clips(clips, "", metadata.feature_width, False, findings)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dcl_visa.errors import InputError
-from visa_jax.data.clips import Clip
+from visa_jax.data.clips import Clips
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.pipeline import Frontend
 from visa_jax.frontend.probe import Probe
@@ -27,16 +27,18 @@ class Metadata:
     longest_video: float  # In seconds.
     constant_interval: tuple[float, ...]
     probe_labels: tuple[str, ...] = ()
-    presence: tuple[Annotated[float, Field()], ...] = ()  # The weights of `presence.logit`. Release 0.1 had none.
+    # The weights of `presence.logit`, which may be negative. Release 0.1 had none.
+    presence: tuple[Annotated[float, Field(gt=-np.inf)], ...] = ()
     encoder: str = ""  # The identity of the SigLIP.
 
     @classmethod
-    def from_training(cls, raw: Clip, corpus: Corpus, frontend: Frontend, probe: Probe | None) -> Self:
-        """`raw` is one of the training clips, before any features were extracted from its video."""
+    def from_training(cls, clips: Clips, corpus: Corpus, frontend: Frontend, probe: Probe | None) -> Self:
+        """`clips` are the training clips, before any features were extracted from their videos."""
+        raw, queries = clips[0], [query for index in range(len(clips)) for query in clips[index].queries]
         source: Any = "captions" if raw.captions else "features" if raw.shape else "videos"
         inputs = source, corpus.has_detections, corpus.feature_width
-        longest = max(query.duration for query in corpus.queries)
-        constant, labels = constant_interval(corpus.queries), probe.labels if probe else ()
+        longest = max(query.duration for query in queries)
+        constant, labels = constant_interval(queries), probe.labels if probe else ()
         return cls(*inputs, corpus.word_width, vector_signs(frontend), longest, constant, labels)
 
     def check_sources(self, features: bool, videos: bool, detections: bool, captions: bool) -> None:

@@ -74,7 +74,9 @@ def _order(sentence: Sentence) -> list[float]:
 
 
 def _is_main(sentence: Sentence, verb: int) -> bool:
-    """Not so in "a man wearing a hat", or "a man who wears a hat"."""
-    before = set(sentence.lemmas[max(verb - 2, 0) : verb])
+    """Not so in "a man wearing a hat sits", or "a man who wears a hat sits"."""
+    before, verbs = set(sentence.lemmas[max(verb - 2, 0) : verb]), [x for x, _ in sentence.structures if x is not None]
+    if verb == verbs[0] and all(sentence.words[other].endswith("ing") for other in verbs):  # As in a caption.
+        return True
     is_participle = sentence.words[verb].endswith("ing") and not before & {"be", "and", "then"}
     return not (is_participle or before & {"who", "that", "which"})

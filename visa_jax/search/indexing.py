@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from visa_jax.frontend.encoded import EncodedVideo, encode_files
 from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import Frontend
 
+_log = logging.getLogger(__name__)
 Entry = dict[str, np.ndarray]
 _frontend = functools.cache(Frontend)  # A worker loads the pretrained models once.
 
@@ -43,9 +45,13 @@ def index_folder(
     """Brings the index up to date. The arguments are those of `Model.index`."""
     findings, settings = Findings(), beam_settings(beam, "--beam")
     paths = walk(folder, findings.skippable)
-    if not (paths := video_files(paths) or [path for path in paths if path.is_dir()]):
+    videos, folders = video_files(paths), [path for path in paths if path.is_dir()]
+    if videos and folders:  # Beside videos, those are mostly photos or thumbnails.
+        _log.info("Beside videos, folders of images such as %s are not searched.", folders[0])
+    if not (paths := videos or folders):
         findings.skippable.raise_if_any()
         raise InputError(f"{folder} holds no videos or folders of frames. Check the path.")
+    metadata.check_encoder(frontend)
 
     def prepare(pending: list[Path]) -> None:
         if settings and pending:

@@ -13,9 +13,8 @@ from scipy.special import expit
 
 from dcl_visa.training.inference import BatchRunner
 from dcl_visa.training.task import Batch, Params
-from visa_jax.data.clips import Clips
+from visa_jax.data.clips import Clip, Clips
 from visa_jax.data.predictions import Answer
-from visa_jax.data.query import Query
 from visa_jax.frontend.corpus import Corpus
 from visa_jax.frontend.gallery import Gallery
 from visa_jax.frontend.pipeline import Frontend
@@ -51,28 +50,36 @@ class Predictor:
         self.trained.metadata.check_vectors(self.frontend)
         groups: dict[int, list[int]] = {}
         for index in range(len(clips)):
-            groups.setdefault(self._segment_factor(clips[index].queries[0]), []).append(index)
+            groups.setdefault(self._segment_factor(clips[index]), []).append(index)
         answers = {}
         for factor, indices in groups.items():
             corpus = self.corpus(group := clips.subset(indices))
             few = len(corpus) < _BATCH
             runner = self._runner(1 if few else max(_BATCH // factor ** (1 + self.network.config.learned), 1))
             ranked = runner(corpus, None if few else "grounding")
-            for query, rows, presence in zip(corpus.queries, ranked, self._presences(group, corpus), strict=True):
-                starts, ends, chances, shares = rows[rows[:, 2] >= 0].astype(float).T
-                # The head's own chance is that of hitting the label, if the sentence is present.
-                scores = chances if presence is None else presence * np.minimum.accumulate(shares)
-                moments = np.c_[starts * query.duration, ends * query.duration, scores]
-                answers[query.qid] = Answer(moments.round(4).tolist(), presence)
+            shapes = (group[index].shape for index in range(len(group)) for _ in group[index].queries)
+            for query, shape, *outputs in zip(
+                corpus.queries, shapes, ranked, self._presences(group, corpus), strict=True
+            ):
+                answers[query.qid] = self._answer(query.duration, shape, *outputs)
         return answers
 
     def corpus(self, clips: Clips) -> Corpus:
         """For clips that need the same number of segments."""
-        trained, factor = self.trained, self._segment_factor(clips[0].queries[0])
+        trained, factor = self.trained, self._segment_factor(clips[0])
         probes = [trained.probe] * len(clips) if trained.probe else []
         return Corpus(
             clips, self.frontend, self.network.config, probes, trained.metadata.detections, factor, bucketed=True
         )
+
+    def _answer(self, duration: float, shape: tuple[int, ...], rows: Any, presence: Any) -> Answer:
+        """`shape` is that of the video's features, and `rows` are as `rank` gives them."""
+        times, chances, shares = np.hsplit(rows[rows[:, 2] >= 0].astype(float), [2, 3])
+        if self.network.config.zero_shot:  # Its segments are seconds, but for the last.
+            times = np.where(times > 1 - 1e-6, 1, np.minimum((times * shape[0]).round() / duration, 1))
+        # Without a presence, there is only the head's own chance of hitting the label if the sentence is there.
+        scores = chances if presence is None else presence * np.minimum.accumulate(shares / max(shares[0, 0], 1e-9))
+        return Answer(np.hstack([times * duration, scores]).round(4).tolist(), presence)
 
     def _presences(self, clips: Clips, corpus: Corpus) -> list[float] | list[None]:
         if not (weights := self.trained.metadata.presence):
@@ -87,15 +94,16 @@ class Predictor:
             evidence = [corpus.evidence(index) for index in range(len(corpus))]
         return expit(logit(np.array(evidence), weights)).tolist()
 
-    def _segment_factor(self, query: Query) -> int:
+    def _segment_factor(self, clip: Clip) -> int:
         """A video longer than any in training gets more segments: by a power of two, to bound the compilations."""
         network, segments, longest = (
             self.network.config,
             self.frontend.config.segments,
             self.trained.metadata.longest_video,
         )
-        longest = max(longest, segments) if network.zero_shot else longest * _MAX_STRETCH  # Its segments are seconds.
-        wanted = 2 ** math.ceil(math.log2(max(query.duration / longest, 1)))
+        query = clip.queries[0]
+        ratio = clip.shape[0] / segments if network.zero_shot else query.duration / longest / _MAX_STRETCH
+        wanted = 2 ** math.ceil(math.log2(max(ratio, 1)))
         most = 2 ** int(math.log2(max((MAX_LEARNED_SEGMENTS if network.learned else MAX_SEGMENTS) / segments, 1)))
         if wanted > most:
             _log.warning("The video %s is too long for fine moments. Cut it into parts.", query.video)

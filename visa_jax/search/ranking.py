@@ -36,11 +36,9 @@ class VideoIndex:
         for video in np.argsort(-logits, kind="stable")[:count].tolist():
             frames, duration = self._lengths[video]
             start = max(min(int(peaks[video]) - size // 2, frames - size), 0)
-            features, seconds = self._gallery.frames(video, start, min(start + size, frames)), duration / frames
-            yield (
-                EncodedVideo.of_features(self._paths[video], features, len(features) * seconds, self._fps),
-                start * seconds,
-            )
+            features = self._gallery.frames(video, start, end := min(start + size, frames))
+            seconds = (duration if end == frames else end) - start
+            yield EncodedVideo.of_features(self._paths[video], features, seconds, self._fps), start
 
 
 def check_top(top: int) -> None:
@@ -49,17 +47,12 @@ def check_top(top: int) -> None:
 
 
 def ranked_videos(index: VideoIndex, sentence: str, top: int, predictor: Predictor) -> list[dict[str, Any]]:
-    """The result of `Model.retrieve`. A video ranks by the chance that it shows the sentence, wherever that is."""
+    """The result of `Model.retrieve`."""
     videos, offsets = zip(*index.candidates(sentence, top, predictor), strict=True)
-    answers = predictor(with_sentence(list(videos), sentence))
-    results: list[dict[str, Any]] = []
-    for number in sorted(answers, key=lambda qid: -(answers[qid].presence or answers[qid].moments[0][2]))[:top]:
-        (start, end, score), path, offset = (
-            answers[number].moments[0],
-            Path(videos[int(number)].name),
-            offsets[int(number)],
-        )
-        times = {"start": round(start + offset, 4), "end": round(end + offset, 4)}
-        score = min([score, *(better["score"] for better in results[-1:])])
-        results.append({"video": path.name, "path": str(path), **times, "score": score, "found": answers[number].found})
-    return results
+    answers, rows = predictor(with_sentence(list(videos), sentence)), []
+    # A score is rounded, and so ties where the presence does not.
+    for number in sorted(range(len(videos)), key=lambda n: -(answers[n].presence or answers[n].moments[0][2]))[:top]:
+        (start, end, score), path = answers[number].moments[0], Path(videos[number].name)
+        times = {"start": round(start + offsets[number], 4), "end": round(end + offsets[number], 4)}
+        rows.append({"video": path.name, "path": str(path), **times, "score": score, "found": answers[number].found})
+    return rows

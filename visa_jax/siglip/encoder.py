@@ -146,7 +146,7 @@ class Encoder:
         return BatchRunner(embed, params, batch_size)
 
     def _file(self, name: str) -> str:
-        return model_file(self.model, name, "--encoder FOLDER")
+        return model_file(self.model, name, "--encoder FOLDER, or to train config.model.frontend.encoder,")
 
 
 def _batch_size(on_cpu: int) -> int:

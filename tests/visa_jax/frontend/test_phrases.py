@@ -38,6 +38,7 @@ def test_a_clause_s_verb_binds_its_phrases():
         ("A person walks while eating a sandwich.", [0, 0]),
         ("A man who holds a cup sits down.", [0, 0]),
         ("A man stands up, then he opens the door, and then he leaves.", [-1, 0, 1]),
+        ("A man opening the door and then sitting down", [-1, 1]),
         ("A red car", [0]),
     ],
 )

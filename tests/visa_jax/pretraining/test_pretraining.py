@@ -11,9 +11,12 @@ from color_encoder import color_video
 import visa_jax
 from dcl_visa.settings import build_settings
 from dcl_visa.training.schedule import Schedule
+from visa_jax.data.clips import Clip, Clips
+from visa_jax.data.query import Query
 from visa_jax.frontend.presence import NONSENSE, reference_sentences
 from visa_jax.pretraining import recipe
 from visa_jax.pretraining.curves import draw
+from visa_jax.pretraining.stretches import stretches
 from visa_jax.pretraining.tuning import starting_point
 from visa_jax.storage import PACKAGED, ModelConfig, read_trained
 
@@ -58,6 +61,17 @@ def test_only_a_config_that_fits_starts_from_the_packaged_model(name, override, 
     assert bool(model.frontend.encoder) == model.network.zero_shot == (reason is None)
     assert (reason in why if reason else not why) and model.frontend.pixels == given.frontend.pixels
     assert model.network == dataclasses.replace(given.network, zero_shot=reason is None)
+
+
+def test_a_long_clip_is_cut_around_each_moment_at_one_segment_a_second():
+    windows = ((151, 154), (250, 260)), ((295, 305),), ((20, 120),), ()
+    long = Clip(tuple(Query(n, "a", "A dog.", 300, moments) for n, moments in enumerate(windows)), (300, 1))
+    short = Clip((Query(4, "b", "A cat.", 9, ((1, 2),)),), (9, 1))
+    clips, origins = stretches(Clips([long, short], lambda index: np.arange([300, 9][index])[:, None]), 64)
+    assert origins == [0, 0, 0, 1] and clips[3] == short
+    for index, (length, moment) in enumerate([(64, [151, 154]), (64, [295, 300]), (200, [20, 120])]):
+        (query,), features = clips[index].queries, clips.features(index)
+        assert len(features) == query.duration == length and (features[0, 0] + query.windows).tolist() == [moment]
 
 
 @pytest.mark.slow

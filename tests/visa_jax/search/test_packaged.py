@@ -63,10 +63,10 @@ def test_other_footage_in_front_only_moves_the_answer(moments):
 @pytest.mark.parametrize(
     ("sentence", "start"),
     [
-        ("A red car stops and then a blue car starts.", 5),
-        ("A blue car starts and then a red car stops.", 23),
-        ("A blue car starts after a red car stops.", 5),
-        ("Before a red car stops, a blue car starts.", 23),
+        ("A man holds a red cup and then he lifts a blue box.", 5),
+        ("A man lifts a blue box and then he holds a red cup.", 23),
+        ("A man lifts a blue box after he holds a red cup.", 5),
+        ("Before he holds a red cup, a man lifts a blue box.", 23),
     ],
 )
 def test_the_clauses_are_held_in_their_order(moments, sentence, start):
@@ -75,6 +75,7 @@ def test_the_clauses_are_held_in_their_order(moments, sentence, start):
 
 def test_a_video_of_one_second_and_one_of_twenty_minutes_are_seen_whole(moments):
     assert moments("red 1") == [(0, 1)]
+    assert moments("gray 151 red 3 gray 126")[0] == (151, 154)
     assert moments("gray 1100 red 6 gray 94")[0] == pytest.approx((1100, 1106), abs=0.01)
 
 
@@ -102,6 +103,8 @@ def test_the_best_moment_is_cut_out_and_no_other_file_is_replaced(run, embedded,
     for target in (video, other, tmp_path / "a.txt"):
         status, _, error = run("ground", video, RED, "--cut", target)
         assert status == 2 and str(target) in error and not embedded
+    status, _, log = run("ground", video, "A lime light shines.", "--cut", tmp_path / "cut.mp4")
+    assert status == 0 and "was not written" in log and not (tmp_path / "cut.mp4").exists()
     for _ in range(2):
         assert run("ground", video, RED, "--cut", tmp_path / "cut.mp4")[0] == 0
     assert measure_video(tmp_path / "cut.mp4", 99) == (pytest.approx(4, abs=0.01), 8)
@@ -128,6 +131,7 @@ def test_retrieve_ranks_the_videos_and_encodes_each_once(run, packaged, folder, 
     best, *rest = json.loads(retrieve(RED, "--json")[1])
     assert (best["video"], best["start"], best["end"], best["found"]) == ("long.mp4", 300, 306, True)
     assert [row["found"] for row in rest] == [False, False] and len(embedded) == 3
+    assert all(row["score"] == packaged.ground(row["path"], RED)["moments"][0]["score"] for row in (best, *rest))
     shutil.rmtree(packaged.frontend.embedder.folder)
     (only,) = json.loads(retrieve("The sky turns blue.", "--top", 1, "--json")[1])
     assert only["path"] == str(folder / "blue.mp4") and len(embedded) == 3
@@ -136,6 +140,11 @@ def test_retrieve_ranks_the_videos_and_encodes_each_once(run, packaged, folder, 
     (folder / "dark.mp4").unlink()
     assert [row["found"] for row in json.loads(retrieve("A lime light shines.", "--json")[1])] == [True, False]
     assert embedded[3:] == ["blue.mp4"]
+
+
+def test_a_file_whose_name_is_not_text_is_listed(run, tmp_path):
+    color_video(tmp_path / "a.mp4", "gray 2 red 2").rename(tmp_path / "caf\udce9.mp4")
+    assert "caf\\udce9.mp4: " in run("retrieve", RED, "--videos", tmp_path, "--index", tmp_path / ".index")[1]
 
 
 def test_an_interrupted_index_keeps_the_videos_that_were_done(packaged, folder, embedded, tmp_path, monkeypatch):
@@ -166,6 +175,14 @@ def test_bad_input_to_retrieve_is_named(run, folder, embedded, tmp_path):
     status, _, error = retrieve(folder, RED)
     assert status == 2 and "broken.mp4" in error and "--skip-bad" in error
     assert len(json.loads(retrieve(folder, RED, "--skip-bad", "--json")[1])) == 3
+
+
+def test_a_wrong_path_is_named_before_the_encoder_is_fetched(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(Encoder, "identity", property(lambda _: pytest.fail("It was fetched.")))
+    missing = tmp_path / "none"
+    for arguments in (["ground", missing, RED], ["retrieve", RED, "--videos", missing]):
+        assert str(missing) in run(*arguments)[2]
+    assert str(missing) in run("evaluate", "--annotations", missing, "--videos", tmp_path)[2]
 
 
 def test_another_encoder_is_refused(packaged, folder, monkeypatch):

@@ -25,6 +25,7 @@ class Spans(NamedTuple):
     relevance: Float[Array, " T"]  # The logit that a segment lies in the moment.
     mask: Bool[Array, " T"]
     confidence: float = 1.7  # Scales the logits for ranking.
+    iou_weight: float = 0.1  # In ranking, beside a hit at each of the two thresholds.
 
     def bounds(self) -> Float[Array, "T L 2"]:
         first, further = jnp.indices(self.logits.shape)
@@ -48,7 +49,7 @@ class Spans(NamedTuple):
         chances, indices = jax.lax.top_k(chances, min(_CANDIDATES, self.logits.size))
         bounds = self.bounds().reshape(-1, 2)[indices]
         ious = _iou(bounds[:, None], bounds) + 1e-6
-        gains = (1.0 * (ious >= 0.5) + (ious >= 0.7) + 0.1 * ious) / 2.1
+        gains = (1.0 * (ious >= 0.5) + (ious >= 0.7) + self.iou_weight * ious) / (2 + self.iou_weight)
 
         def take(remaining: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
             """A later answer earns nothing for the spans that an earlier one hits."""
@@ -95,8 +96,8 @@ class SpanHead(nn.Module):
 
         start, end, inside, relevance = jnp.split(nn.Dense(4, kernel_init=zeros)(hidden), 4, -1)
         first, last, within = jnp.split(nn.Dense(3 * _SPAN_WIDTH)(hidden), 3, -1)
-        logits = start[:, None] + ahead(end, longest) + _span_sums(inside / 4, longest)
-        means = _span_sums(within, longest) / np.arange(1, longest + 1)[:, None]
+        logits = start[:, None] + ahead(end, longest) + span_sums(inside / 4, longest)
+        means = span_sums(within, longest) / np.arange(1, longest + 1)[:, None]
         whole = first[:, None] + ahead(last, longest) + means
         if span_features is not None:
             whole += nn.Dense(_SPAN_WIDTH)(span_features)
@@ -123,7 +124,8 @@ def in_scene(vectors: Float[Array, "T F"], scenes: Int[Array, " T"] | None, offs
     return shifted(vectors, offset) * (shifted(scenes[:, None], offset) == scenes[:, None])
 
 
-def _span_sums(values: Float[Array, "T F"], longest: int) -> Float[Array, "T L F"]:
+def span_sums(values: Float[Array, "T F"], longest: int) -> Float[Array, "T L F"]:
+    """By first segment, and by the number of further ones."""
     totals = jnp.cumsum(values, 0)
     return ahead(totals, longest) - (totals - values)[:, None]
 

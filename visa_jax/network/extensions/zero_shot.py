@@ -4,7 +4,7 @@
    nothing reads a position. So other footage before or after it does not change a moment.
 2. Each phrase of the sentence is a node. Its state in a segment says how its similarity stands out there (eq. 10).
 3. `Binding` (eq. 1-2) passes a clause's phrases to its verb, so that they must hold at the same time.
-4. The clauses are pooled (eq. 4), with the first and the last kept apart, so that the head can hold them in order.
+4. The clauses are pooled (eq. 4), with the first and the last kept apart. A span gains if they come in that order.
 """
 
 from typing import NamedTuple
@@ -19,14 +19,17 @@ from visa_jax.network.attention import EXCLUDED
 from visa_jax.network.config import NetworkConfig
 from visa_jax.network.extensions.matching import Binding
 from visa_jax.network.extensions.similarity import span_similarity, unit
-from visa_jax.network.extensions.spans import SpanHead, Spans, in_scene, shifted
+from visa_jax.network.extensions.spans import SpanHead, Spans, in_scene, shifted, span_sums
 from visa_jax.network.inputs import KINDS, PADDING, Phrases
 
-_ACTION = KINDS.index("action")
+_ACTION, _EVENT = KINDS.index("action"), KINDS.index("event")
 _CUT_REACH = 2  # Segments on each side, so that a flash or a passer-by starts no scene.
 _BOUNDARY_WIDTHS = (1, 2, 4)
 _NEIGHBOURS = np.r_[-6:0, 1:7]  # A similarity is smoothed over those of these that look the same.
 _SHARPNESS = np.array([1.0, 3.0])  # Of the softmax that picks out a scene's best segments.
+_SHARE_WEIGHT = 3
+_IOU_WEIGHT = 2  # With less, a clear moment is padded, which costs no hit.
+_MOST = 4  # Standard deviations. A brief event in a long scene has more than any that training shows.
 _LEAST_SPREAD = 0.1  # Similarities that vary less within a scene say nothing.
 
 
@@ -75,7 +78,19 @@ class ZeroShot(nn.Module):
             [states[0] + learned, *events, best, matches[0], _context(centered, relative, scenes)], -1
         )
         head = SpanHead(config.head_width, config.confidence, config.dropout * self.training, name="spans")
-        return head(segments, mask, span_similarity(centered, longest) / 2, longest, scenes)
+        ordered = _in_order(matches[..., 0], jnp.where(kinds == _EVENT, order[parents], 0), longest)
+        spans = head(segments, mask, jnp.dstack([span_similarity(centered, longest) / 2, ordered]), longest, scenes)
+        # However unlike the generated ones a video is, a span of segments that do not match must not win.
+        shares = span_sums(nn.sigmoid(spans.relevance)[:, None], longest)[..., 0] / np.arange(1, longest + 1)
+        return spans._replace(iou_weight=_IOU_WEIGHT, logits=spans.logits + _SHARE_WEIGHT * jnp.log(shares.clip(1e-3)))
+
+
+def _in_order(relative: Float[Array, "n T"], order: Float[Array, " n"], longest: int) -> Float[Array, "T L"]:
+    """By how much the last clause outdoes the first in a span's second half, and the first the last in its first."""
+    sums = span_sums((order @ relative)[:, None] / jnp.maximum(abs(order).sum(), 1), longest)[..., 0]
+    lengths = np.arange(1, longest + 1)
+    # A middle segment counts for neither half.
+    return 4 * (sums - sums[:, (lengths - 1) // 2] - (lengths > 1) * sums[:, lengths // 2 - 1]) / lengths
 
 
 def _matches(
@@ -87,17 +102,17 @@ def _matches(
     spread = jnp.sqrt(_scene_means(above**2, scenes) + _LEAST_SPREAD**2)
     top, bottom = _scene_maxima(similarities, scenes), -_scene_maxima(-similarities, scenes)
     best_scene = jnp.where(scenes >= 0, top[:, 0] + means[:, 0], EXCLUDED).argmax()
-    relative = above / spread
+    relative = (above / spread).clip(-_MOST, _MOST)
     alike = (
         jnp.stack([jnp.sum(centered * in_scene(centered, scenes, offset), 1) for offset in _NEIGHBOURS]).clip(0) ** 2
     )
     near = jnp.stack([in_scene(relative, scenes, offset) for offset in _NEIGHBOURS])
     features = [
-        relative.clip(-4, 4),
+        relative,
         (relative + jnp.einsum("kt,ktn->tn", alike, near)) / (1 + alike.sum(0)[:, None]),
         2 * (similarities - bottom) / (top - bottom + _LEAST_SPREAD) - 1,
         *map(jnp.arcsinh, (above, similarities - top, (similarities - top[best_scene]) / 2, (top - top[best_scene]))),
-        jnp.log(spread),
+        jnp.log(spread + (top - bottom) / 8),
     ]
     return jnp.stack(features, -1).swapaxes(0, 1), relative[:, 0]
 
@@ -120,7 +135,7 @@ def _context(
         _scene_means(weights, scenes)[..., None] + 1e-9
     )
     to_best = jnp.einsum("tkf,tf->tk", best, centered)
-    standardized = to_best / jnp.sqrt(_scene_means(to_best**2, scenes) + 1e-3)
+    standardized = (to_best / jnp.sqrt(_scene_means(to_best**2, scenes) + 1e-3)).clip(-_MOST, _MOST)
     lengths = jraph.segment_sum(jnp.ones(len(scenes)), scenes, len(scenes))[scenes].clip(1, 80)
     return jnp.concatenate([2 * jnp.stack(changes, -1), 2 * to_best, standardized, jnp.log(lengths / 16)[:, None]], -1)
 
