@@ -141,9 +141,9 @@ def _similarities(
 ) -> tuple[Float[np.ndarray, "n T"], Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
     """Each node's curve, its kind and its parent. A clause mixes its phrases, and the sentence its clauses."""
     steps, scenes, edited, blur, still = video
-    signal = _log_uniform(rng, *((0.7, 3) if blur else (2, 60) if still else (1.3, 6)))
+    signal = _log_uniform(rng, *((0.7, 3) if blur else (2, 60) if still else (1.3, 5)))
     white = rng.uniform(0, 0.1 if still else 0.5)
-    visible = video.blurred(shown.clip(0, 1) * rng.uniform(0.6, 1, steps[-1] + 1)[steps, None]).T
+    visible = video.blurred(shown.clip(0, 1) * rng.uniform(0.6 if blur else 0.3, 1, steps[-1] + 1)[steps, None]).T
     # A scene without the moment has other things in it, and matches worse.
     offsets = (np.bincount(scenes, shown.sum(1)) == 0) * rng.uniform(0, 1.5 if edited else 8, scenes[-1] + 1)
 

@@ -20,11 +20,12 @@ from visa_jax.storage import ModelConfig, Trained
 # It matches no labels, so it needs no word vectors and no probe.
 CONFIG = ModelConfig(
     FrontendConfig(SEGMENTS, 1, use_probe=False, vectors="hashed", encoder=SIGLIP, pixels=PixelConfig(actions="")),
-    NetworkConfig(width=32, matching=False, zero_shot=True, similarity="none", confidence=0.7),
+    NetworkConfig(width=32, matching=False, zero_shot=True, similarity="none", confidence=0.8),
 )
-SCHEDULE = Schedule(4000, 32, 4e-3, weight_decay=0.02, optimizer="muon", log_every=200)
+# Longer training fits the generator better, and real curves worse.
+SCHEDULE = Schedule(1200, 32, 4e-3, weight_decay=0.02, optimizer="muon", log_every=200)
 # Fitted on the tuning half of the model-labelled clips, by `python -m any_video.calibrate` in benchmarks.
-PRESENCE = (1.33346, 1.03471, -70.12948, -1.39862)
+PRESENCE = (1.33343, 1.0343, -70.55009, -1.39758)
 
 
 def pretrain(workdir: PathLike, schedule: Schedule = SCHEDULE) -> Trained:

@@ -28,7 +28,7 @@ _BOUNDARY_WIDTHS = (1, 2, 4)
 _NEIGHBOURS = np.r_[-6:0, 1:7]  # A similarity is smoothed over those of these that look the same.
 _SHARPNESS = np.array([1.0, 3.0])  # Of the softmax that picks out a scene's best segments.
 _SHARE_WEIGHT = 3
-_IOU_WEIGHT = 2  # With less, a clear moment is padded, which costs no hit.
+_IOU_WEIGHT = 1  # With less, a clear moment is padded, which costs no hit.
 _MOST = 4  # Standard deviations. A brief event in a long scene has more than any that training shows.
 _LEAST_SPREAD = 0.1  # Similarities that vary less within a scene say nothing.
 
