@@ -67,20 +67,20 @@ class Encoder:
 
     def video(self, video: Path, max_seconds: float, folder_fps: float) -> EmbeddedVideo:
         """Decodes the video once, and holds few frames at a time."""
-        vectors, waiting, side = [], list[np.ndarray](), 2 * self.image_size
-        count = _CHUNK * _batch_size(_CPU_FRAMES) * parallel.local_device_count()
+        vectors, waiting, seconds = [], list[np.ndarray](), list[int]()
+        count, side = _CHUNK * _batch_size(_CPU_FRAMES) * parallel.local_device_count(), 2 * self.image_size
         total = math.ceil(stated_seconds(video)) or None
-        frames = _each_second(decode_frames(video, max_seconds, folder_fps))
         with tqdm(desc=video.name, total=total, unit="s", leave=False, mininterval=1, delay=3) as progress:
-            for frame, ticks in frames:
-                if len(waiting) >= count:
-                    vectors.append(self.images(waiting))
-                    progress.update(len(waiting))
-                    waiting = []
+            for frame, ticks in _each_second(decode_frames(video, max_seconds, folder_fps)):
                 if ticks:
-                    waiting += [frame.pixels((min(frame.size[0], side), min(frame.size[1], side)))] * ticks
-        vectors += [self.images(waiting)] if waiting else []
-        return EmbeddedVideo(np.concatenate(vectors).astype(np.float16), frame.end)
+                    if len(waiting) == count:
+                        vectors.append(self.images(waiting))
+                        progress.update(sum(seconds[-count:]))
+                        waiting = []
+                    waiting.append(frame.pixels((min(frame.size[0], side), min(frame.size[1], side))))
+                    seconds.append(ticks)
+        frames = np.concatenate([*vectors, self.images(waiting)], dtype=np.float16)
+        return EmbeddedVideo(frames.repeat(seconds, 0), frame.end)
 
     @property
     def image_size(self) -> int:

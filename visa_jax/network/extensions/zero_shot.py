@@ -7,9 +7,11 @@
 4. The clauses are pooled (eq. 4), with the first and the last kept apart. A span gains if they come in that order.
 """
 
+import itertools
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
@@ -25,6 +27,7 @@ from visa_jax.network.inputs import KINDS, PADDING, Phrases
 _ACTION, _EVENT = KINDS.index("action"), KINDS.index("event")
 _CUT_REACH = 2  # Segments on each side, so that a flash or a passer-by starts no scene.
 _BOUNDARY_WIDTHS = (1, 2, 4)
+_REACH = 2 * max(_BOUNDARY_WIDTHS)
 _NEIGHBOURS = np.r_[-6:0, 1:7]  # A similarity is smoothed over those of these that look the same.
 _SHARPNESS = np.array([1.0, 3.0])  # Of the softmax that picks out a scene's best segments.
 _SHARE_WEIGHT = 3
@@ -47,8 +50,11 @@ class Curves(NamedTuple):
     def compare(cls, frames: Float[Array, "T F"], mask: Bool[Array, " T"], phrases: Phrases, cut: float) -> "Curves":
         """A scene starts where no frame just before has a cosine of `cut` with any frame just after."""
         frames = unit(frames) * mask[:, None]
-        pairs = [(-1 - before, after) for before in range(_CUT_REACH) for after in range(_CUT_REACH)]
-        across = jnp.stack([jnp.sum(shifted(frames, one) * shifted(frames, other), 1) for one, other in pairs]).max(0)
+        products, pairs = (
+            _products(frames, 2 * _CUT_REACH),
+            itertools.product(range(1, _CUT_REACH + 1), range(_CUT_REACH)),
+        )
+        across = jnp.hstack([shifted(products[:, before + after, None], -before) for before, after in pairs]).max(1)
         scenes = jnp.where(mask, jnp.cumsum((across < cut).at[0].set(False)), PADDING)
         return cls(phrases.vectors @ frames.T, frames, scenes, *phrases[1:])
 
@@ -63,7 +69,8 @@ class ZeroShot(nn.Module):
         config, (_, frames, scenes, kinds, parents, order) = self.config, curves
         width, mask, verbs = config.width, scenes >= 0, kinds == _ACTION
         centered = unit(frames - _scene_means(frames, scenes)) * mask[:, None]
-        matches, relative = _matches(curves.similarities.T, centered, scenes)
+        products = _products(centered, _REACH)
+        matches, relative = _matches(curves.similarities.T, products, scenes)
 
         texts = nn.Embed(len(KINDS), width, name="kind")(kinds.clip(0))
         scale, shift = jnp.split(nn.Dense(2 * width, name="film")(texts)[:, None], 2, -1)
@@ -75,7 +82,7 @@ class ZeroShot(nn.Module):
         # The gradient of `max` finds its place by equality, which rounding can undo.
         best = jnp.take_along_axis(states, jnp.where(verbs[:, None, None], states, -1).argmax(0, keepdims=True), 0)[0]
         segments = jnp.concatenate(
-            [states[0] + learned, *events, best, matches[0], _context(centered, relative, scenes)], -1
+            [states[0] + learned, *events, best, matches[0], _context(centered, products, relative, scenes)], -1
         )
         head = SpanHead(config.head_width, config.confidence, config.dropout * self.training, name="spans")
         ordered = _in_order(matches[..., 0], jnp.where(kinds == _EVENT, order[parents], 0), longest)
@@ -94,7 +101,7 @@ def _in_order(relative: Float[Array, "n T"], order: Float[Array, " n"], longest:
 
 
 def _matches(
-    similarities: Float[Array, "T n"], centered: Float[Array, "T F"], scenes: Int[Array, " T"]
+    similarities: Float[Array, "T n"], products: Float[Array, "T K"], scenes: Int[Array, " T"]
 ) -> tuple[Float[Array, "n T f"], Float[Array, " T"]]:
     """Each phrase's similarity beside the others in its scene, and the whole sentence's in standard deviations."""
     means = _scene_means(similarities, scenes)
@@ -103,9 +110,7 @@ def _matches(
     top, bottom = _scene_maxima(similarities, scenes), -_scene_maxima(-similarities, scenes)
     best_scene = jnp.where(scenes >= 0, top[:, 0] + means[:, 0], EXCLUDED).argmax()
     relative = (above / spread).clip(-_MOST, _MOST)
-    alike = (
-        jnp.stack([jnp.sum(centered * in_scene(centered, scenes, offset), 1) for offset in _NEIGHBOURS]).clip(0) ** 2
-    )
+    alike = jnp.hstack([_between(products, scenes, *sorted((0, offset))) for offset in _NEIGHBOURS]).T.clip(0) ** 2
     near = jnp.stack([in_scene(relative, scenes, offset) for offset in _NEIGHBOURS])
     features = [
         relative,
@@ -118,26 +123,34 @@ def _matches(
 
 
 def _context(
-    centered: Float[Array, "T F"], relative: Float[Array, " T"], scenes: Int[Array, " T"]
+    centered: Float[Array, "T F"], products: Float[Array, "T K"], relative: Float[Array, " T"], scenes: Int[Array, " T"]
 ) -> Float[Array, "T f"]:
     """How the picture changes at each segment's start and end, and how like it is to those that match best."""
 
-    def side(offsets: range) -> Float[Array, "T F"]:
-        return jnp.mean(jnp.stack([in_scene(centered, scenes, offset) for offset in offsets]), 0)
+    def across(edge: int, width: int) -> Float[Array, "T 1"]:
+        pairs = itertools.product(range(edge - width, edge), range(edge, edge + width))
+        return jnp.mean(jnp.stack([_between(products, scenes, *pair) for pair in pairs]), 0)
 
-    changes = [
-        jnp.sum(side(range(edge - width, edge)) * side(range(edge, edge + width)), 1)
-        for width in _BOUNDARY_WIDTHS
-        for edge in (0, 1)
-    ]
+    changes = jnp.hstack([across(edge, width) for width in _BOUNDARY_WIDTHS for edge in (0, 1)])
     weights = jnp.exp(_SHARPNESS * (relative - _scene_maxima(relative, scenes))[:, None].clip(max=0))
-    best = _scene_means(weights[..., None] * centered[:, None], scenes) / (
-        _scene_means(weights, scenes)[..., None] + 1e-9
-    )
-    to_best = jnp.einsum("tkf,tf->tk", best, centered)
+    best = (_scene_means(weight[:, None] * centered, scenes) for weight in weights.T)
+    to_best = jnp.stack([jnp.sum(mean * centered, 1) for mean in best], 1) / (_scene_means(weights, scenes) + 1e-9)
     standardized = (to_best / jnp.sqrt(_scene_means(to_best**2, scenes) + 1e-3)).clip(-_MOST, _MOST)
     lengths = jraph.segment_sum(jnp.ones(len(scenes)), scenes, len(scenes))[scenes].clip(1, 80)
-    return jnp.concatenate([2 * jnp.stack(changes, -1), 2 * to_best, standardized, jnp.log(lengths / 16)[:, None]], -1)
+    return jnp.concatenate([2 * changes, 2 * to_best, standardized, jnp.log(lengths / 16)[:, None]], -1)
+
+
+def _products(vectors: Float[Array, "T F"], count: int) -> Float[Array, "T count"]:
+    """Of each row with itself and those after it. They are taken in turn, so that a long video is not copied for each."""
+    padded = jnp.pad(vectors, ((0, count), (0, 0)))
+    return jax.lax.map(
+        lambda k: jnp.sum(vectors * jax.lax.dynamic_slice_in_dim(padded, k, len(vectors)), 1), np.arange(count)
+    ).T
+
+
+def _between(products: Float[Array, "T K"], scenes: Int[Array, " T"], one: int, other: int) -> Float[Array, "T 1"]:
+    """For segment t, the product of t + one with the later t + other, if both are of its scene."""
+    return in_scene(products[:, other - one, None], scenes, one) * in_scene(jnp.ones((len(scenes), 1)), scenes, other)
 
 
 def _scene_means(values: Float[Array, "T ..."], scenes: Int[Array, " T"]) -> Float[Array, "T ..."]:
