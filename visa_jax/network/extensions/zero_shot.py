@@ -141,7 +141,7 @@ def _context(
 
 
 def _products(vectors: Float[Array, "T F"], count: int) -> Float[Array, "T count"]:
-    """Of each row with itself and those after it. They are taken in turn, so that a long video is not copied for each."""
+    """Of each row with itself and those after it. Taken in turn, they need no copies of a long video."""
     padded = jnp.pad(vectors, ((0, count), (0, 0)))
     return jax.lax.map(
         lambda k: jnp.sum(vectors * jax.lax.dynamic_slice_in_dim(padded, k, len(vectors)), 1), np.arange(count)
