@@ -197,6 +197,15 @@ def test_ground_gives_what_evaluate_does_from_an_id_or_a_file_of_features(model,
     assert json.loads(capsys.readouterr().out)["moments"][0] == best
 
 
+def test_a_trained_model_finds_its_sentences_and_explains_them(model, trained, records, tmp_path):
+    row = records[0]
+    video = model.encode(row["vid"], duration=row["duration"], **sources(trained))
+    (report := model.explain(video, row["query"])).save(tmp_path / "a.html")
+    assert report.result["found"] and "Each phrase along time" in (tmp_path / "a.html").read_text()
+    parsing = visa_jax.load(trained / "run", cache=tmp_path)
+    assert parsing.ground(video, "Zorb flimmed a quaggy wug.")["found"] is False
+
+
 def test_skipping_is_opt_in_and_keeps_the_denominator(model, trained, records, tmp_path):
     queries = [*records[:10], *(row | {"vid": "nowhere"} for row in records[12:17])]
     queries = [row | {"duration": 30} if row["vid"] == "nowhere" else row for row in queries]

@@ -15,7 +15,7 @@ from visa_jax.data.query import Query
 from visa_jax.data.sentence import ROLES, Argument, Sentence, Structure
 from visa_jax.frontend.embedder import SPREAD
 from visa_jax.frontend.nodes import Node, match_input, sentence_nodes
-from visa_jax.frontend.phrases import Phrase, phrase_input, sentence_phrases
+from visa_jax.frontend.phrases import phrase_input, sentence_phrases
 from visa_jax.frontend.pipeline import Frontend
 from visa_jax.frontend.presence import label_evidence, texts_of
 from visa_jax.frontend.probe import Probe
@@ -140,7 +140,7 @@ class Corpus:
         texts = [labels.texts[labels.nearest(vectors, self._config.neighbours)] for labels in sources]
         return self._nodes[index], texts
 
-    def curves(self, index: int) -> list[tuple[Node | Phrase, Float[np.ndarray, " T"]]]:
+    def curves(self, index: int) -> list[tuple[Node, Float[np.ndarray, " T"]]]:
         """Each of the sentence's nodes, with its similarity to each segment, if the model has one."""
         clip_index = self._clip_indices[index]
         if phrases := self._phrases[index]:

@@ -15,6 +15,7 @@ class Node(NamedTuple):
     kind: str  # One of KINDS.
     text: str
     parent: int = PADDING  # The index of its predicate.
+    order: float = 0.0  # Of a predicate among `phrases`: -1 if its clause happens first, and 1 if last.
 
 
 class Labels(NamedTuple):

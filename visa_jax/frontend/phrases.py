@@ -1,13 +1,13 @@
 """A sentence's phrases and the order of its clauses: the nodes that an encoder of images and text can match."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from dcl_visa.padding import pad_to
 from visa_jax.data.sentence import Sentence
+from visa_jax.frontend.nodes import Node
 from visa_jax.network.inputs import KINDS, PADDING, Phrases
 
 _SEEN = ("agent", "patient", "oblique")
@@ -17,16 +17,9 @@ _UNSEEN = frozenset("he she it they him her them we you i this that these those 
 _PREPOSITIONS = frozenset("in on at to with for from into onto of by off out".split())  # noqa: SIM905
 
 
-class Phrase(NamedTuple):
-    kind: str  # One of KINDS.
-    text: str
-    parent: int = PADDING  # The index of its verb.
-    order: float = 0.0  # Of a verb: -1 if its clause happens first, and 1 if last.
-
-
-def sentence_phrases(text: str, sentence: Sentence) -> list[Phrase]:
+def sentence_phrases(text: str, sentence: Sentence) -> list[Node]:
     """The whole sentence comes first. Each verb is followed by its clause, and then by its arguments."""
-    phrases, clauses = [Phrase("sentence", text)], len(sentence.structures)
+    phrases, clauses = [Node("sentence", text)], len(sentence.structures)
 
     def words(indices: Iterable[int]) -> str:
         return " ".join(sentence.words[index] for index in sorted(set(indices)))
@@ -35,16 +28,16 @@ def sentence_phrases(text: str, sentence: Sentence) -> list[Phrase]:
         verb, parent = [] if predicate is None else [predicate], len(phrases)
         subject = [argument.head for argument in arguments if argument.role == "agent"][:1]
         rest = [word for role, _, members in arguments if role != "clause" for word in members]
-        phrases.append(Phrase("action", words(subject + verb) or text, order=order))
-        phrases.append(Phrase("event", words(verb + rest) if clauses > 1 else text, parent))
+        phrases.append(Node("action", words(subject + verb) or text, order=order))
+        phrases.append(Node("event", words(verb + rest) if clauses > 1 else text, parent))
         for role, head, members in arguments:
             if role in _SEEN and sentence.lemmas[head] not in _UNSEEN:
                 named = (word for word in members if word > head or sentence.lemmas[word] not in _PREPOSITIONS)
-                phrases.append(Phrase(role, words([head, *named]), parent))
-    return phrases if clauses else [*phrases, Phrase("action", text), Phrase("event", text, 1)]
+                phrases.append(Node(role, words([head, *named]), parent))
+    return phrases if clauses else [*phrases, Node("action", text), Node("event", text, 1)]
 
 
-def phrase_input(phrases: Sequence[Phrase], vectors: Float[np.ndarray, "n E"], size: int) -> Phrases:
+def phrase_input(phrases: Sequence[Node], vectors: Float[np.ndarray, "n E"], size: int) -> Phrases:
     """Pads to `size` nodes."""
     tree = np.array([(KINDS.index(phrase.kind), phrase.parent) for phrase in phrases], np.int32)
     order = np.array([phrase.order for phrase in phrases], np.float32)

@@ -116,7 +116,7 @@ def _as_sentence(action: str) -> str:
 
 def _labels(sentence: Sentence) -> Iterator[str]:
     """Each clause, each verb, and each word of an argument under its role."""
-    return (f"{kind} {text}" for kind, text, _ in sentence_nodes("", sentence) if text)
+    return (f"{kind} {text}" for kind, text, *_ in sentence_nodes("", sentence) if text)
 
 
 def _targets(

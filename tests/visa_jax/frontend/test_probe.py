@@ -122,7 +122,7 @@ def test_one_video_is_enough_to_fit(frontend):
 
 
 def test_a_sentences_nodes_hang_on_their_predicate():
-    assert sentence_nodes("A man opens it.", parse("man open door")) == [
+    assert [node[:3] for node in sentence_nodes("A man opens it.", parse("man open door"))] == [
         ("sentence", "A man opens it.", -1),
         ("action", "open", -1),
         ("event", "open door", 1),
