@@ -25,6 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (describe, ask, ground):
         command.add_argument("input", metavar="INPUT", help="a video, a folder of frames or a scene file")
         command.add_argument("--proposals", metavar="FILE", help="CLEVRER proposals to use in place of the detector")
+        command.add_argument("--boxes", metavar="FILE", help="the same from COCO JSON, MOT text or a table")
         command.add_argument("--force", action="store_true", help="answer even on a video unlike the training videos")
     describe.add_argument("--tracks", action="store_true", help="add every track and every probability")
     # With nargs="?", argparse would miss a question that comes after an option.
@@ -149,9 +150,9 @@ def _encode(model: "dcl_jax.Model", args: argparse.Namespace) -> "dcl_jax.Encode
     from dcl_jax.reports.overlay import check_overlay  # These would slow `--help`.
     from dcl_visa.reports.page import check_report
 
-    check_report(args.report, [args.input, args.proposals])
-    check_overlay(args.overlay, [args.input, args.proposals])
-    return model.encode(args.input, proposals=args.proposals, fps=args.fps, force=args.force)
+    check_report(args.report, [args.input, args.proposals, args.boxes])
+    check_overlay(args.overlay, [args.input, args.proposals, args.boxes])
+    return model.encode(args.input, proposals=args.proposals, boxes=args.boxes, fps=args.fps, force=args.force)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -17,13 +17,14 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from dcl_jax.concepts.learner import CLIP_FRAMES, ConceptConfig, ConceptLearner
 from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.data.given_boxes import GivenBoxes
 from dcl_jax.data.picture import Picture, open_picture, to_picture
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.detections import CROP_SIZE, Detections, collect_detections, concatenate_detections, shrink
 from dcl_jax.perception.detector import SHRINK, Detector, find_peaks
 from dcl_jax.perception.domain import appearance
 from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
-from dcl_jax.perception.tracking import TrackingConfig, link
+from dcl_jax.perception.tracking import NO_DETECTION, TrackingConfig, link
 from dcl_jax.scene import LIMITS, Scene
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import Computed
@@ -171,6 +172,22 @@ class VideoEncoder:
     def track(self, detections: Detections, attributes: Bool[np.ndarray, "D C"] | None) -> Int[np.ndarray, "N T"]:
         """Each track's detection in each frame: by eq. 2 with `attributes`, and else by eq. 1."""
         return link(detections, attributes, self.config.tracking, self.config.camera.size)
+
+    def given_tracks(
+        self, detections: Detections, given: GivenBoxes, picture: Picture
+    ) -> tuple[Int[np.ndarray, "N T"], list[int]]:
+        """In place of `track`, for detections that came from boxes with ids. Gives those of the tracks that show."""
+        boxes = self.in_pixels(given.proposals, picture)[detections.frames]
+        tracks = np.full((len(given.ids), detections.length), NO_DETECTION)
+        corners = boxes[..., :4].clip(0, np.tile(self.config.camera.size, 2))
+        for row, matches in enumerate((abs(corners - detections.boxes[:, None]).max(-1) < 1e-2) & (boxes[..., 4] > 0)):
+            tracks[matches, detections.frames[row]] = row
+        shots = np.array([(tracks[:, start:stop] != NO_DETECTION).any(1) for start, stop in detections.shots]).sum(0)
+        if shots.max() > 1:
+            raise InputError(
+                f"The track {given.ids[shots.argmax()]} spans a cut in {picture.name}. Give each shot its own ids."
+            )
+        return tracks[shots > 0], [given.ids[track] for track in np.flatnonzero(shots)]
 
     def check_count(self, tracks: Int[np.ndarray, "N T"], name: str) -> None:
         """Raises if the video has more objects than a scene may hold."""

@@ -20,6 +20,8 @@ from dcl_jax.concepts.arrays import check_answerable, check_values
 from dcl_jax.concepts.events import check_room
 from dcl_jax.concepts.learner import CORRECTION
 from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.data.box_files import read_box_file
+from dcl_jax.data.given_boxes import fit_boxes
 from dcl_jax.data.layout import JSON_SUFFIXES
 from dcl_jax.data.picture import Picture
 from dcl_jax.data.proposals import read_proposals
@@ -46,7 +48,7 @@ from dcl_jax.search.grounding import Expression, candidates, locate, parse_expre
 from dcl_jax.search.index import VideoIndex, index_folder
 from dcl_visa.errors import InputError
 from dcl_visa.io import export, files, versions
-from dcl_visa.io.video import FOLDER_FPS
+from dcl_visa.io.video import FOLDER_FPS, measure_video
 from dcl_visa.reports.page import Report
 from dcl_visa.settings import build_settings
 from dcl_visa.training.task import Params
@@ -92,6 +94,7 @@ class Model:
         video: files.PathLike,
         *,
         proposals: files.PathLike | None = None,
+        boxes: files.PathLike | None = None,
         fps: float = FOLDER_FPS,
         force: bool = False,
     ) -> EncodedVideo:
@@ -100,6 +103,7 @@ class Model:
         Args:
             video: A video file, a folder of frames, or a scene file.
             proposals: CLEVRER's proposal file, in the detector's place.
+            boxes: COCO JSON, MOT text or a table, in the detector's place. With track ids, in the tracker's too.
             fps: The rate of a folder of frames.
             force: Encodes even a video that is unlike the training videos. Its results then say why under `forced`.
 
@@ -111,16 +115,26 @@ class Model:
         """
         name = os.fspath(video)
         if name.lower().endswith(JSON_SUFFIXES):
-            if proposals is not None:
-                raise InputError(f"{name} is a scene file, which has no pixels for proposals. Leave them out.")
+            if proposals is not None or boxes is not None:
+                raise InputError(f"{name} is a scene file, which has no pixels for proposals or boxes. Leave them out.")
             scene = read_scene(video, self.vocabulary)
             return EncodedVideo(name, self.vocabulary, scene, read_object_ids(video), np.arange(scene.visible.shape[1]))
-        boxes = None if proposals is None else read_proposals(proposals, name)
-        picture = self._picture(video, fps)
+        if proposals is not None and boxes is not None:
+            raise InputError("Proposals and boxes both take the detector's place. Give only one of them.")
+        table = None if proposals is None else read_proposals(proposals, name)
+        box_file = None if boxes is None else read_box_file(boxes)
+        picture, given = self._picture(video, fps), None
         forced = self.screen(picture, fps, force)
-        detected = self.encoder.detect(picture, boxes)
-        detections, frames = detected.detections, detected.frames
-        tracks = self.encoder.track(detections, self.encoder.attributes(detections, frames))
+        if box_file:
+            length = measure_video(video, self.config.perception.max_seconds, fps)
+            table = (given := fit_boxes(box_file, str(boxes), picture.source_size, *length)).proposals
+        detected = self.encoder.detect(picture, table)
+        detections, frames, ids = detected.detections, detected.frames, None
+        if given and given.ids:
+            tracks, ids = self.encoder.given_tracks(detections, given, picture)
+            self.encoder.check_count(tracks, name)
+        else:
+            tracks = self.encoder.track(detections, self.encoder.attributes(detections, frames))
         if forced and len(tracks) > LIMITS.objects:
             forced += f" Of the {len(tracks)} objects that it seems to show, the {LIMITS.objects} likeliest were kept."
             tracks = _likeliest(tracks, detections)
@@ -131,7 +145,9 @@ class Model:
         encoded = self.perceived(detections, tracks, name, detected.source_frames, frames)
         if not forced:
             check_room(encoded.scene.events, name)
-        return dataclasses.replace(encoded.in_file(picture), folder_fps=fps, forced=forced)
+        return dataclasses.replace(
+            encoded.in_file(picture), object_ids=ids or encoded.object_ids, folder_fps=fps, forced=forced
+        )
 
     def describe(self, video: Video, *, tracks: bool = False) -> dict[str, list[Any]]:
         """Lists what the model sees.

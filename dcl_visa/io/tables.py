@@ -56,13 +56,21 @@ class Row(NamedTuple):
         return value
 
     def seconds(self, column: str) -> float:
-        text = self.text(column)
+        if (value := parse_seconds(text := self._ungrouped(column, None))) is None:
+            raise malformed(self.where, f"'{column}' must be seconds, mm:ss or h:mm:ss, not {text!r:.40}")
+        return value
+
+    def number(self, column: str, default: str | None = None) -> float:
+        if (value := _parse_number(text := self._ungrouped(column, default))) is None:
+            raise malformed(self.where, f"'{column}' must be a number, not {text!r:.40}")
+        return value
+
+    def _ungrouped(self, column: str, default: str | None) -> str:
+        text = self.text(column, default)
         if (grouped := _THOUSANDS.fullmatch(text)) and grouped[1] in self.thousands_marks:
             mark = "comma" if grouped[1] == "," else "point"
             raise malformed(self.where, f"the {mark} in the {column} {text} may mark thousands or decimals")
-        if (value := parse_seconds(text)) is None:
-            raise malformed(self.where, f"'{column}' must be seconds, mm:ss or h:mm:ss, not {text!r:.40}")
-        return value
+        return text
 
 
 def parse_seconds(text: str) -> float | None:
@@ -72,7 +80,13 @@ def parse_seconds(text: str) -> float | None:
         return None
     if clock := _CLOCK.fullmatch(text):
         return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3])
-    return float(text) if _NUMBER.fullmatch(text) else None
+    return _parse_number(text)
+
+
+def _parse_number(text: str) -> float | None:
+    """With a decimal point or comma."""
+    text = text.strip().lower().replace(",", ".")
+    return float(text) if len(text) <= 30 and _NUMBER.fullmatch(text) else None
 
 
 def read_content(path: PathLike) -> Content:
@@ -200,7 +214,8 @@ def _rows(records: Iterable[_Record], header: list[str], delimiter: str | None) 
 
 
 def _thousands_marks(rows: list[Row], delimiter: str | None) -> str:
-    """Where some times have a decimal comma, a point may group thousands, and the other way round."""
-    times = (row.cells.get(column, "") for row in rows for column in _TIME_COLUMNS)
-    clear = "".join(text for text in times if not _THOUSANDS.fullmatch(text))
+    """Where some numbers have a decimal comma, a point may group thousands, and the other way round."""
+    times = [row.cells[column] for row in rows for column in _TIME_COLUMNS if column in row.cells]
+    numbers = times or [text for row in rows for name, text in row.cells.items() if not name.startswith("?")]
+    clear = "".join(text for text in numbers if not _THOUSANDS.fullmatch(text))
     return "." * ("," in clear) + "," * ("." in clear or delimiter in (",", None))
