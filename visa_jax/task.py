@@ -36,7 +36,10 @@ class GroundingTask:
     objective: Objective
     corpus: Corpus
     windows: int  # The most that a query has.
-    wide_layers: ClassVar[str] = "^(frame|word|(video|sentence)_graph|to_video|to_sentence|gather|joint|local|mixer)/"
+    wide_layers: ClassVar[str] = (
+        "^(frame|word|(video|sentence)_graph|to_video|to_sentence|gather|joint|local|mixer"
+        "|matching/(word|binding/state))/"
+    )
 
     def example(self, record: Any, rng: np.random.Generator) -> Example:
         others = [index for index in self.corpus.same_video(record) if index != record]

@@ -21,9 +21,10 @@ from dcl_visa.training.workdir import check_same_data, run_once, started_config
 from dcl_visa.training.writers import MetricsCallback
 from visa_jax.data.predictions import Answer
 from visa_jax.frontend.corpus import Corpus
+from visa_jax.frontend.gallery import encoder_evidence
 from visa_jax.frontend.metadata import Metadata
 from visa_jax.frontend.pipeline import Frontend
-from visa_jax.frontend.presence_training import fit_presence
+from visa_jax.frontend.presence_training import fit_presence, tuned_presence
 from visa_jax.frontend.probe import Probe
 from visa_jax.frontend.probe_training import fit_probes
 from visa_jax.frontend.splits import Split, load_splits
@@ -86,7 +87,12 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
         )
 
         metadata = Metadata.from_training(splits["train"].clips, corpus, frontend, probe)
-        presence = start.metadata.presence if start else hosts.lead_first(lambda: fit_presence(corpus, frontend))
+        if start and start.references:
+            clips = frontend.extractor(splits["train"].clips, data["folder_fps"])
+            evidence = encoder_evidence(clips, frontend.embedder, start.references)
+            presence = tuned_presence(start.metadata.presence, evidence)
+        else:
+            presence = hosts.lead_first(lambda: fit_presence(corpus, frontend))
         metadata = dataclasses.replace(metadata, presence=presence, encoder=start.metadata.encoder if start else "")
         model = Model(Trained(experiment.model, metadata, params, probe, start.references if start else None), frontend)
         hosts.on_lead(lambda: model.save(folder / MODEL))

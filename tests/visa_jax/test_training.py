@@ -224,11 +224,11 @@ def test_200_lengths_and_a_sentence_at_the_limit_need_few_compilations(trained, 
     def recording(batch_size):
         def run(corpus, description):
             shapes.add((batch_size, *(leaf.shape for leaf in jax.tree.leaves(corpus[0]))))
-            return [np.zeros((1, 3))] * len(corpus)
+            return [np.zeros((1, 4))] * len(corpus)
 
         return run
 
-    monkeypatch.setattr(model, "_runner", recording)
+    monkeypatch.setattr(vars(model)["_predictor"], "_runner", recording)
     lengths = [*range(1, 70), *range(70, 2400, 18), 2400, 2401]
     for rows in lengths:
         np.save(tmp_path / str(rows), np.ones((rows, 128), np.float16))
@@ -279,9 +279,9 @@ def test_a_long_video_gets_moments_as_fine_as_a_short_one(model, trained, record
     [(3, "other.txt have width 3, and the model was trained on width 64"), (64, "other.txt are not those that")],
 )
 def test_other_word_vectors_get_status_2_and_their_name(trained, records, tmp_path, capsys, width, message):
-    model = visa_jax.load(trained / "run")
-    model.config = replace(model.config, frontend=replace(model.config.frontend, vectors="glove"))
-    model.save(tmp_path / "model")
+    config = (model := visa_jax.load(trained / "run")).config
+    config = replace(config, frontend=replace(config.frontend, vectors="glove"))
+    model.trained._replace(config=config).write(tmp_path / "model")
     (tmp_path / "other.txt").write_text("man" + " 1" * width)
     paths = {"model": tmp_path / "model", "annotations": write(tmp_path / "queries", records[:1]), **sources(trained)}
     assert cli.main(["evaluate", f"--vectors={tmp_path}/other.txt", *(f"--{k}={v}" for k, v in paths.items())]) == 2

@@ -9,6 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dcl_visa.padding import pad_to
+from visa_jax.data.clips import Clips
+from visa_jax.frontend.embedder import Embedder
 
 _CHUNK = 4096  # Frames.
 
@@ -54,6 +56,16 @@ class Gallery:
         best = best[np.searchsorted(best, firsts)]
         usual, nonsense = ((texts @ sentence).max() for texts in self._references)
         return np.c_[pairs[best], np.full(len(best), max(nonsense - usual, 0))], best - firsts
+
+
+def encoder_evidence(clips: Clips, embedder: Embedder, references: References) -> Float[np.ndarray, "Q 3"]:
+    """For each query of each clip."""
+    evidence = []
+    for index in range(len(clips)):
+        gallery = Gallery([clips.features(index)], references)
+        vectors = embedder.texts([query.text for query in clips[index].queries])
+        evidence += [gallery.evidence(vector)[0][0] for vector in vectors]
+    return np.array(evidence)
 
 
 @jax.jit

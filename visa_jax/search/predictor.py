@@ -16,7 +16,7 @@ from dcl_visa.training.task import Batch, Params
 from visa_jax.data.clips import Clip, Clips
 from visa_jax.data.predictions import Answer
 from visa_jax.frontend.corpus import Corpus
-from visa_jax.frontend.gallery import Gallery
+from visa_jax.frontend.gallery import encoder_evidence
 from visa_jax.frontend.pipeline import Frontend
 from visa_jax.frontend.presence import logit
 from visa_jax.network.model import Visa
@@ -85,14 +85,10 @@ class Predictor:
         if not (weights := self.trained.metadata.presence):
             return [None] * len(corpus)
         if references := self.trained.references:
-            evidence = []
-            for index in range(len(clips)):
-                gallery = Gallery([clips.features(index)], references)
-                vectors = self.frontend.embedder.texts([query.text for query in clips[index].queries])
-                evidence += [gallery.evidence(vector)[0][0] for vector in vectors]
+            evidence = encoder_evidence(clips, self.frontend.embedder, references)
         else:
-            evidence = [corpus.evidence(index) for index in range(len(corpus))]
-        return expit(logit(np.array(evidence), weights)).tolist()
+            evidence = np.array([corpus.evidence(index) for index in range(len(corpus))])
+        return expit(logit(evidence, weights)).tolist()
 
     def _segment_factor(self, clip: Clip) -> int:
         """A video longer than any in training gets more segments: by a power of two, to bound the compilations."""

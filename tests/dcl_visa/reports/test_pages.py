@@ -154,7 +154,7 @@ def test_a_moment_shows_its_own_frames_and_graphs(visit, grounded):
         assert picture.getpixel((9, 9))[0] == pytest.approx(20 * int(float(tile.inner_text())), abs=5)
     page.locator(".graphs:visible g[data-id^=v]", has_text="object: cat").click()
     assert "object: cat" in page.locator(".graphs:visible g.lit[data-id^=s] title").all_text_contents()
-    expect(page.locator(".graphs:visible .match.lit")).to_have_count(1)
+    expect(page.locator(".graphs:visible .match.lit")).to_have_count(2)  # To the word, and to its clause.
     expect(page.locator(".graphs:visible")).to_contain_text("<b>x</b>")
 
 

@@ -242,7 +242,7 @@ def test_padding_changes_nothing_and_moving_the_segments_does(config):
     params = weights(Visa(config), video, sentence, matches)
     predict = jax.jit(lambda *x: outputs(Visa(config).apply({"params": params}, *x)))
     longer = VideoInput(*(pad_to(part, 9) for part in video))._replace(objects=pad_to(video.objects, 9, 3))
-    nodes = (pad_to(part, 5, value=fill) for part, fill in zip(sentence[2:], [PADDING] * 3 + [0], strict=True))
+    nodes = (pad_to(part, 5, value=fill) for part, fill in zip(sentence[2:6], [PADDING] * 3 + [0], strict=True))
     more = MatchInput(*(pad_to(part, 8, value=PADDING * (part.ndim == 1)) for part in matches))
     more = with_curves(more, lambda curves: pad_to(curves, *curves.shape[:-1], 9))
     expected = predict(video, sentence, matches)

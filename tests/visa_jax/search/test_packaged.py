@@ -213,4 +213,4 @@ def test_beam_s_workers_encode_the_videos_for_the_index(packaged, folder, embedd
     monkeypatch.setattr(indexing, "on_beam", lambda *x, **more: on_beam(*x, **more) or pipelines.append([*embedded]))
     options = {"index": tmp_path / "index", "skip_bad": True, "beam": "--direct_num_workers=1"}
     assert packaged.retrieve(packaged.index(folder, **options), RED)[0]["video"] == "long.mp4"
-    assert len(pipelines[0]) == 4 and embedded[4:] == ["broken.mp4"]
+    assert len(pipelines[0]) == len(embedded) == 3

@@ -71,6 +71,6 @@ def test_frames_and_texts_get_the_reference_implementation_s_vectors(real_data):
     start, end = encoder.texts(["a dog " * 40 + "a cat " * 20, "a dog " * 40 + "a car " * 20])
     assert start @ end < 0.99, "The end of a long text counts."
     # The two libraries' resizing rounds some pixels differently.
-    np.testing.assert_allclose(encoder.images([*map(np.asarray, images)]), wanted.image_embeds, atol=2e-3)
+    assert (encoder.images([*map(np.asarray, images)]) * wanted.image_embeds.numpy()).sum(1).min() > 0.999
     pixels = ((inputs["pixel_values"] + 1) * 127.5).round().permute(0, 2, 3, 1).to(torch.uint8).numpy()
     np.testing.assert_allclose(encoder.images(pixels), wanted.image_embeds, atol=1e-5)

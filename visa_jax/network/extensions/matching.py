@@ -39,8 +39,9 @@ class LabelCorrespondence(nn.Module):
     ) -> Float[Array, "n S K T"]:
         """Gives each node's probabilities over its k labels, and last that of no match: K = k + 1."""
         (nodes, sources, labels), kinds = graph.cosines.shape, graph.kinds
-        sharpness, threshold, preference, guidance = self.param("kinds", zeros, (4, len(KINDS), sources, 1))[:, kinds]
-        pairs = self.param("pairs", zeros, (len(KINDS),) * 2) + np.eye(len(KINDS))
+        by_kind = self.param("kinds", zeros, (4, len(KINDS), sources, 1))
+        sharpness, threshold, preference, guidance = jnp.asarray(by_kind)[:, kinds]
+        pairs = self.param("pairs", zeros, (len(KINDS),) * 2) + jnp.eye(len(KINDS))
         logits = _SHARPNESS * jnp.exp(sharpness) * (graph.cosines - _THRESHOLD - threshold / 3)
         logits += _SAME_KIND * pairs[kinds[:, None, None], graph.label_kinds]
         if coverage is not None:  # m* holds what the moment shows, and not when it is.
