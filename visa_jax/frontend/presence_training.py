@@ -11,7 +11,7 @@ _QUERIES = 1000  # At most.
 
 
 def fit_presence(corpus: Corpus, frontend: Frontend) -> tuple[float, ...]:
-    """From scratch. Each training video shows its own sentences. It lacks another video's, an everyday one, and nonsense."""
+    """Each training video shows its own sentences. It lacks another video's, an everyday one, and nonsense."""
     rng = np.random.default_rng(0)
     chosen = np.sort(rng.permutation(len(corpus))[:_QUERIES]).tolist()
     others, everyday, absent = [query.text for query in corpus.queries], reference_sentences(), []
