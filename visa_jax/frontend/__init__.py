@@ -1,4 +1,4 @@
-"""From text and pixels to the network's inputs. Only the probe is trained, and not by gradients.
+"""From text and pixels to the network's inputs. Only the probe and `presence` are fitted, each by a regression.
 
 Clips and their queries enter, as `visa_jax.data` reads them, and a `corpus.Corpus` of padded arrays leaves.
 
@@ -9,6 +9,9 @@ Clips and their queries enter, as `visa_jax.data` reads them, and a `corpus.Corp
 - The `probe` gives labels from features alone, and `probe_training` fits it by `ridge` regression.
 - `nodes` joins a sentence's nodes to the nearest labels of either source.
 - `video_side` gathers all that for a corpus, and `text_table` embeds each of its texts once.
+- For the packaged model, `embedder` puts frames and a sentence's `phrases` in one space, and `gallery` compares them.
+- `presence` says whether a video shows a sentence at all, and `presence_training` fits it.
+- `encoded` runs the video's side of all this once, for any number of sentences.
 
 `pipeline.Frontend` holds these parts, as a config names them. `splits` loads and checks a config's data, and `metadata`
 records what kind of input a model was trained on.

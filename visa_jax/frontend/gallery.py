@@ -36,9 +36,8 @@ class Gallery:
         """Those of a video from `start` to `end`."""
         first, last = self._starts[video] + (start, end)
         chunks = self._chunks[first // _CHUNK : (last - 1) // _CHUNK + 1]
-        return np.concatenate([np.asarray(chunk) for chunk in chunks])[first % _CHUNK :][: end - start].astype(
-            np.float32
-        )
+        rows = np.concatenate([np.asarray(chunk) for chunk in chunks])[first % _CHUNK :]
+        return rows[: end - start].astype(np.float32)
 
     def evidence(self, sentence: Float[np.ndarray, " E"]) -> tuple[Float[np.ndarray, "V 3"], Int[np.ndarray, " V"]]:
         """For each video, the evidence that it shows the sentence, and the frame that matches best.

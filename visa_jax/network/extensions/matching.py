@@ -94,7 +94,7 @@ class Matching(nn.Module):
         """Eq. 10: the score and the cosine of what each node matched. Each is taken less its mean over the video."""
         nodes, sources, labels, count = graph.scores.shape
         values = jnp.stack(jnp.broadcast_arrays(graph.scores, 2 * graph.cosines[..., None]), -2)
-        # A row for each edge. With a batch's axes too, more would crash the gradient on a CPU (JAX issue 40412).
+        # A row for each edge. XLA's CPU backend crashes on a reduction of rank 7 (jax-ml/jax#40412).
         messages = correspondence[:, :, :-1].reshape(-1, 1, count) * values.reshape(-1, 2, count)
         curves = jraph.segment_sum(messages, *_receivers(nodes * sources, labels)).reshape(nodes, -1, count)
         if self.config.visual_context and self.config.segment_features == "frames":
