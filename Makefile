@@ -47,9 +47,9 @@ ground: $(if $(and $(value VIDEO),$(value SENTENCE)),language) ## Find a moment 
 train: $(NEEDS) ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [ARGS="--config.a.b=1"]
 	exec $(BIN)/$(MODEL)-jax train --config="$(CONFIG)" --workdir="$(WORKDIR)" $(ARGS)
 
-weights: install ## Train or resume runs/dcl_packaged, and make it the packaged weights
-	$(BIN)/dcl-jax train --config=dcl_packaged --workdir=runs/dcl_packaged
-	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_packaged").save("dcl_jax/weights")'
+weights: install ## Train or resume runs/dcl_varied, and make it the packaged weights
+	$(BIN)/dcl-jax train --config=dcl_varied --workdir=runs/dcl_varied
+	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_varied").save("dcl_jax/weights")'
 
 visa-weights: language ## Train or resume runs/visa_packaged, and make it VISA's packaged model
 	$(BIN)/python -m visa_jax.pretraining runs/visa_packaged visa_jax/weights

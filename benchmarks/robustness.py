@@ -56,7 +56,7 @@ def conversions(video: Path, folder: Path) -> Iterator[tuple[str, Path, int]]:
     yield "JPEG frames", folder / "frames", 25
 
 
-def summary(model: "dcl_jax.Model", video: Path, rate: int = 25) -> Summary:
+def summary(model: "dcl_jax.Model", video: Path, rate: float = 25) -> Summary:
     description = model.describe(video)
     return sorted(_names(description).values()), _events(description, "collisions", rate)
 
@@ -70,7 +70,7 @@ def _names(description: Description) -> dict[int, str]:
     return {item["id"]: "{color} {material} {shape}".format(**item) for item in description["objects"]}
 
 
-def _events(description: Description, kind: str, rate: int) -> Events:
+def _events(description: Description, kind: str, rate: float) -> Events:
     names = _names(description)
     return sorted(
         (sorted(names[id_] for id_ in event.get("object_ids") or [event["object_id"]]), event["frame_id"] * 25 / rate)

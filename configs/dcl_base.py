@@ -10,6 +10,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.training.schedule import Schedule
 
 _GENERATED = "dcl_visa.data_prep.builders.clevrer:generated_clevrer"
+VARIED = "dcl_visa.data_prep.builders.clevrer:generated_varied"
 TOWERS = "dcl_visa.data_prep.builders.clevrer:generated_towers"
 
 
@@ -72,6 +73,8 @@ def _smoke(config: ConfigDict) -> None:
     """Every stage on six videos. It learns next to nothing."""
     if config.concepts == "towers":
         config.data.update(builder=TOWERS, options={"seed": 0}, root="data/towers_smoke")
+    elif config.data.builder == VARIED:
+        config.data.root = "data/varied_smoke"
     else:
         config.data.update(builder=_GENERATED, options={"seed": 0}, root="data/world_smoke")
     config.data.videos.update(train=4, validation=0, test=2)

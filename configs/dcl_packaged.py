@@ -1,4 +1,4 @@
-"""How the packaged weights are made: `dcl_small` with more videos and longer training."""
+"""How the packaged fixed-camera weights are made: `dcl_small` with more videos and longer training."""
 
 from ml_collections import ConfigDict
 

@@ -8,7 +8,7 @@ from .dcl_base import base_config, read_from, with_variants
 def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     read_from(config, "data/videos")
-    # Without proposals, the detector cannot be trained.
+    # Without boxes, the detector cannot be trained.
     config.start.update(fixed="parser,detector,propnet", tuned="concepts")
     config.start.extension_boost = 10.0  # At the gentle rate below, most orange objects stay brown.
     for stage, steps in {"refined_concepts": 100, "all_questions": 30}.items():

@@ -9,10 +9,10 @@ from .encoded import EncodedVideo as EncodedVideo
 from .evaluation.expressions import evaluate_expressions as evaluate_expressions
 from .evaluation.questions import evaluate as evaluate
 from .facts import EventKind as EventKind
+from .loading import load as load
 from .model import InputError as InputError
 from .model import Model as Model
 from .model import Report as Report
-from .model import load as load
 from .programs.codes import decode_answer as decode_answer
 from .programs.codes import encode_answer as encode_answer
 from .programs.compiler import Program as Program

@@ -16,7 +16,7 @@ from dcl_jax.facts import Event
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.programs import language
-from dcl_jax.programs.answer import MAX_LENGTH, Answer, answer_programs, compile_programs
+from dcl_jax.programs.answer import MAX_LENGTH, Answer, answer_programs, answer_scenes, compile_programs
 from dcl_jax.programs.compiler import compiles
 from dcl_jax.programs.language import Language, Node, Operator
 from dcl_jax.programs.tables import Thresholds
@@ -102,9 +102,20 @@ def _question(
 def answer_question(question: Question, video: EncodedVideo, scene: Scene, thresholds: Thresholds) -> "Reply":
     """`scene` is the video's, with its predicted events if the question needs them."""
     answers = answer_programs(scene, question.programs, video.vocabulary, thresholds)
-    if problem := next((answer.problem for answer in answers if answer.problem), None):
+    problem = next((answer.problem for answer in answers if answer.problem), None)
+    alternatives = list(video.alternatives({*itertools.chain(*question.programs)}))
+    work = [(scene.replace(attributes=logits), question.programs) for _, logits in alternatives]
+    for (doubt, _), others in zip(alternatives, answer_scenes(work, video.vocabulary, thresholds), strict=True):
+        # A reading in which the question names nothing, or two things, is not the one that was meant.
+        if not any(other.problem for other in others) and (problem or _results(others) != _results(answers)):
+            raise InputError(doubt)
+    if problem:
         raise InputError(f"{video.name}: {problem}. `dcl-jax describe` lists what was seen.")
     return Reply(question, video, scene, answers, thresholds)
+
+
+def _results(answers: Sequence[Answer]) -> list[Any]:
+    return [answer.values[answer.root] for answer in answers]
 
 
 @dataclasses.dataclass(frozen=True)

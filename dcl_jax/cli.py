@@ -26,7 +26,8 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("input", metavar="INPUT", help="a video, a folder of frames or a scene file")
         command.add_argument("--proposals", metavar="FILE", help="CLEVRER proposals to use in place of the detector")
         command.add_argument("--boxes", metavar="FILE", help="the same from COCO JSON, MOT text or a table")
-        command.add_argument("--force", action="store_true", help="answer even on a video unlike the training videos")
+        command.add_argument("--objects", metavar="NAMES", help='what to find, such as "white ball, red ball"')
+        command.add_argument("--force", action="store_true", help="answer even on a video that the model would refuse")
     describe.add_argument("--tracks", action="store_true", help="add every track and every probability")
     # With nargs="?", argparse would miss a question that comes after an option.
     ask.add_argument("question", metavar="QUESTION", help="left out with --program").required = False
@@ -129,9 +130,9 @@ def _ask(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
     from dcl_jax.asking import parse_question, program_question  # It would slow `--help`.
 
     if args.program is None:
-        question = parse_question(model.parser, args.question, args.choice)
+        question = parse_question(_parser_for(model, args), args.question, args.choice)
     else:
-        question = program_question(model.parser, args.program, args.choice)
+        question = program_question(_parser_for(model, args), args.program, args.choice)
     reply = model.reply(question, _encode(model, args))
     if args.report is not None:
         model.report(reply).save(args.report)
@@ -139,10 +140,18 @@ def _ask(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
 
 
 def _ground(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
-    expression, video = model.expression(args.expression), _encode(model, args)
+    from dcl_jax.search.grounding import parse_expressions  # It would slow `--help`.
+
+    (expression,), video = parse_expressions(_parser_for(model, args), [args.expression]), _encode(model, args)
     if args.overlay is not None:
         model.overlay(video, args.overlay, expression)
     return (found := model.ground(video, expression)), printing.format_grounding(found)
+
+
+def _parser_for(model: "dcl_jax.Model", args: argparse.Namespace) -> Any:
+    from dcl_jax.parser.names import read_names  # It would slow `--help`.
+
+    return model.parser_for(() if args.objects is None else read_names(args.objects))
 
 
 def _encode(model: "dcl_jax.Model", args: argparse.Namespace) -> "dcl_jax.EncodedVideo":
@@ -152,7 +161,9 @@ def _encode(model: "dcl_jax.Model", args: argparse.Namespace) -> "dcl_jax.Encode
 
     check_report(args.report, [args.input, args.proposals, args.boxes])
     check_overlay(args.overlay, [args.input, args.proposals, args.boxes])
-    return model.encode(args.input, proposals=args.proposals, boxes=args.boxes, fps=args.fps, force=args.force)
+    return model.encode(
+        args.input, proposals=args.proposals, boxes=args.boxes, objects=args.objects, fps=args.fps, force=args.force
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:

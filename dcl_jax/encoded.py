@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.special import expit, softmax
 
 from dcl_jax.concepts.conversion import facts_of
@@ -14,6 +15,10 @@ from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.picture import WHOLE, Picture, Regions, to_file
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.facts import Event, EventKind
+from dcl_jax.perception.boxes import box_centers
+from dcl_jax.perception.camera import Camera
+from dcl_jax.perception.camera_motion import Motion
+from dcl_jax.perception.ground_plane import View
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.scene import CERTAIN, Scene, event_in_slot
 from dcl_visa.io.decoding import Size
@@ -32,7 +37,8 @@ class EncodedVideo:
         object_ids: The id that results give to each of the scene's real objects.
         source_frames: The input's own number for each of the scene's real frames.
         boxes: Left, top, right and bottom, as fractions of the image. None where there were no pixels.
-        regions: The part of each frame inside its bars, in the form of `boxes`. One row stands for all frames.
+        regions: The part of each frame inside its bars, in the form of `boxes`. If the camera moves, it is where the
+            first frame's part has gone. One row stands for all frames.
     """
 
     name: str
@@ -50,6 +56,42 @@ class EncodedVideo:
     trailer: int = 0  # And after its last.
     forced: str | None = None  # Why it would have been refused.
     left_out: Sequence[list[int]] = ()  # See `Picture`.
+    views: Sequence[View] = ()  # Each shot's. Without pixels there are none.
+    camera_motion: Motion = dataclasses.field(default_factory=lambda: np.zeros((1, 4)))  # In fractions of the picture.
+    unknown: Bool[np.ndarray, "N A"] | np.bool = np.False_  # The attributes that the model cannot tell.
+    names: Sequence[str] = ()  # Those that the user gave. They are the values of the vocabulary's last attribute.
+
+    @property
+    def cameras(self) -> list[Camera]:
+        return [view.camera for view in self.views]
+
+    def without(self, unknown: Bool[np.ndarray, "N A"]) -> "EncodedVideo":
+        """The video with these attributes marked as unknown."""
+        return dataclasses.replace(self, unknown=unknown)
+
+    def alternatives(self, tokens: Collection[str]) -> Iterator[tuple[str, Float[np.ndarray, "N C"]]]:
+        """Other values that `scene.attributes` may have, of the unknown ones that a program with these tokens reads.
+
+        Each comes with what to say if it changes the result. One object takes another value, or all do at once.
+        """
+        vocabulary, logits = self.vocabulary, np.asarray(self.scene.attributes)
+        for column, attribute in enumerate(vocabulary.attribute_names):
+            slots = np.flatnonzero(self._unknown[:, column]).tolist()
+            if not slots or not {f"filter_{attribute}", f"query_{attribute}"} & set(tokens):
+                continue
+            members = np.flatnonzero(vocabulary.membership[column])
+            for group, value in itertools.product([[slot] for slot in slots] + [slots] * (len(slots) > 1), members):
+                changed = logits.copy()
+                changed[np.array(group)[:, None], members] = np.where(members == value, CERTAIN, -CERTAIN)
+                subject = ", ".join(f"object {id_}" for id_ in self.ids(group))
+                yield (
+                    f"{self.name}: the answer depends on the {attribute} of {subject}, which the model cannot tell.",
+                    changed,
+                )
+
+    @property
+    def _unknown(self) -> Bool[np.ndarray, "N A"]:
+        return np.broadcast_to(self.unknown, (len(self.object_ids), len(self.vocabulary.attributes)))
 
     @property
     def caveat(self) -> dict[str, Any]:
@@ -59,11 +101,14 @@ class EncodedVideo:
     def in_file(self, picture: Picture) -> "EncodedVideo":
         """A video that was perceived in a file's picture, with its place in that file."""
         span = picture.edits.span
+        # Where the steady view lies in each frame's picture, but for the camera's roll.
+        zoom, shift = 1 + self.camera_motion[:, :1], np.tile(self.camera_motion[:, 2:], 2)
+        steady = np.broadcast_to(0.5 + (WHOLE - 0.5 - shift) / zoom, (len(span), 4))
         return dataclasses.replace(
             self,
             boxes=to_file(np.asarray(self.boxes), picture.regions[span]),
             source_size=picture.source_size,
-            regions=picture.regions[span],
+            regions=to_file(steady, picture.regions[span]),
             leader=span.start,
             left_out=picture.left_out,
             trailer=len(picture.source_frames) - span.stop,
@@ -76,8 +121,15 @@ class EncodedVideo:
 
     @functools.cached_property
     def objects(self) -> Sequence[Any]:
-        """Each object's likeliest value for each attribute."""
-        return facts_of(self.scene, self.vocabulary).objects
+        """Each object's likeliest value for each attribute, or None where the model cannot tell."""
+        spelled = dict(zip(self.vocabulary.attributes[-1][1], self.names, strict=False))
+        return [
+            {
+                name: None if unknown else spelled.get(value, value)
+                for (name, value), unknown in zip(item.items(), row, strict=True)
+            }
+            for item, row in zip(facts_of(self.scene, self.vocabulary).objects, self._unknown, strict=True)
+        ]
 
     @property
     def events(self) -> list[tuple[Event, float]]:
@@ -96,7 +148,8 @@ class EncodedVideo:
         return sorted(self.object_ids[slot] for slot in slots)
 
     def object_name(self, slot: int) -> str:
-        return self.vocabulary.name(self.objects[slot])
+        told = {attribute: value for attribute, value in self.objects[slot].items() if value is not None}
+        return told[self.vocabulary.attribute_names[-1]] if self.names else self.vocabulary.name(told)
 
     def event_name(self, event: Event) -> str:
         """Such as "the exit of the red metal cube at frame 17"."""
@@ -107,7 +160,9 @@ class EncodedVideo:
         return f"the {EVENT_NOUNS[event.kind]} of {names}{when}"
 
     def pixel_boxes(self, slots: Any) -> Float[np.ndarray, "... T 4"] | None:
-        low, high = (np.tile(corner, 2) for corner in np.split(self.regions, 2, 1))
+        low, high = (
+            np.tile(corner, 2) for corner in np.split(WHOLE if self.camera_motion.any() else self.regions, 2, 1)
+        )
         return None if self.boxes is None else self.boxes[slots].clip(low, high) * np.tile(self.source_size, 2)
 
     def track(self, slot: int) -> list[dict[str, Any]]:
@@ -116,7 +171,8 @@ class EncodedVideo:
         centers = to_file(np.asarray(self.scene.centers[slot, :length], float), self.regions)
         columns = {"center": centers * self.source_size}
         if (boxes := self.pixel_boxes(slot)) is not None:
-            columns["box"] = boxes
+            whole = np.asarray(self.boxes)[slot] * np.tile(self.source_size, 2)
+            columns = {"center": box_centers(whole.astype(float)), "box": boxes}
         shown, starts, counts = np.unique(self.source_frames, return_index=True, return_counts=True)
         frame_ids = range(shown[0], shown[-1] + 1)
         frames = np.interp(frame_ids, shown, starts + (counts - 1) / 2).round().astype(int)

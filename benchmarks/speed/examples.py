@@ -11,7 +11,7 @@ from dcl_jax.data.questions import Question, VideoQuestions
 from dcl_jax.dynamics.propnet.network import PropNet, init_propnet
 from dcl_jax.dynamics.propnet.trajectories import PATCH_SIZE, Trajectories, states_at
 from dcl_jax.dynamics.routes import Dynamics
-from dcl_jax.encoder import VideoEncoder
+from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.perception.detections import collect_detections
 from dcl_jax.training.detector import DetectorTask, cut_windows
@@ -110,7 +110,9 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
     corners = rng.uniform(40, 150, (OBJECTS, 2)) + rng.uniform(0, 1, (OBJECTS, 2)) * np.arange(FRAMES)[:, None, None]
     corners[..., 0] = corners[..., 0] / 8 + 60 * np.arange(OBJECTS)  # Side by side.
     proposals = np.concatenate([corners, corners + 30, np.ones((FRAMES, OBJECTS, 1))], -1)
-    yield stage("detector", DetectorTask(encoder.detector), cut_windows(frames, proposals, rng))
+    yield stage(
+        "detector", DetectorTask(encoder.detector), cut_windows(frames, (camera.width, camera.height), proposals, rng)
+    )
 
     tracks = np.arange(FRAMES * OBJECTS).reshape(FRAMES, OBJECTS).T
     observation: Any = encoder.observe(collect_detections(frames, proposals), tracks)

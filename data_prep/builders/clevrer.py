@@ -22,6 +22,7 @@ from dcl_visa.io.tables import WORKBOOK_SUFFIX, without_exported
 
 from ..worlds.clevrer.generate import generate
 from ..worlds.towers.generate import generate as generate_towers
+from ..worlds.varied.generate import generate as generate_varied
 from .sharded import Recipe, ShardedBuilder, checksums
 
 _QUESTION_SUFFIXES = WORKBOOK_SUFFIX, *(kind + gzip for kind in (".json", ".csv", ".tsv") for gzip in ("", ".gz"))
@@ -84,6 +85,12 @@ class Clevrer(ShardedBuilder):
 def generated_clevrer(*, root: str, videos: Mapping[str, int], seed: int, **settings: Any) -> Clevrer:
     """Generates the videos that are missing, and gives their builder."""
     generate(Path(root), videos, seed, settings["vocabulary"])
+    return Clevrer(root=root, videos=videos, **settings)
+
+
+def generated_varied(*, root: str, videos: Mapping[str, int], seed: int, **settings: Any) -> Clevrer:
+    """As `generated_clevrer`, for the world of varied cameras."""
+    generate_varied(Path(root), videos, seed)
     return Clevrer(root=root, videos=videos, **settings)
 
 

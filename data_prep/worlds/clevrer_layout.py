@@ -1,7 +1,7 @@
 """Writes generated videos, with their masks, annotations and questions, in CLEVRER's own file layout."""
 
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def write_splits(
         videos: How many videos each split should have.
         seed: The world's seed.
         marker: What else tells this world from another, for world.json.
-        write: Called as `write(root, split, index, seed)` to make one video. It ends with `write_video`.
+        write: Called as `write(root, split, index, seed)` to make one video. It ends with `write_questions`.
     """
     for split, count in videos.items():
         if not 0 <= count <= SPLIT_SIZE[split]:
@@ -52,21 +52,33 @@ def write_splits(
             files.write_json(path, [files.read_json(_entry(root, index)) for index in numbers], indent=None)
 
 
-def encode_video(frames: Iterable[RenderedFrame], bodies: int, rng: np.random.Generator) -> tuple[bytes, Masks]:
-    """Gives the MP4 file, at a random quality, and the masks of the bodies in each frame."""
-    buffer, masks, previous = io.BytesIO(), Masks(), None
+def encode_frames(frames: Iterable[UInt8[np.ndarray, "H W 3"]], fps: int, crf: int) -> bytes:
+    """Gives an MP4 file. A higher `crf` is a lower quality."""
+    buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as container:
         # With one thread the bytes do not depend on the number of cores.
-        options = {"preset": "superfast", "crf": str(rng.integers(15, 24)), "threads": "1"}
-        stream = container.add_stream("libx264", FRAME_RATE, options, pix_fmt="yuv420p")
-        for frame, segmentation in frames:
-            if not masks:
-                stream.height, stream.width = segmentation.shape
+        options = {"preset": "superfast", "crf": str(crf), "threads": "1"}
+        stream = container.add_stream("libx264", fps, options, pix_fmt="yuv420p")
+        for number, frame in enumerate(frames):
+            if not number:
+                stream.height, stream.width = frame.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+    return buffer.getvalue()
+
+
+def encode_video(frames: Iterable[RenderedFrame], bodies: int, rng: np.random.Generator) -> tuple[bytes, Masks]:
+    """Gives the MP4 file, at a random quality, and the masks of the bodies in each frame."""
+    masks = Masks()
+
+    def pixels() -> Iterator[UInt8[np.ndarray, "H W 3"]]:
+        previous = None
+        for frame, segmentation in frames:
             masks.append(masks[-1] if segmentation is previous else _masks(segmentation, bodies))
             previous = segmentation
-        container.mux(stream.encode())
-    return buffer.getvalue(), masks
+            yield frame
+
+    return encode_frames(pixels(), FRAME_RATE, int(rng.integers(15, 24))), masks
 
 
 def write_video(
@@ -85,10 +97,16 @@ def write_video(
     documents = {
         root / f"annotations/{split}/annotation_{thousand}/annotation_{index:05d}.json": annotation,
         root / f"derender_proposals/proposal_{index:05d}.json": proposals,
-        _entry(root, index): {"scene_index": index, "video_filename": name, "questions": questions},
     }
     for path, document in documents.items():
         files.write_json(path, document, indent=None)
+    write_questions(root, index, questions)
+
+
+def write_questions(root: Path, index: int, questions: Sequence[Mapping[str, Any]]) -> None:
+    """Writes one video's questions, which marks it as complete."""
+    entry = {"scene_index": index, "video_filename": f"video_{index:05d}.mp4", "questions": questions}
+    files.write_json(_entry(root, index), entry, indent=None)
 
 
 def trajectory(columns: Mapping[str, Sequence[Sequence[Any]]], frames: range) -> list[dict[str, Any]]:
@@ -102,7 +120,6 @@ def trajectory(columns: Mapping[str, Sequence[Sequence[Any]]], frames: range) ->
 
 
 def _entry(root: Path, index: int) -> Path:
-    """The file of one video's questions. They are written last, so they mark it as complete."""
     return root / "questions" / "by_video" / f"questions_{index:05d}.json"
 
 

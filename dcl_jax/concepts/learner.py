@@ -107,14 +107,14 @@ class ConceptLearner(nn.Module):
         crops_of = observation.owners == jnp.arange(count)[:, None]
         visual = self._sampled_visual(observation, maps)
         average = crops_of / jnp.maximum(crops_of.sum(1, keepdims=True), 1) @ visual
-        measured = kinematics.measure(observation, self.camera)
+        measured, size = kinematics.measure(observation, self.camera), self._size(observation)
         if self.config.motion_features == "kinematic":
             temporal = kinematics.motion_features(observation, measured)
         else:
-            temporal = features.sequence_features(observation, self.camera.size)
+            temporal = features.sequence_features(observation, size)
         pairs, attributes = pair_slots(count), [self.static(average)]
         if self.vocabulary.positional:
-            attributes.append(self.place(features.place_features(observation, self.camera.size)))
+            attributes.append(self.place(features.place_features(observation, size)))
         crossings = jnp.full((2, count), -CERTAIN), jnp.zeros((2, count), int)
         collisions = jnp.zeros((len(pairs), 0)), jnp.zeros((len(pairs), 0), int)
         if self.vocabulary.events:
@@ -128,7 +128,7 @@ class ConceptLearner(nn.Module):
         scene = Scene(
             present=present,
             attributes=jnp.concatenate(attributes, -1),
-            centers=box_centers(observation.boxes) / self.camera.size,
+            centers=box_centers(observation.boxes) / size,
             visible=observation.visible,
             motion=self.motion(temporal),
             events=events,
@@ -152,6 +152,10 @@ class ConceptLearner(nn.Module):
     ) -> Float[Array, "R C"]:
         """Scores the static concepts on single detections, for eq. 3. With frame features, all are in one picture."""
         return self.static(self._visual(crops, self._frame_maps(picture), jnp.zeros(len(crops), int), boxes))
+
+    def _size(self, observation: Observation) -> Any:
+        """The width and height of the video's frames."""
+        return observation.camera_fields(self.camera)[0, -2:]
 
     def _frame_maps(self, pictures: Float[Array, "K H W 3"]) -> Float[Array, "K h w F"] | None:
         return self.frame_backbone(pictures) if self.config.frame_features else None
@@ -206,7 +210,9 @@ class ConceptLearner(nn.Module):
             inputs = [kinematics.pair_features(observation, measured, order, frames) for order in orders]
         else:
             frames, possible = (array[:, :: CLIP_FRAMES // EVEN_CANDIDATES] for array in (every_frame, near))
-            inputs = [features.location_features(observation, self.camera.size, order, frames) for order in orders]
+            inputs = [
+                features.location_features(observation, self._size(observation), order, frames) for order in orders
+            ]
         if maps is not None:
             boxes = features.union_boxes(observation, pairs, frames) / np.tile(self.camera.size, 2)
             regions = features.pool_regions(maps, features.nearest_picture(observation, frames), boxes)

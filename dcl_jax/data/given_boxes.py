@@ -34,10 +34,28 @@ def fit_boxes(file: BoxFile, name: str, size: Size, seconds: float, count: int) 
     Returns:
         The boxes of every frame. A track is interpolated over frames that were not labelled at all.
     """
+    table, ids = labelled_boxes(file, name, size, count)
+    first = _first_frame(file, count)
+    labelled = np.array(sorted(frame - first for frame in file.frames if 0 <= frame - first < count))
+    gap = np.median(np.diff(labelled, append=count))
+    if not ids and len(labelled) < count and gap > max(_MAX_GAP * count / seconds, 1):
+        raise InputError(f"{name} has boxes in too few frames to link them. Give track ids, or label every frame.")
+    for start, end in itertools.pairwise(labelled) if ids else ():
+        both = (table[[start, end], :, 4] > 0).all(0)
+        table[start : end + 1, both] = np.linspace(table[start, both], table[end, both], end - start + 1)
+    return GivenBoxes(table, ids)
+
+
+def _first_frame(file: BoxFile, count: int) -> int:
+    """Frames count from 0, unless the numbers fit the video only if they count from 1."""
+    return int(min(file.frames) > 0 and max(file.frames) == count) if file.first is None else file.first
+
+
+def labelled_boxes(file: BoxFile, name: str, size: Size, count: int) -> GivenBoxes:
+    """As `fit_boxes`, but a frame that was not labelled has no box, and any number of frames will do."""
     if not file.boxes:
         raise InputError(f"{name} has no box. Give a file with some.")
-    # Frames count from 0, unless the numbers fit the video only if they count from 1.
-    first = int(min(file.frames) > 0 and max(file.frames) == count) if file.first is None else file.first
+    first = _first_frame(file, count)
     are_fractions = max(max(box.corners) for box in file.boxes) <= 2  # No object is that small in pixels.
     ids = sorted({box.track for box in file.boxes if box.track is not None})
     most = len(ids) or max(Counter(box.frame for box in file.boxes).values())
@@ -55,17 +73,6 @@ def fit_boxes(file: BoxFile, name: str, size: Size, seconds: float, count: int) 
             raise malformed(box.where, f"the track {box.track} has two boxes in frame {box.frame}")
         # A track is someone's decision, which no score overrules.
         table[box.frame - first, slot], filled[box.frame - first, slot] = (*corners, 1 if ids else box.score), True
-
-    labelled = np.array(sorted(frame - first for frame in file.frames if 0 <= frame - first < count))
-    if (
-        not ids
-        and len(labelled) < count
-        and np.median(np.diff(labelled, append=count)) > max(_MAX_GAP * count / seconds, 1)
-    ):
-        raise InputError(f"{name} has boxes in too few frames to link them. Give track ids, or label every frame.")
-    for start, end in itertools.pairwise(labelled) if ids else ():
-        both = filled[start] & filled[end]
-        table[start : end + 1, both] = np.linspace(table[start, both], table[end, both], end - start + 1)
     return GivenBoxes(table, ids)
 
 

@@ -5,20 +5,25 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
+from PIL import Image
 
 from dcl_jax.perception.editing import CLEAR, THUMBNAIL_SIZE, Edits, find_edits, survey
+from dcl_jax.perception.scales import fitted_size
 from dcl_visa.io.decoding import Size
 from dcl_visa.io.files import PathLike
+from dcl_visa.io.spool import Spool
 from dcl_visa.io.video import Video, joined, stream_video
 
 Regions = Float[np.ndarray, "T 4"]  # Each frame's picture: left, top, right and bottom, in fractions of the frame.
 WHOLE = np.array([[0.0, 0.0, 1.0, 1.0]])
 _SURVEY_SCALE = 2  # Bars are sought at up to this multiple of the model's size.
 _KEPT_FRAMES = 160  # A clip this short, at the model's size, is decoded only once.
+_KEPT_AREA = 1.25  # Of the model's.
 
 
 def to_file(points: Float[np.ndarray, "... t X"], regions: Regions) -> Float[np.ndarray, "... t X"]:
@@ -39,19 +44,36 @@ class Picture:
     """Where and when a video shows its picture, from `open_picture`."""
 
     name: str
-    stream: Callable[..., Iterator[Video]]  # Every frame by itself, without bars and at the model's size.
+    decode: Callable[..., Iterator[Video]]  # Every frame by itself, without bars and at a `size`.
+    size: Size  # At which it is read.
     regions: Regions
     edits: Edits
     source_frames: Int[np.ndarray, " T"]  # For every frame, the leader's and the trailer's too.
     source_size: Size
+    thumbnails: UInt8[np.ndarray, "T h w 3"]
+    stills: Mapping[int, Image.Image]  # A few frames by their place in `edits`, without bars.
     left_out: Sequence[list[int]] = ()  # The first and last source frame of each animated title.
 
     @property
-    def aspect(self) -> float:
-        """Its usual width over its height."""
+    def extent(self) -> tuple[float, float]:
+        """Its usual width and height, in the file's pixels."""
         regions = self.regions[self.edits.span]
         width, height = np.median(regions[:, 2:] - regions[:, :2], 0) * self.source_size
-        return float(width / height)
+        return float(width), float(height)
+
+    @property
+    def aspect(self) -> float:
+        return self.extent[0] / self.extent[1]
+
+    def stream(self, **options: float) -> Iterator[Video]:
+        return self.decode(size=self.size, **options)
+
+    def clear_stills(self, count: int, size: Size) -> UInt8[np.ndarray, "K H W 3"]:
+        """Frames that are spread over the picture, and cost no decoding."""
+        clarity = (self.edits.opacity.clip(max=CLEAR) * self.edits.shown)[list(self.stills)]
+        images = [image for image, level in zip(self.stills.values(), clarity, strict=True) if level == clarity.max()]
+        picks = (2 * np.arange(count) + 1) * len(images) // (2 * count)
+        return np.stack([np.asarray(images[pick].resize(size, Image.Resampling.BILINEAR)) for pick in picks])
 
     def chunks(self, count: int) -> Iterator[tuple[Int[np.ndarray, " t"], Video]]:
         """The restored frames of `edits.span`, `count` at a time, with their places in `edits`."""
@@ -89,7 +111,9 @@ class Picture:
                 yield frame, self.edits.restored(frame, video.frames[0], covers)
 
 
-def open_picture(source: PathLike, *, fps: float, size: Size, max_seconds: float, folder_fps: float) -> Picture:
+def open_picture(
+    source: PathLike, *, fps: float, size: Size, max_seconds: float, folder_fps: float, keeps_shape: bool = False
+) -> Picture:
     """Goes through a video to find its edits: once, or twice if it has bars.
 
     Args:
@@ -98,6 +122,7 @@ def open_picture(source: PathLike, *, fps: float, size: Size, max_seconds: float
         size: The model's width and height.
         max_seconds: The longest video allowed. Only so much is surveyed, and reading a longer one's chunks raises.
         folder_fps: The frame rate of a folder.
+        keeps_shape: The picture gets the area of `size`, and is not stretched to it.
 
     Returns:
         What it takes to read the picture alone.
@@ -113,16 +138,33 @@ def open_picture(source: PathLike, *, fps: float, size: Size, max_seconds: float
         return itertools.islice(stream(size=size, max_seconds=math.inf), limit)
 
     def keep(video: Video) -> Video:
-        if video.source_size == size and len(kept) < _KEPT_FRAMES:
+        if (
+            np.prod(video.source_size) <= _KEPT_AREA * size[0] * size[1]
+            and video.frames.shape[2:0:-1] == video.source_size
+            and len(kept) < _KEPT_FRAMES
+        ):
             kept.append(video)
         return video
 
-    surveyed = survey(map(keep, start(reduced)), size[0] / size[1])
+    def thumbnails() -> Spool:
+        return Spool(*THUMBNAIL_SIZE[::-1], 3)
+
+    surveyed = first = survey(map(keep, start(reduced)), size[0] / size[1], thumbnails())
     numbers, sides = surveyed.source_frames, np.tile(surveyed.source_size, 2)
     crops = (surveyed.regions * sides).round().astype(int)
     if has_bars := (crops != WHOLE * sides).any():
         stream = functools.partial(stream, crop=lambda number: tuple(crops[np.searchsorted(numbers[:-1], number)]))
-        surveyed = survey(start(THUMBNAIL_SIZE), None)
-    is_kept = not has_bars and len(kept) == len(numbers) < limit
-    frames = (lambda **_: iter(kept)) if is_kept else functools.partial(stream, size=size)
-    return Picture(os.fspath(source), frames, crops / sides, find_edits(surveyed), numbers, surveyed.source_size)
+        surveyed = survey(start(THUMBNAIL_SIZE), None, thumbnails())
+    if has_bars or not len(kept) == len(numbers) < limit:
+        kept.clear()
+
+    def decode(size: Size, **options: Any) -> Iterator[Video]:
+        return iter(kept) if kept and size == first.source_size else stream(size=size, **options)
+
+    stills = {
+        place: Image.fromarray(still).crop(tuple(first.regions[place] * np.tile(still.shape[1::-1], 2)))
+        for place, still in first.stills.items()
+    }
+    found = crops / sides, find_edits(surveyed), numbers, surveyed.source_size, surveyed.thumbnails, stills
+    picture = Picture(os.fspath(source), decode, size, *found)
+    return dataclasses.replace(picture, size=fitted_size(picture.extent, size[0] * size[1])) if keeps_shape else picture

@@ -15,6 +15,7 @@ from dcl_jax.dynamics.propnet.network import PropNetConfig
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.dynamics.rigid.route import RigidConfig, RigidRoute
 from dcl_jax.dynamics.shots import joined_forecasts, joined_rollouts, scene_of_shot, trajectories_of_shot
+from dcl_jax.perception.camera import Camera
 from dcl_jax.scene import CERTAIN, Scene, end_frame, observed_counterfactual
 from dcl_visa.errors import InputError
 from dcl_visa.padding import pad_to
@@ -90,6 +91,7 @@ class Dynamics:
         name: str = "The scene",
         trajectories: Trajectories | None = None,
         shots: Sequence[range] = (),
+        cameras: Sequence[Camera] = (),
     ) -> Scene:
         """Predicts a scene's future, and what happens without each of its objects.
 
@@ -98,6 +100,7 @@ class Dynamics:
             name: What error messages call it.
             trajectories: Its tracks' pixels, for a route that `needs_pixels`.
             shots: The frames of each shot, if there are cuts. The future is that of the last.
+            cameras: Each shot's. The default is the model's.
 
         Returns:
             A scene of NumPy arrays, with the predicted collisions among its events and in `counterfactual`.
@@ -106,9 +109,12 @@ class Dynamics:
             InputError: The scene is too large for the route, or the route lacks its pixels or weights.
         """
         if len(shots) > 1:
-            predicted = [self(part, name, pixels) for part, pixels in self._by_shot(scene, trajectories, shots)]
+            predicted = [
+                self(part, name, pixels, (), view)
+                for part, pixels, view in self._by_shot(scene, trajectories, shots, cameras)
+            ]
             return joined_forecasts(_observed(scene), shots, predicted)
-        request, route = self._prepare(scene, name, trajectories)
+        request, route = self._prepare(scene, name, trajectories, *cameras)
         if not route:
             return request.scene
         with _single_precision():
@@ -121,6 +127,7 @@ class Dynamics:
         trajectories: Trajectories | None,
         removed: int | None,
         shots: Sequence[range] = (),
+        cameras: Sequence[Camera] = (),
     ) -> Rollout:
         """Gives the tracks of one rollout.
 
@@ -130,14 +137,17 @@ class Dynamics:
             trajectories: As for a call.
             removed: The slot of the object to remove, or None for the factual rollout.
             shots: As for a call.
+            cameras: As for a call.
 
         Returns:
             A track for each of the scene's slots, from the first frame to the last predicted one.
         """
         if len(shots) > 1:
-            parts = self._by_shot(scene, trajectories, shots)
-            return joined_rollouts(shots, [self.rollout(part, name, pixels, removed) for part, pixels in parts])
-        request, route = self._prepare(scene, name, trajectories)
+            parts = self._by_shot(scene, trajectories, shots, cameras)
+            return joined_rollouts(
+                shots, [self.rollout(part, name, pixels, removed, (), view) for part, pixels, view in parts]
+            )
+        request, route = self._prepare(scene, name, trajectories, *cameras)
         scene, slots, end, last, _ = request
         centers, visible = (pad_to(part[:, : end + 1], len(part), last + 1) for part in (scene.centers, scene.visible))
         tracks = Rollout(centers, visible, np.zeros_like(visible))
@@ -151,26 +161,35 @@ class Dynamics:
         return tracks
 
     def _by_shot(
-        self, scene: Scene, trajectories: Trajectories | None, shots: Sequence[range]
-    ) -> Iterator[tuple[Scene, Trajectories | None]]:
+        self, scene: Scene, trajectories: Trajectories | None, shots: Sequence[range], cameras: Sequence[Camera]
+    ) -> Iterator[tuple[Scene, Trajectories | None, Sequence[Camera]]]:
         scene, stride = _observed(scene), self.config.propnet.stride
-        return ((scene_of_shot(scene, shot), trajectories_of_shot(trajectories, shot, stride)) for shot in shots)
+        for index, shot in enumerate(shots):
+            yield (
+                scene_of_shot(scene, shot),
+                trajectories_of_shot(trajectories, shot, stride),
+                cameras[index : index + 1],
+            )
 
-    def _prepare(self, scene: Scene, name: str, trajectories: Trajectories | None) -> tuple[Request, Route | None]:
+    def _prepare(
+        self, scene: Scene, name: str, trajectories: Trajectories | None, camera: Camera | None = None
+    ) -> tuple[Request, Route | None]:
         """There is no route where there is nothing to predict."""
         scene, end = _observed(scene), end_frame(scene)
         slots = _seen_slots(scene, end)
-        route = self._route(name, trajectories, len(slots), end + 1)
+        route = self._route(name, trajectories, len(slots), end + 1, camera or self.learner.camera)
         request = Request(scene, slots, end, self.config.last_frame(end), self.config.splices)
         return request, route if len(slots) > 1 else None
 
-    def _route(self, name: str, trajectories: Trajectories | None, objects: int, frames: int) -> Route | None:
+    def _route(
+        self, name: str, trajectories: Trajectories | None, objects: int, frames: int, camera: Camera
+    ) -> Route | None:
         if self.config.route == "observed":
             return None
         if self.config.route == "rigid":
             if frames > MAX_FRAMES:
                 raise InputError(f"{name} has {frames} frames, over the dynamics' limit of {MAX_FRAMES}. Shorten it.")
-            return RigidRoute(self.config.rigid, self.learner.camera, self.learner.vocabulary)
+            return RigidRoute(self.config.rigid, camera, self.learner.vocabulary)
         if "propnet" not in self.params:
             raise InputError("The model has not learned to predict with PropNet. Choose the route rigid.")
         if trajectories is None:
@@ -178,7 +197,7 @@ class Dynamics:
         from dcl_jax.dynamics.propnet.route import PropNetRoute, check_limits
 
         check_limits(name, objects, frames)
-        return PropNetRoute(self.scene_predictor, self.learner, self.params, trajectories)
+        return PropNetRoute(self.scene_predictor, self.learner, self.params, trajectories, camera)
 
 
 def _observed(scene: Scene) -> Scene:

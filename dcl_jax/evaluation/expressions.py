@@ -24,7 +24,7 @@ from dcl_jax.search.grounding import candidates, locate
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.catalog import video_catalog
 from dcl_visa.io.files import PathLike
-from dcl_visa.io.problems import Findings, skipping
+from dcl_visa.io.problems import Findings
 from dcl_visa.io.video import FOLDER_FPS, measure_video
 from dcl_visa.reports.mistakes import Mistake, evaluation_report
 from dcl_visa.reports.page import check_report
@@ -75,15 +75,16 @@ def evaluate_expressions(
     nodes = {text: language.parse(read.program) for text, read in zip(texts, parses, strict=True) if not read.problem}
     for problem in dict.fromkeys(read.problem for read in parses if read.problem):
         _log.warning("%s: %s", expressions, problem)
-    summaries, found = {}, {}
+    summaries, found, refused = {}, {}, Findings()
     for name, path in tqdm(paths.items(), "encoding", mininterval=1):
-        with skipping(skip_bad):
+        with refused.skippable.collect():
             encoded = model.encode(path, fps=fps)
             summaries[name] = summarize(encoded.scene, model.vocabulary)
             if name in by_name:
                 found[name] = [
                     _placed(encoded, nodes.get(target.text), target, by_name[name]) for target in by_name[name].targets
                 ]
+    refused.report(skip_bad, "--skip-bad")
     placed = [
         result
         for video in labelled.videos

@@ -25,7 +25,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.catalog import video_catalog, walk
 from dcl_visa.io.files import PathLike, check_target
-from dcl_visa.io.problems import Findings, Problems, skipping, with_rows
+from dcl_visa.io.problems import Findings, Problems, with_rows
 from dcl_visa.io.video import FOLDER_FPS
 from dcl_visa.reports.mistakes import evaluation_report
 from dcl_visa.reports.page import check_report
@@ -101,9 +101,11 @@ def evaluate(
     findings.report(skip_bad, "--skip-bad")
 
     def encoded() -> Iterator[tuple[int, EncodedVideo]]:
+        refused = Findings()
         for index, files in tqdm(inputs.items(), "encoding", mininterval=1):
-            with skipping(skip_bad):
+            with refused.skippable.collect():
                 yield index, model.encode(files.video or files.annotation, proposals=files.proposals, fps=fps)
+        refused.report(skip_bad, "--skip-bad")
 
     parsed = with_parsed_programs(asked if stored_programs else parse_questions(model.parser, asked), given)
     labels = {index: files.annotation for index, files in inputs.items() if files.video}

@@ -8,5 +8,6 @@
     decoding.py  picks the likeliest token among those that the operators' types allow (grammar.py)
     checks.py    refuses a text that is outside the language, or that its program does not account for
 
+`names.py` adds the names that a user gives to a video's objects.
 `templates/` makes sentences together with their programs, for training the parser and for the generated data sets.
 """

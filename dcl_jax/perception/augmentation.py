@@ -29,10 +29,11 @@ def color_jitter(rng: np.random.Generator, images: UInt8[np.ndarray, "B H W 3"])
 
 
 def mirrored(observation: Any, width: int) -> Observation:
-    """Swaps left and right, on the host. The observation may have leading axes."""
-    swap = [2, 1, 0, 3]
+    """Swaps left and right, on the host. The observation may have leading axes. `width` is the model's camera's."""
+    swap, given = [2, 1, 0, 3], observation.cameras[..., None, 3:4]
+    widths = np.where(given > 0, given, width) * [1, 0, 1, 0]
     return observation.replace(
-        boxes=(observation.boxes[..., swap] * [-1, 1, -1, 1] + [width, 0, width, 0]).astype(np.float32),
+        boxes=(observation.boxes[..., swap] * [-1, 1, -1, 1] + widths).astype(np.float32),
         imputed=observation.imputed[..., swap],
         crops=observation.crops[..., ::-1, :],
         pictures=observation.pictures[..., ::-1, :],

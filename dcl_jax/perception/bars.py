@@ -13,6 +13,7 @@ _PLAIN = 3  # Gray levels by which a bar may vary along a line.
 _RINGING = 8  # Within this many lines of an edge, a codec adds noise in proportion to the edge's step.
 _MIN_SIDE = 0.15  # Of the frame's side, for a picture.
 _FAINT_SEAM = 0.8  # Gray levels, on average. A codec's blocks leave less on a plain floor.
+_BLURRED = 8  # Gray levels between two pixels of a blurred fill.
 _BLACK = 24
 _MAX_DISTORTION = 0.6  # The logarithm of a factor between two shapes.
 _HAIRLINE = 0.03  # Of the frame's side.
@@ -48,11 +49,15 @@ def inside_blurred_fill(frame: UInt8[np.ndarray, "H W 3"], aspect: float) -> Int
     whole, bar = np.array([0, 0, width, height]), round((width - aspect * height) / 2)
     if bar <= 2 * _RINGING:
         return whole
-    steps = abs(np.diff(frame[:: max(height // _SAMPLES, 1)].astype(np.int16), axis=1)).mean((0, 2))
+    changes = abs(np.diff(frame[:: max(height // _SAMPLES, 1)].astype(np.int16), axis=1)).mean(2)
+    steps = changes.mean(0)
+    if np.quantile([changes[:, : bar - 3], changes[:, 3 - bar :]], 0.995) > _BLURRED:
+        return whole
     # Editors round sizes to even numbers, so a seam may lie two lines off.
     fills, seams = np.split(np.stack([steps, steps[::-1]])[:, : bar + 2], [bar - 3], 1)
     (weak, strong), (usual, rare) = np.sort(seams.max(1)), np.quantile(fills, [0.9, 0.98])
-    if weak < max(usual, _FAINT_SEAM / 2) or strong < max(1.5 * rare, _FAINT_SEAM):
+    blocks = np.median(fills[:, (bar - 1) % _RINGING :: _RINGING])  # A codec's blocks have seams too.
+    if weak < max(usual, 2 * blocks, _FAINT_SEAM / 2) or strong < max(1.5 * rare, _FAINT_SEAM):
         return whole
     left, right = bar - 2 + np.argmax(seams >= seams.max(1, keepdims=True) / 2, 1)
     return np.array([left, 0, width - right, height])

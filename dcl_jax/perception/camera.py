@@ -3,15 +3,19 @@
 import dataclasses
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Array, Bool, Float
 
 Points = Any  # A NumPy or a JAX array.
 
 
 @dataclasses.dataclass(frozen=True)
 class Camera:
-    """The defaults are CLEVRER's. World +x points at the viewer, +y to the right of the image and +z up."""
+    """The defaults are CLEVRER's. World +x points at the viewer, +y to the right of the image and +z up.
+
+    Under `jit`, the fields may be JAX scalars.
+    """
 
     distance: float = 5.0
     elevation_degrees: float = 30.0
@@ -22,8 +26,9 @@ class Camera:
     @property
     def axes(self) -> Float[np.ndarray, "3 3"]:
         """The world directions of image right, image down and the line of sight, as rows."""
-        sin, cos = np.sin(np.radians(self.elevation_degrees)), np.cos(np.radians(self.elevation_degrees))
-        return np.array([[0.0, 1.0, 0.0], [sin, 0.0, -cos], [-cos, 0.0, -sin]])
+        xp: Any = jnp if isinstance(self.elevation_degrees, Array) else np
+        sin, cos = xp.sin(xp.radians(self.elevation_degrees)), xp.cos(xp.radians(self.elevation_degrees))
+        return xp.array([[0.0, 1.0, 0.0], [sin, 0.0, -cos], [-cos, 0.0, -sin]])
 
     @property
     def position(self) -> Float[np.ndarray, " 3"]:
@@ -31,7 +36,8 @@ class Camera:
 
     @property
     def size(self) -> Float[np.ndarray, " 2"]:
-        return np.array([self.width, self.height], float)
+        xp: Any = jnp if isinstance(self.width, Array) else np
+        return xp.array([self.width, self.height], float)
 
     def depth(self, points: Float[Points, "... 3"]) -> Float[Points, "..."]:
         return (points - self.position) @ self.axes[2]

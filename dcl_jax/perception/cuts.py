@@ -14,12 +14,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 _REACH = 4  # How far a colour may come from.
 _SHIFTS = 1, 2, 4, 1  # Maxima over these, one after another, span the reach both ways.
 _MIN_CUT = 20  # The area of the new colours. A far object covers about 25.
-_MIN_DISSOLVE = 48  # That of those which change evenly. A soft shadow that slides along does so in about 12.
+_MIN_DISSOLVE = 48  # That of those which change evenly.
+_MIN_OUTLINE = (
+    10  # And of their sharp outline. A soft shadow that slides along changes pixels evenly too, but has none.
+)
 # In gray levels:
 _NOISE = 3
 _NEW = 12
 _MIN_MOTION = 60  # Summed over a frame.
-_SUDDEN = 3  # A cut changes this many times more than the frames round it, which a fast object never does.
+_SUDDEN = 3  # A cut brings this many times more new colours than the frames round it.
+_SKIP = 2.2  # And changes this many times more pixels. A fast object changes twice as many where a frame is skipped.
 _MAX_REPEATS = 12
 _MIN_REPEATED = 3  # Fewer runs of unchanged frames are pauses in the scene itself.
 _WINDOWS = 16, 8, 4  # Frames, in which a part of a dissolve is sought.
@@ -51,7 +55,13 @@ def is_jump(before: UInt8[np.ndarray, "h w 3"], after: UInt8[np.ndarray, "h w 3"
 def find_cuts(thumbnails: UInt8[np.ndarray, "T h w 3"]) -> Int[np.ndarray, " C"]:
     """The frames at which a new shot starts at once. No frame may be a repeat."""
     areas = np.array([0, *(_new_colors(*pair).sum() for pair in itertools.pairwise(thumbnails)), 0])
-    return np.flatnonzero(areas[1:-1] >= np.maximum(_SUDDEN * np.maximum(areas[:-2], areas[2:]), _MIN_CUT)) + 1
+    sudden = np.flatnonzero(areas[1:-1] >= np.maximum(_SUDDEN * np.maximum(areas[:-2], areas[2:]), _MIN_CUT)) + 1
+
+    def changed(frame: int) -> int:
+        pair = thumbnails[max(frame - 1, 0) : frame + 1].astype(np.int16)
+        return int(np.sum(np.ptp(pair, axis=0).max(-1) > _NEW))
+
+    return np.array([at for at in sudden.tolist() if changed(at) > _SKIP * max(changed(at - 1), changed(at + 1))], int)
 
 
 def find_dissolves(thumbnails: UInt8[np.ndarray, "T h w 3"], clear: Bool[np.ndarray, " T"]) -> list[tuple[int, int]]:
@@ -65,10 +75,19 @@ def find_dissolves(thumbnails: UInt8[np.ndarray, "T h w 3"], clear: Bool[np.ndar
             window = thumbnails[start : start + length + 1]
             new = _new_colors(window[0], window[-1])
             even = (abs(_progress(window[:, new], 0, length) - np.linspace(0, 1, length + 1)[:, None]) < 0.12).all(0)
-            if even.sum() >= _MIN_DISSOLVE:
-                rows, columns = np.argwhere(new)[even].T
+            rows, columns = np.argwhere(new)[even].T
+            if even.sum() >= _MIN_DISSOLVE and _on_outline(window, rows, columns).sum() >= _MIN_OUTLINE:
                 found.append(_extent(thumbnails[:, rows, columns], start, start + length))
     return sorted(found)
+
+
+def _on_outline(
+    window: UInt8[np.ndarray, "T h w 3"], rows: Int[np.ndarray, " P"], columns: Int[np.ndarray, " P"]
+) -> Bool[np.ndarray, " P"]:
+    """Whether each pixel changes by over twice as much as one next to it does."""
+    change = abs(window[-1].astype(np.int16) - window[0]).max(-1)
+    beside = change[rows[:, None] + [0, 0, 1, -1], columns[:, None] + [1, -1, 0, 0]].min(1)
+    return change[rows, columns] > 2 * beside + _NEW
 
 
 def _progress(pixels: UInt8[np.ndarray, "T P 3"], start: int, stop: int) -> np.ndarray:

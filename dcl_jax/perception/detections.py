@@ -9,12 +9,14 @@ from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
 from dcl_jax.perception.boxes import box_centers, box_iou, box_sizes
+from dcl_jax.perception.camera import Camera
 
 MIN_SCORE = 0.25
 DUPLICATE_IOU = 0.65
 CROP_SIZE = 32
 CROP_MARGIN = 1.1
 MIN_CROP_SIDE = 16  # So that a sliver at the border is not blown up.
+_CROPS_AT_ONCE = 2048
 
 
 class Detections(NamedTuple):
@@ -28,6 +30,8 @@ class Detections(NamedTuple):
     length: Int[np.ndarray, ""]  # The video's, in frames.
     # Between each two shots: the frame after the last of one, and the first of the other.
     transitions: Int[np.ndarray, "C 2"] = np.zeros((0, 2), int)
+    size: Float[np.ndarray, " 2"] = Camera().size  # Of the frames.
+    camera_motion: Float[np.ndarray, "T 4"] = np.zeros((1, 4))  # See `camera_motion`. One row stands for all frames.
 
     @property
     def shots(self) -> Int[np.ndarray, "S 2"]:
@@ -37,21 +41,27 @@ class Detections(NamedTuple):
     def of_shot(self, start: int, stop: int) -> tuple[int, "Detections"]:
         """The shot's first row, and its detections as those of a video by itself."""
         first, end = np.searchsorted(self.frames, [start, stop])
-        frames, boxes, scores, crops, times = (column[first:end] for column in self[:5])
+        frames, boxes, scores, times = (column[first:end] for column in (*self[:3], self.times))
+        crops = self.crops[:0]  # A long video's are on disk, and tracking does not read them.
         return int(first), Detections(frames - start, boxes, scores, crops, times - start, np.array(stop - start))
+
+    @property
+    def colors(self) -> Float[np.ndarray, "D 3"]:
+        """The mean of each crop's middle."""
+        middle, starts = slice(CROP_SIZE // 4, -CROP_SIZE // 4, 2), range(0, len(self.frames) + 1, _CROPS_AT_ONCE)
+        return np.concatenate([self.crops[at : at + _CROPS_AT_ONCE][:, middle, middle].mean((1, 2)) for at in starts])
 
 
 def shrink(image: UInt8[np.ndarray, "H W 3"], factor: int) -> UInt8[np.ndarray, "h w 3"]:
     return np.asarray(Image.fromarray(image).reduce(factor))
 
 
-def concatenate_detections(chunks: Sequence[Detections]) -> Detections:
-    """A whole video's detections, from those of its chunks of frames in order."""
-    frames, *columns, _, lengths, _ = zip(*chunks, strict=True)
-    starts = np.cumsum([0, *lengths])
-    numbers = np.concatenate([chunk + start for chunk, start in zip(frames, starts, strict=False)])
-    boxes, scores, crops = map(np.concatenate, columns)
-    return Detections(numbers, boxes, scores, crops, numbers.astype(float), np.array(starts[-1]))
+def concatenate_detections(chunks: Sequence[Detections], crops: UInt8[np.ndarray, "D H W 3"]) -> Detections:
+    """A whole video's detections, from those of its chunks of frames in order, and the crops of them all."""
+    starts = np.cumsum([0, *(chunk.length for chunk in chunks)])
+    numbers = np.concatenate([chunk.frames + start for chunk, start in zip(chunks, starts, strict=False)])
+    boxes, scores = map(np.concatenate, list(zip(*chunks, strict=True))[1:3])
+    return Detections(numbers, boxes, scores, crops, numbers.astype(float), np.array(starts[-1]), size=chunks[0].size)
 
 
 def collect_detections(frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np.ndarray, "T D 5"]) -> Detections:
@@ -87,6 +97,7 @@ def collect_detections(frames: UInt8[np.ndarray, "T H W 3"], proposals: Float[np
         crops=np.asarray(strip).reshape(-1, CROP_SIZE, CROP_SIZE, 3),
         times=numbers.astype(float),
         length=np.array(len(frames)),
+        size=np.array([width, height], float),
     )
 
 

@@ -17,11 +17,16 @@ class Detector(nn.Module):
     """Gives each cell a logit for holding an object's centre, and that object's box."""
 
     width: int
+    levels: int = 2  # A third sees far enough round a spot to tell an object from a logo or a pocket.
 
     @nn.compact
     def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B h w"], Float[Array, "B h w 4"]]:
         def conv(inputs: Float[Array, "B h w F"], width: int, stride: int = 1) -> Float[Array, "B h w F"]:
             return nn.relu(nn.Conv(width, (3, 3), stride, kernel_init=nn.initializers.he_normal())(inputs))
+
+        def with_context(finer: Float[Array, "B H W F"], coarser: Float[Array, "B h w G"]) -> Float[Array, "B H W F"]:
+            context = nn.Dense(finer.shape[-1])(coarser).repeat(2, 1).repeat(2, 2)
+            return nn.relu(finer + context[:, : finer.shape[1], : finer.shape[2]])
 
         fine = nn.relu(nn.Dense(self.width)(space_to_depth(standardize(images), STRIDE // SHRINK)))
         fine = conv(fine, self.width)
@@ -29,8 +34,10 @@ class Detector(nn.Module):
         coarse = conv(fine, wide, stride=2)
         for _ in range(2):
             coarse += conv(coarse, wide)
-        context = nn.Dense(self.width)(coarse).repeat(2, 1).repeat(2, 2)[:, : fine.shape[1], : fine.shape[2]]
-        fine = conv(nn.relu(fine + context), self.width)
+        if self.levels > 2:
+            coarsest = conv(coarse, 2 * wide, stride=2)
+            coarse = with_context(coarse, coarsest + conv(coarsest, 2 * wide))
+        fine = conv(with_context(fine, coarse), self.width)
         outputs = nn.Dense(5, kernel_init=nn.initializers.normal(0.01))(fine)
         cells, reach = _cell_centers(*outputs.shape[1:3]), BOX_UNIT * (1 + outputs[..., 1:])
         return outputs[..., 0] - 3, jnp.concatenate([cells - reach[..., :2], cells + reach[..., 2:]], -1)

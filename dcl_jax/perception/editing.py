@@ -1,14 +1,14 @@
-"""What an editor has done to a video, as found from its frames: `bars`, `fades` and `cuts` put together."""
+"""What an editor has done to a video, as found from its frames: `bars`, `panels`, `fades` and `cuts` put together."""
 
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 from PIL import Image
 
-from dcl_jax.perception import bars, cuts, fades
+from dcl_jax.perception import bars, cuts, fades, panels
 
 THUMBNAIL_SIZE = 96, 64
 CLEAR = 0.9  # An opacity.
@@ -19,6 +19,16 @@ _MIN_DISSOLVED = 0.7  # The same in a dissolve, where the other clip's moving ob
 _STEADY = 0.005  # A fade changes the opacity by more than this in a frame.
 _MAX_DROPOUT = 4  # So few blank frames do not end a shot that goes on after them.
 _MIN_SHOT = 8  # With fewer clear frames it is part of a transition, such as a wipe.
+_STILLS = 8  # At least so many frames are kept whole, and under twice as many.
+_BLOCK = 2048  # Frames that are judged together. A longer video's thumbnails are never all in memory.
+_MOVED = 20  # Gray levels.
+
+
+class Rows(Protocol):
+    """Where the thumbnails go, such as a `Spool`."""
+
+    def extend(self, rows: UInt8[np.ndarray, "T h w 3"]) -> None: ...
+    def finished(self) -> Any: ...
 
 
 class Survey(NamedTuple):
@@ -29,6 +39,7 @@ class Survey(NamedTuple):
     regions: Float[np.ndarray, "T 4"]  # What lies inside the bars, in fractions of the frame.
     source_frames: Int[np.ndarray, " T"]  # Resampling may have repeated some.
     source_size: tuple[int, int]
+    stills: dict[int, UInt8[np.ndarray, "H W 3"]]  # A few frames by their place, with any bars.
 
 
 class Edits(NamedTuple):
@@ -71,28 +82,54 @@ class Edits(NamedTuple):
         return fades.unmix(image, self.opacity[frame], cover)
 
 
-def survey(videos: Iterable[tuple[np.ndarray, np.ndarray, tuple[int, int]]], aspect: float | None) -> Survey:
-    """Goes through a video once, and finds its bars.
+def survey(
+    videos: Iterable[tuple[np.ndarray, np.ndarray, tuple[int, int]]], aspect: float | None, rows: Rows
+) -> Survey:
+    """Goes through a video once, and finds its bars and panels.
 
     Args:
         videos: Its frames as `stream_video` gives them, one at a time, and large enough to show a hairline.
-        aspect: A clean video's width over its height. With None, no bars are sought.
+        aspect: A clean video's width over its height. With None, no bars or panels are sought.
+        rows: Empty, and gets the thumbnails.
 
     Returns:
-        The thumbnails, and each frame's rectangle inside its bars.
+        The thumbnails, and each frame's rectangle inside its bars and panels.
     """
-    thumbnails, numbers, boxes = [], list[int](), []
-    for (frame,), (number,), source_size in videos:  # noqa: B007
-        if len(numbers) % _BARS_EVERY == 0:
+    numbers, boxes, stills, stride = list[int](), [], dict[int, np.ndarray](), 1
+    for place, ((frame,), (number,), source_size) in enumerate(videos):  # noqa: B007
+        if place % _BARS_EVERY == 0:
             size = frame.shape[1::-1]
             box = bars.find_bars(frame, aspect) if aspect else np.r_[0, 0, size]
             boxes.append(box / np.tile(size, 2))
-        thumbnails.append(
-            np.asarray(Image.fromarray(frame).resize(THUMBNAIL_SIZE, Image.Resampling.BOX, reducing_gap=1))
+        if place % stride == 0:
+            stills[place] = frame
+            if len(stills) == 2 * _STILLS:
+                stills, stride = dict(list(stills.items())[::2]), 2 * stride
+        rows.extend(
+            np.asarray(Image.fromarray(frame).resize(THUMBNAIL_SIZE, Image.Resampling.BOX, reducing_gap=1))[None]
         )
         numbers.append(number)
-    weights = fades.picture_weights(stacked := np.stack(thumbnails))
-    return Survey(stacked, weights, _regions(stacked, weights, np.array(boxes)), np.array(numbers), source_size)
+    thumbnails, weights, regions, motion = rows.finished(), [], [], np.zeros(THUMBNAIL_SIZE[::-1])
+    for block in _blocks(len(numbers)):
+        weights.append(fades.picture_weights(part := thumbnails[block]))
+        sampled = np.array(boxes[block.start // _BARS_EVERY : -(-block.stop // _BARS_EVERY)])
+        regions.append(_regions(part, weights[-1], sampled))
+        motion += (abs(np.diff(part[weights[-1] > 0][::_BARS_EVERY, ..., 1].astype(np.int16), axis=0)) > _MOVED).sum(0)
+    all_weights, inside = np.concatenate(weights), np.concatenate(regions)
+    likeliest = all_weights[list(stills)].max() / 2
+    if aspect and likeliest:
+        between = panels.find_panels(
+            np.stack([stills[place] for place in stills if all_weights[place] > likeliest]), motion
+        )
+        narrower = np.c_[np.maximum(inside[:, :2], between[:2]), np.minimum(inside[:, 2:], between[2:])]
+        inside = np.where((narrower[:, 2:] > narrower[:, :2]).all(1, keepdims=True), narrower, inside)
+    return Survey(thumbnails, all_weights, inside, np.array(numbers), source_size, stills)
+
+
+def _blocks(length: int) -> list[slice]:
+    """Of nearly equal lengths, and each starting at a frame whose bars were sought."""
+    size = -(-length // -(-length // _BLOCK) // _BARS_EVERY) * _BARS_EVERY
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 def _regions(
@@ -112,13 +149,32 @@ def _regions(
 
 def find_edits(surveyed: Survey) -> Edits:
     """The fades, repeats and shots of a video without bars. A clean one is a single shot, all of it clear."""
-    source_frames = surveyed.source_frames
-    opacity, covers, elsewhere = fades.find_fades(surveyed.thumbnails, surveyed.weights)
+    thumbnails, parts, shots = surveyed.thumbnails, [], list[list[int]]()
+    for block in _blocks(len(thumbnails)):
+        edits, start = (
+            _block_edits(thumbnails[block], surveyed.weights[block], surveyed.source_frames[block]),
+            block.start,
+        )
+        found = (edits.shots + start).tolist()
+        follows = shots and found and found[0][0] - shots[-1][1] <= _MAX_DROPOUT
+        if follows and not len(
+            cuts.find_cuts(thumbnails[max(shots[-1][1] - _MAX_DROPOUT, 0) : found[0][0] + _MAX_DROPOUT])
+        ):
+            found[0][0] = shots.pop()[0]
+        shots += found
+        parts.append(edits._replace(times=edits.times + start, covers=edits.covers + start * (edits.covers >= 0)))
+    return Edits(np.array(shots, int).reshape(-1, 2), *map(np.concatenate, list(zip(*parts, strict=True))[1:]))
+
+
+def _block_edits(
+    faded: UInt8[np.ndarray, "T h w 3"], weights: Float[np.ndarray, " T"], source_frames: Int[np.ndarray, " T"]
+) -> Edits:
+    opacity, covers, elsewhere = fades.find_fades(faded, weights)
     shown, times = opacity >= _MIN_OPACITY, np.arange(len(opacity), dtype=float)
     edits = Edits(np.zeros((0, 2), int), shown, times, opacity, covers, elsewhere)
-    thumbnails = surveyed.thumbnails.copy() if (opacity != 1).any() else surveyed.thumbnails
+    thumbnails = faded.copy() if (opacity != 1).any() else faded
     for frame in np.flatnonzero(opacity != 1).tolist():
-        thumbnails[frame] = edits.restored(frame, thumbnails[frame], surveyed.thumbnails)
+        thumbnails[frame] = edits.restored(frame, thumbnails[frame], faded)
 
     shots: list[tuple[int, int]] = []
     for start, stop in fades.runs_of(shown).tolist():

@@ -1,6 +1,6 @@
 """Finds the frames that do not show the picture, or show it only in part: blanks, title cards and fades.
 
-The camera is still, so the picture is known by its background. A frame of a fade is a mix,
+The camera is nearly still, so the picture is known by its background. A frame of a fade is a mix,
 
     frame = opacity * picture + (1 - opacity) * cover,
 
@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
+from scipy.ndimage import maximum_filter, minimum_filter
 
 BLACK, WHITE = -1, -2  # Covers that need not be among the frames.
 _STRIDE = 4  # The background is compared at every so many pixels.
+_REACH = 7, 7, 1  # The neighbourhood from which a sway brings a pixel its colour.
+_SORTED = 0.6  # The share of a pan's change that is left once the pixels are sorted.
 _CANDIDATES = 48  # Frames, of which one stands for the picture.
 # In gray levels:
 _SAME = 3  # Between two frames of one background.
@@ -68,9 +71,10 @@ def find_fades(thumbnails: UInt8[np.ndarray, "T h w 3"], weights: Float[np.ndarr
     pixels = _background(thumbnails)
     spreads = _spread(pixels)
     reference = _reference(pixels, weights, spreads)
-    distances = _distance(pixels, pixels[reference])
+    moved = _distance(pixels, pixels[reference])
+    distances = np.where(_are_shifted(pixels, thumbnails[reference], moved), 0, moved)
     # A gray card may have the floor's colour, but it lacks the floor's shading.
-    plain = (spreads < 1) & (spreads[reference] >= 2) & (distances >= 2)
+    plain = (spreads < 1) & (spreads[reference] >= 2) & (moved >= 2)
     for start, stop in runs_of((distances >= _SAME) | plain):
         span = slice(start, stop)
         ends = start + _fade_length(distances[span]), stop - 1 - _fade_length(distances[span][::-1])
@@ -92,6 +96,18 @@ def _background(thumbnails: UInt8[np.ndarray, "T h w 3"]) -> Int[np.ndarray, "T 
 def _distance(one: Float[np.ndarray, "... 3 P"], other: Float[np.ndarray, "... 3 P"]) -> Float[np.ndarray, "..."]:
     """A median, which overlooks the objects."""
     return np.sort(abs(one - other).max(-2), -1)[..., one.shape[-1] // 2]
+
+
+def _are_shifted(
+    pixels: Int[np.ndarray, "T 3 P"], reference: UInt8[np.ndarray, "h w 3"], distances: Float[np.ndarray, " T"]
+) -> Bool[np.ndarray, " T"]:
+    """A camera that sways or pans moves the background's colours about, where a fade changes them."""
+    low, same, high = _background(
+        np.stack([minimum_filter(reference, _REACH), reference, maximum_filter(reference, _REACH)])
+    )
+    are_nearby = _distance(pixels, pixels.clip(low, high)) == 0
+    recoloured = _distance(np.sort(pixels, -1), np.sort(same, -1))
+    return recoloured <= np.where(are_nearby, _MOVED / 2, np.minimum(_SORTED * distances, _MOVED))
 
 
 def _spread(pixels: Int[np.ndarray, "T 3 P"]) -> Float[np.ndarray, " T"]:

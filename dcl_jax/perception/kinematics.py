@@ -1,7 +1,8 @@
 """How tracks move on the ground plane. By default these features replace the paper's f^s and f^loc."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -32,8 +33,14 @@ def lifespans(observation: Observation) -> tuple[Int[Array, " N"], Int[Array, " 
 def measure(observation: Observation, camera: Camera) -> Kinematics:
     """Lifts the tracks to the ground, and takes their velocities over each of the `SPANS`."""
     boxes = observation.boxes
-    points = camera.lift(box_centers(boxes), CENTER_HEIGHT)
-    pixel = camera.depth(points)[..., None] / camera.focal_length  # A pixel's size in world units.
+
+    def lift(fields: Any, centers: Float[Array, "T 2"]) -> tuple[Float[Array, "T 3"], Float[Array, "T 1"]]:
+        """The points, and a pixel's size there in world units."""
+        view = Camera(*fields)
+        points = view.lift(centers, CENTER_HEIGHT)
+        return points, view.depth(points)[..., None] / view.focal_length
+
+    points, pixel = jax.vmap(lift)(observation.camera_fields(camera), box_centers(boxes))
     first, last = (frame[:, None, None, None] for frame in lifespans(observation))
     now = jnp.arange(boxes.shape[1])[:, None, None]
     then = jnp.clip(now + np.stack([-SPANS, SPANS]), first, last)

@@ -24,6 +24,10 @@ _GATE, _GATE_PER_FRAME = 0.5, 0.2  # How far an object may have moved, as a mult
 _DISTANCE_WEIGHT = 0.2  # Ranks the candidates that do not overlap at all.
 _MIN_SIMILARITY = 0.72  # Fragments of one object share more than two attributes in three.
 _PRIOR_SIMILARITY = 2 / 3  # Stands for eq. 3 while no attribute is known.
+# With any camera, objects may be fast:
+_MAX_SPEED = 2.5  # Widths between two distinct frames.
+_RECENT = 3.6  # Frames. A track that has been unseen for longer is hidden, and stays near.
+_COLOR_UNIT = 100  # A difference of so many gray levels takes 1 from a link's score.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +63,7 @@ class _Track:
     members: list[int]
     histogram: Float[np.ndarray, " C"]  # For each concept, how many members have it, weighted by their visibility.
     kalman: _Kalman
+    velocity: Float[np.ndarray, " 2"] = dataclasses.field(default_factory=lambda: np.zeros(2))  # Pixels a frame.
 
 
 def link(
@@ -66,6 +71,7 @@ def link(
     attributes: Bool[np.ndarray, "D C"] | None,
     config: TrackingConfig,
     size: Float[np.ndarray, " 2"],
+    any_camera: bool = False,
 ) -> Int[np.ndarray, "N T"]:
     """Links one video's detections into tracks, none of which spans a cut.
 
@@ -74,15 +80,17 @@ def link(
         attributes: Each detection's concepts, one for each attribute, to link by eq. 2. With None, eq. 1 is used.
         config: The equations' weights, and the way of matching.
         size: The image's width and height.
+        any_camera: Objects may move by more than their width in a frame. Their velocity and mean colour then count.
 
     Returns:
         Each track's row of `detections` in each frame, or NO_DETECTION. Tracks are in order of first appearance.
     """
-    tables = []
+    tables, colors = [], detections.colors if any_camera else None
     for start, stop in detections.shots.tolist():
         first, shot = detections.of_shot(start, stop)
         rows = slice(first, first + len(shot.frames))
-        table = _link_shot(shot, None if attributes is None else attributes[rows], config, size)
+        concepts, shades = (None if part is None else part[rows] for part in (attributes, colors))
+        table = _link_shot(shot, concepts, shades, config, size)
         table[table != NO_DETECTION] += first
         tables.append(np.pad(table, ((0, 0), (start, detections.length - stop)), constant_values=NO_DETECTION))
     return np.concatenate(tables)
@@ -91,6 +99,7 @@ def link(
 def _link_shot(
     detections: Detections,
     attributes: Bool[np.ndarray, "D C"] | None,
+    colors: Float[np.ndarray, "D 3"] | None,
     config: TrackingConfig,
     size: Float[np.ndarray, " 2"],
 ) -> Int[np.ndarray, "N T"]:
@@ -112,12 +121,17 @@ def _link_shot(
         new = np.arange(starts[frame], starts[frame + 1])
         pairs = []
         if alive and len(new):
-            scores = _connection_scores(alive, detections, new, concepts[new], weights[new], config)
+            scores = _connection_scores(alive, detections, new, concepts[new], weights, colors, config)
             pairs = _greedy(scores) if config.linking == "greedy" else _hungarian(scores)
         for row, column in pairs:
             track, index = alive[row], new[column]
             if config.kalman:
                 track.kalman.update(boxes[index], detections.times[index] - detections.times[track.members[-1]])
+            if colors is not None and (gap := detections.times[index] - detections.times[last := track.members[-1]]):
+                track.velocity = (step := box_centers(boxes[index] - boxes[last])) / gap
+                if gap < _RECENT:  # A fast object may be clear of the border in its first and last frames.
+                    ends = np.array([boxes[last] - np.tile(step, 2), boxes[index] + np.tile(step, 2)])
+                    on_border[[last, index]] |= at_border(ends, size).any(-1)
             track.members.append(index)
             track.histogram = track.histogram + weights[index] * concepts[index]
         for index in np.delete(new, [column for _, column in pairs]):
@@ -197,7 +211,8 @@ def _connection_scores(
     detections: Detections,
     new: Int[np.ndarray, " d"],
     concepts: Float[np.ndarray, "d C"],
-    weights: Float[np.ndarray, " d"],
+    weights: Float[np.ndarray, " D"],
+    colors: Float[np.ndarray, "D 3"] | None,
     config: TrackingConfig,
 ) -> Float[np.ndarray, "N d"]:
     """Eq. 2, or without concepts eq. 1, for each track and new detection. It is 0 where they cannot be one object."""
@@ -209,14 +224,27 @@ def _connection_scores(
         expected = np.stack([track.kalman.predict(gap) for track, gap in zip(tracks, gaps, strict=True)])
     overlap = box_iou(expected[:, None], boxes)
     scale = np.maximum(box_sizes(expected).max(-1, keepdims=True), box_sizes(boxes).max(-1))
-    distance = np.linalg.norm(box_centers(expected)[:, None] - box_centers(boxes), axis=-1) / scale
+    offsets, reach, unlike = box_centers(boxes) - box_centers(expected)[:, None], _GATE + _GATE_PER_FRAME * gaps, 0
+    if colors is not None:
+        # A hit may stop an object anywhere on its way, so the distance is from between its end and the nearest point.
+        ways = np.stack([track.velocity for track in tracks]) * gaps.clip(max=_RECENT)[:, None] * (not config.kalman)
+        shares = (np.einsum("ndx,nx->nd", offsets, ways) / (np.sum(ways**2, 1, keepdims=True) + 1e-6)).clip(0, 1)
+        offsets -= (1 + shares[..., None]) / 2 * ways[:, None]
+        overlap = np.maximum(overlap, box_iou((expected + np.tile(ways, 2))[:, None], boxes))
+        reach = np.where((gaps > 0) & (gaps < _RECENT), _MAX_SPEED, reach)
+        unlike = (
+            abs(colors[last, None] - colors[new]).max(-1) / _COLOR_UNIT * np.minimum(weights[last, None], weights[new])
+        )
+    distance = np.linalg.norm(offsets, axis=-1) / scale
     similarity = np.full_like(overlap, _PRIOR_SIMILARITY)
     if concepts.shape[1]:
         histogram = np.stack([track.histogram for track in tracks])
         agreement = histogram @ (concepts > 0).T / histogram.sum(1, keepdims=True)  # Eq. 3, weighted by visibility.
-        similarity += (agreement - similarity) * weights * np.minimum(histogram.sum(1, keepdims=True), 1)
-    affinity = config.iou_weight * overlap + config.appearance_weight * similarity - _DISTANCE_WEIGHT * distance
-    in_gate = distance < _GATE + _GATE_PER_FRAME * gaps[:, None]
+        similarity += (agreement - similarity) * weights[new] * np.minimum(histogram.sum(1, keepdims=True), 1)
+    affinity = (
+        config.iou_weight * overlap + config.appearance_weight * similarity - _DISTANCE_WEIGHT * distance - unlike
+    )
+    in_gate = distance < reach[:, None]
     possible = in_gate & ((affinity > config.birth_cost) | (overlap > 0.25))
     # A young track may be a duplicate, and must not take an old one's detections.
     confidence = detections.scores[last] * 0.5 + np.minimum(counts / config.min_detections, 1)

@@ -9,7 +9,7 @@ import numpy as np
 from dcl_jax.asking import Reply
 from dcl_jax.dynamics.forecast import Rollout
 from dcl_jax.encoded import EncodedVideo
-from dcl_jax.encoder import PerceptionConfig
+from dcl_jax.encoding.settings import PerceptionConfig
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.reports.causes import causal_graph

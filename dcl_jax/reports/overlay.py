@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dcl_jax.encoded import EncodedVideo
-from dcl_jax.encoder import PerceptionConfig
+from dcl_jax.encoding.settings import PerceptionConfig
 from dcl_jax.facts import Event
 from dcl_jax.perception.boxes import box_centers, box_sizes
 from dcl_jax.programs.phrases import EVENT_NOUNS

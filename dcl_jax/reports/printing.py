@@ -107,7 +107,7 @@ def format_ranking(ranked: Sequence[Mapping[str, Any]]) -> str:
 
 def format_description(description: Mapping[str, list[Any]]) -> str:
     objects = {item["id"]: item for item in description["objects"]}
-    names = {id_: " ".join(word for word in item.values() if isinstance(word, str)) for id_, item in objects.items()}
+    names = {id_: _name(item) for id_, item in objects.items()}
     events = [
         (event["frame_id"], f"the {names[event['object_id']]} {verb}{_chance(event)}")
         for key, verb in (("entries", "enters"), ("exits", "exits"))
@@ -118,7 +118,9 @@ def format_description(description: Mapping[str, list[Any]]) -> str:
         for event in description["collisions"]
     ]
     events += [(frame, "a cut starts a new shot") for frame in description["cuts"]]
-    lines = [f"object {id_}: {name}{_track_summary(objects[id_])}" for id_, name in names.items()]
+    lines = [
+        f"object {id_}: {name}{_untold(objects[id_])}{_track_summary(objects[id_])}" for id_, name in names.items()
+    ]
     return "\n".join(lines + [f"frame {frame}: {text}" for frame, text in sorted(events)]) or "no objects"
 
 
@@ -138,6 +140,17 @@ def format_reply(reply: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _name(item: Mapping[str, Any]) -> str:
+    words = [word for word in item.values() if isinstance(word, str)]
+    is_vague = "name" not in item and item.get("shape", "") is None
+    return " ".join(words + ["object"] * (is_vague or not words))
+
+
+def _untold(item: Mapping[str, Any]) -> str:
+    attributes = [name for name, value in item.items() if value is None]
+    return f" (cannot tell its {' or '.join(attributes)})" if attributes else ""
+
+
 def _chance(item: Mapping[str, Any]) -> str:
     return f" (probability {item['probability']:.2f})" if "probability" in item else ""
 
@@ -145,8 +158,9 @@ def _chance(item: Mapping[str, Any]) -> str:
 def _track_summary(item: Mapping[str, Any]) -> str:
     if "probabilities" not in item:
         return ""
-    chances = ", ".join(f"{item[name]} {values[item[name]]:.2f}" for name, values in item["probabilities"].items())
-    return f" ({chances}), {_in_view(item['track'])}"
+    told = [(item[name], values) for name, values in item["probabilities"].items() if item[name] in values]
+    chances = ", ".join(f"{value} {values[value]:.2f}" for value, values in told)
+    return f"{f' ({chances})' * bool(told)}, {_in_view(item['track'])}"
 
 
 def _in_view(track: Sequence[Mapping[str, Any]]) -> str:

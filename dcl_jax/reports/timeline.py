@@ -41,7 +41,7 @@ class Timeline(NamedTuple):
 def object_styles(video: EncodedVideo) -> list[ObjectStyle]:
     return [
         ObjectStyle(
-            f"{id_} {video.object_name(slot)}", _tint(values.get("color", ""), id_), values.get(NOUN_ATTRIBUTE, "")
+            f"{id_} {video.object_name(slot)}", _tint(values.get("color") or "", id_), values.get(NOUN_ATTRIBUTE) or ""
         )
         for slot, (id_, values) in enumerate(zip(video.object_ids, video.objects, strict=True))
     ]
@@ -60,6 +60,7 @@ def observed_timeline(video: EncodedVideo, camera: Camera) -> Timeline:
 def predicted_timeline(reply: Reply, rollout: Rollout, camera: Camera) -> Timeline:
     """The future, or the run without an object. Its events are the collisions that the question is about."""
     centers, followed, predicted = (part[: len(reply.video.object_ids)] for part in rollout)
+    camera = [camera, *reply.video.cameras][-1]
     ground, end = camera.lift(centers * camera.size, CENTER_HEIGHT), len(reply.video.source_frames) - 1
     likeliest_first = sorted(scored_events(reply.scene), key=lambda row: -row[1])
 

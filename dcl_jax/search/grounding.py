@@ -1,5 +1,6 @@
 """Places an expression's object or event in one video, in the video's own frames and pixels."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -62,6 +63,11 @@ def candidates(video: EncodedVideo, expression: Node) -> list[Candidate]:
 def referents(video: EncodedVideo, expression: Expression) -> list[Candidate]:
     """The one thing that matches, or one pair's collisions with the likeliest first. It raises rather than guesses."""
     text, matches = expression.text, [found for found in candidates(video, expression.root) if found.logit > 0]
+    for doubt, logits in video.alternatives(expression.program):
+        other = dataclasses.replace(video, scene=video.scene.replace(attributes=logits))
+        named = {found.slots for found in candidates(other, expression.root) if found.logit > 0}
+        if len(named) == 1 and named != {found.slots for found in matches}:
+            raise InputError(doubt)
     if not matches:
         raise InputError(f"{video.name}: nothing matches {text!r}. `dcl-jax describe` lists what was seen.")
     if len({(found.event and found.event.kind, found.slots) for found in matches}) > 1:

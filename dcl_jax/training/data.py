@@ -5,31 +5,30 @@ import itertools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
 from dcl_jax.data.parsed_programs import read_parsed_programs
 from dcl_jax.data.questions import Choice, Question, VideoQuestions, complete_programs, places_of, unanswered_notes
-from dcl_jax.encoder import VideoEncoder
+from dcl_jax.encoding.reading import VideoReader
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.text import normalise
-from dcl_jax.perception.domain import Domain, domain_shift
 from dcl_jax.programs.language import Language
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.split import CACHE_VERSION, Split
 from dcl_visa.errors import InputError
 from dcl_visa.io import buckets
-from dcl_visa.io.cache import on_threads, read_arrays, write_arrays
-from dcl_visa.io.files import fingerprint
+from dcl_visa.io.cache import on_threads
+from dcl_visa.io.files import fingerprint, read_json, write_json
 from dcl_visa.io.problems import Findings, Problems, about_rows, list_rows, with_rows
 from dcl_visa.training import input_pipeline
 
+_FILES = {"proposals": "boxes or proposals", "annotation": "annotation"}
 _REMEDIES = {
-    "detector": "To train the detector, give proposals and take it out of config.start.fixed.",
+    "detector": "To train the detector, give boxes or proposals, and take it out of config.start.fixed.",
     "proposals": 'Add them, or take a trained detector with config.start.fixed="detector".',
     "annotation": "DCL-Oracle needs them. Add them, or drop the oracle.",
 }
@@ -44,15 +43,14 @@ def load_splits(plan: Plan) -> tuple[dict[str, Split], Findings]:
     """Gives the splits by name, and the problems found. The splits are incomplete if any problem is fatal."""
     data, findings, splits = plan.data, Findings(), {}
     with findings.fatal.collect():
-        limits = {"vocabulary": plan.vocabulary, "max_seconds": plan.model.perception.max_seconds}
+        limits = {"vocabulary": plan.vocabulary, "max_seconds": plan.model.perception.max_training_seconds}
         builder = input_pipeline.config_builder(data, videos=data["videos"], problems=findings.fatal, **limits)
         for name in builder.files:
             splits[name] = _load_split(plan, name, builder, findings)
     with findings.fatal.collect():
-        params = plan.initial_params()
+        plan.initial_params()  # Refuses weights that do not fit.
         if plan.base and "detector" in plan.fixed:
-            encoder = VideoEncoder(plan.model.perception, plan.vocabulary, params)
-            splits = {name: _screened(split, encoder, plan.base.domains, findings) for name, split in splits.items()}
+            splits = {name: _screened(split, plan.base.reader, findings) for name, split in splits.items()}
     if "train" in splits:
         _check_training(plan, splits, findings)
     return splits, findings
@@ -66,14 +64,16 @@ def _load_split(plan: Plan, name: str, builder: Any, findings: Findings) -> Spli
         "annotation": name == "train" and plan.supervision.oracle,
     }
     for kind in [kind for kind in needs if needs[kind] and not any(getattr(paths, kind) for paths in files)]:
-        findings.fatal.add([f"{data['root']} has no {kind} for the {name} split. {_REMEDIES[kind]}"])
+        findings.fatal.add([f"{data['root']} has no {_FILES[kind]} for the {name} split. {_REMEDIES[kind]}"])
         del needs[kind]
 
     videos, usable = builder.questions[name], []
     for index, paths in enumerate(files):
         record = records[index]
         lacking = [kind for kind in needs if needs[kind] and paths.video and not getattr(paths, kind)]
-        problems = json.loads(record["problems"]) + [f"{paths.video} has no {kind}. Add that file." for kind in lacking]
+        problems = json.loads(record["problems"]) + [
+            f"{paths.video} has no {_FILES[kind]}. Add that file." for kind in lacking
+        ]
         findings.skippable.add(with_rows(problems, (question.where for question in videos[index].questions)))
         usable += [] if problems else [index]
 
@@ -90,30 +90,23 @@ def _load_split(plan: Plan, name: str, builder: Any, findings: Findings) -> Spli
     return Split(name, records, files, videos, usable, programs, builder.identity, data)
 
 
-def _screened(split: Split, encoder: VideoEncoder, domains: Sequence[Domain], findings: Findings) -> Split:
-    """The split without the videos that are unlike those of a fixed detector, which count as damaged."""
-    key = (
-        CACHE_VERSION,
-        split.identity,
-        split.name,
-        encoder.config.fps,
-        encoder.config.camera,
-        encoder.params["detector"],
-    )
+def _screened(split: Split, reader: VideoReader, findings: Findings) -> Split:
+    """The split without the videos that the model with the fixed detector refuses, which count as damaged."""
+    key = CACHE_VERSION, split.identity, split.name, list(split.usable), reader.encoder.config, reader.encoder.params
     # Not `Split.cached`, at which all hosts must meet: here the lead is ahead of the others.
-    path = epath.Path(
-        buckets.local(split.data["cache"]), "screened", f"{fingerprint(*key, list(split.usable))}.safetensors"
-    )
-    videos = [cast(Path, split.files(index).video) for index in range(len(split))]
+    path = epath.Path(buckets.local(split.data["cache"]), "screened", f"{fingerprint(*key, reader.domains)}.json")
     if not path.exists():
-        measured = on_threads(lambda video: encoder.appearance(video, split.data["folder_fps"]), videos, "screening")
-        write_arrays(path, {"appearances": np.array(list(measured))})
+        causes = on_threads(
+            lambda index: reader.cause(split.picture(index, reader.encoder)), range(len(split)), "screening"
+        )
+        write_json(path, list(causes))
     usable = []
-    for position, appearance in enumerate(read_arrays(path)["appearances"]):
-        if cause := domain_shift(domains, appearance):
-            problem = f"{videos[position]} is unlike the videos that the fixed detector was trained on: {cause}."
-            rows = (question.where for question in split.questions[position].questions)
-            findings.skippable.add(with_rows([f"{problem} {_REMEDIES['detector']}"], rows))
+    for position, cause in enumerate(read_json(path)):
+        if cause:
+            problem = f"{reader.problem(split.files(position).video, cause)} {_REMEDIES['detector']}"
+            findings.skippable.add(
+                with_rows([problem], (question.where for question in split.questions[position].questions))
+            )
         else:
             usable.append(split.usable[position])
     return dataclasses.replace(split, usable=usable)

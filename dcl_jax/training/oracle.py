@@ -13,16 +13,15 @@ from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.evaluation.perception import COLLISION_TOLERANCE, match_objects
 from dcl_jax.facts import EventKind
 from dcl_jax.perception.boxes import box_centers
-from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.observation import Observation
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import CERTAIN, Scene
 from dcl_visa.padding import pad_to
 
 
-def track_labels(observation: Observation, annotation: Scene, camera: Camera) -> dict[str, np.ndarray]:
+def track_labels(observation: Observation, annotation: Scene, size: Float[np.ndarray, " 2"]) -> dict[str, np.ndarray]:
     """Each track's concepts, and the frames at which each pair collides, from an `aligned` annotation."""
-    centers = box_centers(np.asarray(observation.boxes)) / camera.size
+    centers = box_centers(np.asarray(observation.boxes)) / size
     events, slots = annotation.events, len(centers)
     match = match_objects(centers, np.asarray(observation.visible), annotation)
     concepts = np.zeros((slots, annotation.attributes.shape[1]), bool)  # A track of no object has none.

@@ -10,8 +10,9 @@ from ml_collections import ConfigDict
 from dcl_jax.concepts.vocabulary import Vocabulary, clevrer_vocabulary
 from dcl_jax.data.concepts import read_concepts
 from dcl_jax.data.resnet_weights import import_resnet
-from dcl_jax.encoder import VideoEncoder
-from dcl_jax.model import Model, ModelConfig, load, parameter_shapes, trained_parts
+from dcl_jax.encoding.encoder import VideoEncoder
+from dcl_jax.loading import load, parameter_shapes, trained_parts
+from dcl_jax.model import Model, ModelConfig
 from dcl_jax.perception.detector import STRIDE
 from dcl_jax.training.new_concepts import Teacher, extend_params
 from dcl_jax.training.settings import WINDOW, WINDOW_MARGIN, DynamicsTraining, Start, Supervision
@@ -58,6 +59,9 @@ class Plan:
         start = sections["start"]
         fixed, tuned = (tuple(names.replace(",", " ").split()) for names in (start.fixed, start.tuned))
         base = load(start.model or None) if fixed or tuned else None
+        if base and "detector" in (*fixed, *tuned):
+            perception = sections["model"].perception.with_detector_of(base.config.perception)
+            sections["model"] = dataclasses.replace(sections["model"], perception=perception)
         known = base.encoder.vocabulary if base and {"parser", "concepts"} & {*fixed, *tuned} else None
         vocabulary = read_concepts(values["concepts"], known) if values["concepts"] else known or clevrer_vocabulary()
         if known and vocabulary.attribute_names != known.attribute_names:  # The parser has weights for each attribute.

@@ -1,7 +1,6 @@
 """What a finished run reports on a held-out split: tables 1, 2 and 10, and PropNet's errors."""
 
 import dataclasses
-import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -20,7 +19,7 @@ from dcl_jax.evaluation.scoring import score
 from dcl_jax.model import Model
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.observation import bridged_boxes
-from dcl_jax.perception.tracking import NO_DETECTION, link
+from dcl_jax.perception.tracking import NO_DETECTION, TrackingConfig, link
 from dcl_jax.training.split import Record, Split, from_record
 from dcl_visa.io.cache import on_threads
 from dcl_visa.io.files import read_json
@@ -84,9 +83,12 @@ def _encode_and_measure(
     """Encodes a video, and measures its tracks and their rollouts while the detections are at hand."""
     encoder, frames, matches = model.encoder, split.frames(index, model.encoder), {}
     detections, source_frames = from_record(Detections, detected), detected["source_frames"]
-    tracking, size = encoder.config.tracking, encoder.config.camera.size
+    tracking, size = encoder.config.tracking, detections.size
     attributes = encoder.attributes(detections, frames)
-    linked = functools.cache(lambda refined, config: link(detections, attributes if refined else None, config, size))
+
+    def linked(refined: bool, config: TrackingConfig) -> Int[np.ndarray, "N T"]:
+        return link(detections, attributes if refined else None, config, size, encoder.config.any_camera)
+
     if truth := split.files(index).truth:
         true_boxes = np.array(read_json(truth)["boxes"]) * np.tile(size, 2)
         true_boxes = true_boxes[:, label_frames(true_boxes.shape[1], source_frames)]
@@ -94,8 +96,8 @@ def _encode_and_measure(
         for name, (refined, settings) in TRACKERS.items():
             tracks = linked(refined, dataclasses.replace(tracking, **settings))
             matches[name] = match_tracks(_tubes(detections, tracks), true_boxes)
-    tracks = split.checked_tracks(index, encoder, linked(True, tracking))
-    encoded = model.perceived(detections, tracks, split.video_name(index), source_frames, frames)
+    tracks = split.checked_tracks(index, encoder, encoder.track(detections, attributes))
+    encoded = model.reader.perceived(detections, tracks, split.video_name(index), source_frames, frames)
     return encoded, matches, rollout_errors(model.dynamics, cast(Trajectories, encoded.trajectories))
 
 

@@ -5,7 +5,7 @@ import dataclasses
 from etils import epath
 
 from dcl_jax.dynamics.routes import Dynamics
-from dcl_jax.encoder import VideoEncoder
+from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.model import Model
 from dcl_jax.parser.lexicon import Words
 from dcl_jax.perception.domain import Domain

@@ -9,7 +9,7 @@ from dcl_jax.dynamics.propnet import route
 from dcl_jax.programs.operators import Conjunction
 
 # The detector trains on windows of frames. They are stored larger by a margin, and cut anew for each example.
-WINDOW, WINDOW_MARGIN = 128, 16  # In the frame's pixels.
+WINDOW, WIDE_WINDOW, WINDOW_MARGIN = 128, 160, 16  # In the frame's pixels.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,14 +15,14 @@ from dcl_jax.data.inspection import VideoFiles
 from dcl_jax.data.parsed_programs import Programs
 from dcl_jax.data.picture import Picture
 from dcl_jax.data.questions import VideoQuestions
-from dcl_jax.encoder import VideoEncoder
+from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.perception.observation import NO_FRAMES
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import CachedSource
 from dcl_visa.training.preprocessing import materialize
 from dcl_visa.training.task import Source
 
-CACHE_VERSION = 7  # Raise it when the code comes to derive other arrays from the same inputs.
+CACHE_VERSION = 8  # Raise it when the code comes to derive other arrays from the same inputs.
 Record = Mapping[str, Any]  # One video's arrays, by name.
 Fields = TypeVar("Fields")
 _log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ class Split:
             video = encoder.detect(cast(Path, self.files(index).video), proposals, self.data["folder_fps"])
             return video.detections._asdict() | {"source_frames": video.source_frames}
 
-        return self.cached("detections", detect, config.fps, config.camera, use_proposals or encoder.params["detector"])
+        return self.cached("detections", detect, *config.sizing, use_proposals or encoder.params["detector"])
 
     def appearances(self, encoder: VideoEncoder) -> Float[np.ndarray, "B F"]:
         """Each video's, as the encoder's detector sees it."""
@@ -115,7 +115,7 @@ class Split:
     ) -> Int[np.ndarray, "n T"]:
         """Refuses a video with too many objects, or with `skip_bad` leaves it with none."""
         try:
-            encoder.check_count(tracks, self.video_name(index))
+            encoder.check_count(len(tracks), self.video_name(index))
         except InputError as error:
             if not self.data["skip_bad"]:
                 raise InputError(f"{error} Or set config.data.skip_bad, in a new workdir.") from None

@@ -58,14 +58,12 @@ def link_tracks(run: Run, *, by_attributes: bool) -> CachedSource:
     def link(index: int) -> Record:
         detections = from_record(Detections, detected[index])
         attributes = encoder.attributes(detections, split.frames(index, encoder)) if by_attributes else None
-        tracks = split.checked_tracks(index, encoder, encoder.track(detections, attributes))
+        tracks = split.checked_tracks(index, encoder, encoder.track(detections, attributes, returns=False))
         observation = encoder.observe(detections, tracks)
         record = vars(observation) | {"tracks": tracks}
         if oracle:
             annotation = read_scene(cast(Path, split.files(index).annotation), encoder.vocabulary)
-            record |= track_labels(
-                observation, aligned(annotation, detected[index]["source_frames"]), encoder.config.camera
-            )
+            record |= track_labels(observation, aligned(annotation, detected[index]["source_frames"]), detections.size)
         return record
 
     weights = by_attributes and encoder.params["concepts"]

@@ -46,7 +46,9 @@ def trajectory_records(run: Run) -> CachedSource:
 
     def cut_patches(index: int) -> Record:
         record, detections = run.tracks[index], from_record(Detections, detected[index])
-        trajectories = trajectories_of(detections, record["tracks"], from_record(Observation, record), stride)
+        trajectories = trajectories_of(
+            detections, record["tracks"], from_record(Observation, record), stride, coordinates.camera
+        )
         states = states_at(trajectories, coordinates, np.arange(int(record["length"])))
         return trajectories._asdict() | {"states": states, "shots": record["shots"]}
 

@@ -70,7 +70,8 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
             stage(run)
 
         # A run that an earlier release started has trained under its defaults, and its model gets today's.
-        run.plan = dataclasses.replace(plan, model=requested.model)
+        perception = dataclasses.replace(plan.model.perception, concepts=requested.model.perception.concepts)
+        run.plan = dataclasses.replace(plan, model=dataclasses.replace(requested.model, perception=perception))
         model = run.model()
         hosts.on_lead(lambda: model.save(folder / MODEL))
         results = {}

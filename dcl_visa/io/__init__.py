@@ -5,6 +5,7 @@
   `problems` words their errors, and gathers them in one report.
 - `catalog` finds a video's files by its id. `decoding` decodes a video, and `video` resamples it for a model.
   `truncation` finds files that are cut short, and `display` and `color` make the picture that a player shows.
-- `cache` keeps computed arrays. `export` writes and reads a model's folder, whose format `versions` checks.
+- `cache` keeps computed arrays, and `spool` one that is too large for memory.
+- `export` writes and reads a model's folder, whose format `versions` checks.
 - `hub` fetches a pretrained model's files, and `buckets` keeps local copies of data under gs://.
 """

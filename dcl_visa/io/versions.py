@@ -14,6 +14,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.io import files
 
 VERSIONS = {"model": 2, "workdir": 2, "checkpoint": 1, "prepared data": 1, "generated world": 1, "index": 1}
+FIXED_CAMERA = "packaged:fixed_camera"  # Names the DCL weights that release 0.1 packaged.
 KEY = "format_version"
 MARKER = "format.json"  # Holds the version of a folder that has no manifest.
 
@@ -36,6 +37,7 @@ CHANGED_DEFAULTS = (
 # These make another network or another run, so a stored model or config.json keeps the old value. The command that
 # started a workdir still opens it.
 CHANGED_RECIPES = (
+    ChangedDefault("start.model", FIXED_CAMERA, "", version=2),
     ChangedDefault("model.network.matching", False, True, version=2),
     ChangedDefault("model.network.word_match", False, True, version=2),
     ChangedDefault("model.network.learned_share", 1.0, 0.0, version=2),
@@ -58,6 +60,7 @@ CHANGED_RECIPES = (
     ChangedDefault("model.network.zero_shot", False, True, version=2),
     ChangedDefault("data.optional", [], ["videos"], version=2),
 )
+FIRST_PERCEPTION = {"any_camera": False, "detector_levels": 2}  # What release 0.1's DCL had no settings for.
 # What release 0.1's VISA had no settings for, by section.
 _FIRST_VISA: dict[str, dict[str, Any]] = {
     "data": {"labels": "", "action_names": "", "optional": []},
@@ -97,6 +100,12 @@ def migrate_config(stored: Any) -> Any:
     match config:
         case {"model": {"network": dict(), "frontend": dict()} as model, "data": dict(data)}:
             config["model"], config["data"] = migrate_config(model), _FIRST_VISA["data"] | data
+        case {"model": {"perception": dict(perception)} as model} if "any_camera" not in perception:
+            config["model"], start = migrate_config(model), config.get("start", {})
+            if not start.get("model") and (start.get("fixed") or start.get("tuned")):
+                start["model"] = FIXED_CAMERA
+        case {"perception": dict(perception)}:
+            config["perception"] = FIRST_PERCEPTION | perception
         case {"network": dict(), "frontend": dict()}:
             config |= {name: copy.deepcopy(_FIRST_VISA[name]) | config[name] for name in ("network", "frontend")}
     return config

@@ -20,7 +20,8 @@ import dcl_jax
 import visa_jax
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.data.proposals import encode_mask
-from dcl_jax.model import ModelConfig, parameter_shapes
+from dcl_jax.loading import parameter_shapes
+from dcl_jax.model import ModelConfig
 from dcl_jax.perception.domain import Domain
 from dcl_visa.io import files
 from dcl_visa.io.problems import Problems

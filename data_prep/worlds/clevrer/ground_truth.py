@@ -9,7 +9,7 @@ from dcl_jax.parser.templates import wordings
 from dcl_jax.parser.templates.wordings import Phrase
 from dcl_jax.programs.interpreter import Result, interpret
 
-from .simulation import MOVING_SPEED, OBSERVED_FRAMES
+from .simulation import MOVING_SPEED
 from .world import World
 
 DIRECTIONS = {EventKind.IN: "in", EventKind.OUT: "out"}
@@ -27,9 +27,9 @@ REFERENCE_WEIGHTS = {
 
 def facts_of(world: World) -> Facts:
     """The world as the interpreter reads it."""
-    visible = world.run.visible[:OBSERVED_FRAMES].T
-    moving = world.run.speeds[:OBSERVED_FRAMES].T > MOVING_SPEED
-    events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), OBSERVED_FRAMES - 1)]
+    visible = world.run.visible[: world.run.observed].T
+    moving = world.run.speeds[: world.run.observed].T > MOVING_SPEED
+    events = [Event(EventKind.START, (), 0), Event(EventKind.END, (), world.run.observed - 1)]
     for index, frame in np.argwhere(visible[:, 1:] != visible[:, :-1]).tolist():
         events.append(Event(EventKind.OUT if visible[index, frame] else EventKind.IN, (index,), frame + 1))
     events += [Event(EventKind.COLLISION, (first, second), frame) for frame, first, second in world.run.collisions]
@@ -51,7 +51,9 @@ class GroundTruth:
     def __init__(self, world: World, rng: np.random.Generator) -> None:
         self.world, self.rng, self.facts = world, rng, facts_of(world)
         self.indices = range(len(world.bodies))
-        self.events = [event for event in self.facts.events if event.objects and (event.frame or 0) < OBSERVED_FRAMES]
+        self.events = [
+            event for event in self.facts.events if event.objects and (event.frame or 0) < world.run.observed
+        ]
         self.crossings = [event for event in self.events if event.kind in DIRECTIONS]
         self._references = [
             {

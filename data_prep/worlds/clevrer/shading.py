@@ -130,7 +130,7 @@ def draw_solid(solid: Solid, lighting: Lighting, eye: Vector, rays: Vector) -> t
     def channel(albedo: Field, reflected: Field) -> Field:
         # A little of a bright reflection is white, which bleaches the glints.
         metal = (albedo * sheen + 0.03 * jnp.minimum(reflected, 1)) * reflected
-        return _srgb(jnp.where(solid.metal > 0, metal, albedo * lighting.floor * matte + 0.002))
+        return srgb(jnp.where(solid.metal > 0, metal, albedo * lighting.floor * matte + 0.002))
 
     return *(Vector(*map(channel, solid.albedo, mirror)) * coverage), coverage
 
@@ -148,7 +148,7 @@ def draw_shadow(solid: Solid, lighting: Lighting, eye: Vector, rays: Vector) -> 
     return (jnp.minimum(darkness, 1) * jnp.clip(3 - 3 * squared, 0, 1),)
 
 
-def _srgb(linear: Field) -> Field:
+def srgb(linear: Field) -> Field:
     """The sRGB curve, with x^(1/2.4) approximated by roots, which are much cheaper than a power."""
     half = jnp.sqrt(jax.lax.clamp(0.0, linear, 1.0))
     quarter = jnp.sqrt(half)

@@ -58,10 +58,11 @@ class Run:
     spins: Float[np.ndarray, "T N"]
     visible: Bool[np.ndarray, "T N"]  # Partly in view, even if hidden behind another body.
     collisions: tuple[Collision, ...]  # In time order.
+    observed: int = OBSERVED_FRAMES  # The video shows this many frames.
 
     @property
     def observed_collisions(self) -> tuple[Collision, ...]:
-        return tuple(collision for collision in self.collisions if collision.frame < OBSERVED_FRAMES)
+        return tuple(collision for collision in self.collisions if collision.frame < self.observed)
 
     @property
     def speeds(self) -> Float[np.ndarray, "T N"]:

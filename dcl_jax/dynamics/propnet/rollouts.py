@@ -186,6 +186,7 @@ class ScenePredictor:
             crop_frames=best,
             pictures=jnp.asarray(NO_FRAMES),
             shots=jnp.tile(jnp.array([0, inputs.last]), (count, 1)),
+            cameras=jnp.zeros((count, 5)),
         )
         shown = jax.vmap(patches_at)(sampled_frames(self.pictures, observation.length))
         return PredictedScenes(observation, jnp.cumsum(free, 1), _as_bytes(shown), _as_bytes(floor))

@@ -12,9 +12,10 @@ from jaxtyping import Array, Bool, Int
 from dcl_jax.concepts.learner import ConceptLearner
 from dcl_jax.dynamics.forecast import Forecast, Request, Rollout
 from dcl_jax.dynamics.propnet.rollouts import PredictedScenes, ScenePredictor
-from dcl_jax.dynamics.propnet.trajectories import Trajectories
+from dcl_jax.dynamics.propnet.trajectories import Trajectories, reprojected
 from dcl_jax.facts import EventKind
 from dcl_jax.perception.boxes import box_centers
+from dcl_jax.perception.camera import Camera
 from dcl_jax.scene import CERTAIN, Scene, pair_slots
 from dcl_visa.errors import InputError
 from dcl_visa.padding import padded_size
@@ -65,7 +66,8 @@ class PropNetRoute:
     scene_predictor: ScenePredictor
     learner: ConceptLearner
     params: Params  # Has the keys "propnet" and "concepts".
-    trajectories: Trajectories
+    trajectories: Trajectories  # As the model's camera would see them.
+    camera: Camera  # The video's.
 
     def __call__(self, request: Request) -> Forecast:
         rollouts, stride = self._predict(request), self.scene_predictor.config.stride
@@ -80,7 +82,8 @@ class PropNetRoute:
 
     def rollout(self, request: Request, run: int) -> Rollout:
         observations, horizons, *_ = jax.device_get(self._predict(request))
-        parts = box_centers(observations.boxes) / self.learner.camera.size, observations.visible, horizons > 0
+        boxes = reprojected(np.asarray(observations.boxes), self.learner.camera, self.camera)
+        parts = box_centers(boxes) / self.camera.size, observations.visible, horizons > 0
         return Rollout(*(part[run, : len(request.slots), : request.last + 1] for part in parts))
 
     def _predict(self, request: Request) -> PredictedScenes:

@@ -32,7 +32,7 @@ class Trajectories(NamedTuple):
 
 
 def trajectories_of(
-    detections: Detections, tracks: Int[np.ndarray, "N T"], observation: Any, stride: int
+    detections: Detections, tracks: Int[np.ndarray, "N T"], observation: Any, stride: int, camera: Camera
 ) -> Trajectories:
     """Cuts the patches that PropNet reads, each from its track's detection that is nearest in time.
 
@@ -41,6 +41,7 @@ def trajectories_of(
         tracks: Each track's detection in each frame.
         observation: The same tracks as an `Observation` of NumPy arrays, without padding.
         stride: The frames in one of PropNet's steps.
+        camera: The model's, in whose pixels PropNet reads all boxes.
 
     Returns:
         The tracks with their patches.
@@ -52,7 +53,17 @@ def trajectories_of(
         nearest = members[abs(detections.frames[members] - frames[:, None]).argmin(1)]
         for step, crop in enumerate(detections.crops[nearest]):
             row[step] = np.asarray(Image.fromarray(crop).resize((PATCH_SIZE, PATCH_SIZE)))
-    return Trajectories(observation.boxes, observation.visible, observation.imputed, patches)
+    boxes = observation.boxes.copy()
+    for track, fields in zip(boxes, observation.camera_fields(camera).tolist(), strict=True):
+        track[:] = reprojected(track, Camera(*fields), camera)
+    return Trajectories(boxes, observation.visible, observation.imputed, patches)
+
+
+def reprojected(boxes: Float[np.ndarray, "... 4"], source: Camera, target: Camera) -> Float[np.ndarray, "... 4"]:
+    """The boxes that another camera would give the same objects."""
+    if np.allclose(dataclasses.astuple(source), dataclasses.astuple(target)):
+        return boxes
+    return Coordinates(target, ground=True).boxes(Coordinates(source, ground=True).of(boxes))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -157,7 +157,9 @@ class RigidRoute:
         names = self.vocabulary.concepts
         if unknown := [concept for concept in concepts if concept not in names]:
             raise InputError(f"The dynamics' settings name {unknown[0]!r}. Choose from: {', '.join(names)}.")
-        best = np.where(self.vocabulary.membership, np.asarray(scene.attributes)[:, None], -np.inf).argmax(-1)
+        best = np.where(
+            self.vocabulary.membership, np.asarray(scene.attributes)[:, None, : len(names)], -np.inf
+        ).argmax(-1)
         return np.isin(names, concepts)[best].any(-1)
 
 

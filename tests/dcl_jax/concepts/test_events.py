@@ -42,7 +42,7 @@ def rattle(model, gap, mass, length, monkeypatch):
     boxes = np.concatenate([pixels - halves, pixels + halves], -1)
     detections, owners = detections_of([dict(enumerate(track)) for track in boxes.swapaxes(0, 1)], length)
     tracks = np.stack([np.flatnonzero(owners == index) for index in range(3)])
-    video = model.perceived(detections, tracks, "rattle", np.arange(length))
+    video = model.reader.perceived(detections, tracks, "rattle", np.arange(length))
     return video, [hit for hit in run.collisions if hit.frame < length]
 
 

@@ -53,7 +53,7 @@ def staged():
 
 @pytest.fixture(scope="module")
 def video(model):
-    return model.perceived(*staged(), "staged", np.arange(128))
+    return model.reader.perceived(*staged(), "staged", np.arange(128))
 
 
 def routed(model, route):
@@ -81,7 +81,7 @@ def test_the_future_and_a_removal_are_predicted_and_the_removed_never_collide(mo
 @pytest.mark.slow
 def test_a_collision_at_the_end_of_the_video_is_seen_or_predicted_once(model, route, length):
     detections, tracks = staged()
-    video = model.perceived(detections._replace(length=np.array(length)), tracks[:LATE, :length], "", None)
+    video = model.reader.perceived(detections._replace(length=np.array(length)), tracks[:LATE, :length], "", None)
     assert [event.objects for event in removals(model, video, route)[1].events].count((STRIKER, BLOCKER)) == 1
 
 
@@ -145,7 +145,7 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
     config = ConceptConfig(4, 8, 8, (), 2, "boxes", frame_features=True) if paper else model.encoder.config.concepts
     dynamics = dataclasses.replace(model.dynamics, learner=model.encoder.learner.clone(config=config))
     detections, tracks = staged()
-    trajectories = model.perceived(*staged(), "", None).trajectories
+    trajectories = model.reader.perceived(*staged(), "", None).trajectories
     predicted = jax.device_get(dynamics.scene_predictor(dynamics.params["propnet"], trajectories, 6, 185, None))
     pair = "all_events objects red filter_color unique filter_collision objects unique filter_collision unique"
     choice = Choice(0, "", tuple(pair.split()), "correct")
@@ -192,9 +192,11 @@ def test_double_precision_changes_no_prediction(model, video, route):
 @pytest.mark.slow
 def test_each_shot_of_a_loop_is_predicted_as_the_clip_alone(model, video):
     detections, tracks = staged()
-    twice = concatenate_detections([detections] * 2)._replace(transitions=np.array([[128, 128]]))
+    twice = concatenate_detections([detections] * 2, np.concatenate([detections.crops] * 2))._replace(
+        transitions=np.array([[128, 128]])
+    )
     none, later = np.full_like(tracks, -1), np.where(tracks < 0, -1, tracks + len(detections.frames))
-    looped = model.perceived(twice, np.block([[tracks, none], [none, later]]), "looped", np.arange(256))
+    looped = model.reader.perceived(twice, np.block([[tracks, none], [none, later]]), "looped", np.arange(256))
     dynamics = routed(model, "propnet")
     alone = dynamics(video.scene, "", video.trajectories).counterfactual[:6, :6, :6]
     both = dynamics(looped.scene, "", looped.trajectories, looped.shots).counterfactual

@@ -14,7 +14,7 @@ from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.concepts.vocabulary import Vocabulary, clevrer_vocabulary
 from dcl_jax.data.concepts import read_concepts
 from dcl_jax.data.scenes import read_scene
-from dcl_jax.encoder import VideoEncoder
+from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.parser.grammar import QUESTION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.templates.examples import template_examples

@@ -27,7 +27,7 @@ def scene_with(logits_by_frame):
 
 
 def test_the_oracle_labels_each_of_a_pair_s_collisions():
-    labels = padded_labels(track_labels(OBSERVATION, scene_with({10: 9.0, 40: 9.0}), Camera()), 2, 64)
+    labels = padded_labels(track_labels(OBSERVATION, scene_with({10: 9.0, 40: 9.0}), Camera().size), 2, 64)
     both, wrong = (label_loss(scene_with({11: 9.0, frame: 9.0}), labels, VOCABULARY) for frame in (42, 25))
     assert both < 0.01 and wrong > 4
 

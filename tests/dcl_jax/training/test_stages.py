@@ -11,7 +11,7 @@ from snapshots import snapshot
 
 import dcl_jax
 from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
-from dcl_jax.encoder import VideoEncoder
+from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_visa.io import export
 
 pytestmark = pytest.mark.slow

@@ -1,0 +1,128 @@
+"""Finds and tracks the objects that a user names.
+
+The open-vocabulary detector is too slow for every frame, so it sees one key frame in each chunk. Between key frames,
+an object is found by the model's own detector if that knows it, and is else followed by its pixels. Last, the
+open-vocabulary detector looks at each track from close up, and says which name it has, if any.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt8
+from PIL import Image
+
+from dcl_jax.data.picture import Picture
+from dcl_jax.encoding.encoder import DetectedVideo, VideoEncoder
+from dcl_jax.encoding.open_vocabulary import find_by_name
+from dcl_jax.perception import scales
+from dcl_jax.perception.boxes import box_centers, box_iou, box_overlap, box_sizes
+from dcl_jax.perception.detections import MIN_SCORE, Detections
+from dcl_jax.perception.following import follow
+from dcl_jax.perception.occlusion import visibility
+from dcl_jax.perception.tracking import NO_DETECTION
+
+# The open-vocabulary detector's scores are low, and differ from name to name. So a score must be above the first of
+# these, and above the second times the best score of its name.
+_ON_KEY_FRAME, _FROM_CLOSE_UP = (0.1, 0.55), (0.06, 0.35)
+_SAME = 0.4  # The IoU of two boxes of one object.
+_FOLLOWED = 1.0  # The score of a box that was followed. The detector's are lower.
+_GRID, _CELL = 5, 160  # Close-ups are shown so many to a row, and so many pixels wide.
+_CONTEXT = 3.0  # A close-up is this many times as wide as its object.
+_LOOKS = 2  # Close-ups of each track.
+
+
+class NamedObjects(NamedTuple):
+    detected: DetectedVideo
+    tracks: Int[np.ndarray, "N T"]
+    names: Int[np.ndarray, " N"]  # Each track's, as an index.
+    recognised: Bool[np.ndarray, " N"]  # The model's own detector found it.
+
+
+def find_named_objects(encoder: VideoEncoder, picture: Picture, names: Sequence[str]) -> NamedObjects:
+    """The tracks of all that has one of these names."""
+    picture = _scaled(encoder, picture, names)
+    detected = encoder.detect_with(picture, _Proposer(encoder, names))
+    detections = detected.detections
+    tracks = encoder.track(detections, encoder.attributes(detections, detected.frames))
+    scores = _close_up_scores(picture, detections, tracks, names)
+    kept = _are_likely(scores, *_FROM_CLOSE_UP)
+    followed = np.mean(detections.scores[tracks] == _FOLLOWED, 1, where=tracks != NO_DETECTION) > 0.5
+    return NamedObjects(detected, tracks[kept], scores[kept].argmax(1), ~followed[kept])
+
+
+def _are_likely(scores: Float[np.ndarray, "D names"], least: float, share: float) -> Bool[np.ndarray, " D"]:
+    return scores.max(1) > np.maximum(least, share * scores.max(0, initial=0)[scores.argmax(1)])
+
+
+def _sightings(image: Image.Image, names: Sequence[str]) -> Float[np.ndarray, "D 4"]:
+    boxes, scores = find_by_name(image, names)
+    return boxes[_are_likely(scores, *_ON_KEY_FRAME)]
+
+
+def _scaled(encoder: VideoEncoder, picture: Picture, names: Sequence[str]) -> Picture:
+    """Never smaller than it is, since the open-vocabulary detector needs the detail."""
+    if not encoder.config.any_camera:
+        return picture
+    (still,) = picture.clear_stills(1, (2 * picture.size[0], 2 * picture.size[1]))
+    widths = box_sizes(_sightings(Image.fromarray(still), names))[:, 0] / 2
+    size = scales.size_for_boxes(picture.size, widths) if len(widths) else encoder.scaled(picture).size
+    return dataclasses.replace(picture, size=max(size, picture.size))
+
+
+class _Proposer:
+    """Gives each chunk's proposals, in turn. Its last frame is a key frame, as is the video's first."""
+
+    def __init__(self, encoder: VideoEncoder, names: Sequence[str]) -> None:
+        self._encoder, self._names = encoder, names
+        self._last: tuple[Image.Image, list[np.ndarray]] | None = None  # A key frame, with the boxes to follow from it.
+
+    def __call__(self, _: Int[np.ndarray, " t"], frames: UInt8[np.ndarray, "t H W 3"]) -> Float[np.ndarray, "t D 5"]:
+        proposals, images = self._encoder.propose(frames), list(map(Image.fromarray, frames))
+        start, boxes = self._last or (images[0], self._unknown(images[0], proposals[0]))
+        paths = [follow([start, *images], box)[1:] for box in boxes]
+        boxes = [path[-1] for path in paths if np.isfinite(path[-1]).all()]
+        for box in self._unknown(images[-1], proposals[-1]):
+            if not any(box_iou(box, other) > _SAME for other in boxes):
+                paths.append(follow(images[::-1], box)[::-1])
+                boxes.append(box)
+        self._last = images[-1], boxes
+        for path in paths:
+            # A part of a followed object may look like an object, and two paths may follow one.
+            shared = box_overlap(path[:, None], proposals[..., :4]) / (box_sizes(proposals[..., :4]).prod(-1) + 1e-6)
+            proposals[shared > 0.6] = 0
+            rows = np.nan_to_num(np.c_[path, _FOLLOWED * np.isfinite(path[:, 0])])
+            proposals = np.concatenate([proposals, rows[:, None]], 1)
+        return proposals
+
+    def _unknown(self, image: Image.Image, proposals: Float[np.ndarray, "D 5"]) -> list[np.ndarray]:
+        """The named objects in a key frame that the model's detector has missed."""
+        known = proposals[proposals[:, 4] >= MIN_SCORE, :4]
+        return [box for box in _sightings(image, self._names) if not (box_iou(box, known) > _SAME).any()]
+
+
+def _close_up_scores(
+    picture: Picture, detections: Detections, tracks: Int[np.ndarray, "N T"], names: Sequence[str]
+) -> Float[np.ndarray, "N names"]:
+    """The best score of a few close-ups of each track. Many are shown in one image, which costs no more than one."""
+    clarity = detections.scores * visibility(detections, detections.size)
+    parts = (
+        np.array_split(np.resize(rows, max(len(rows), _LOOKS)), _LOOKS)
+        for rows in (t[t != NO_DETECTION] for t in tracks)
+    )
+    picks = np.array([rows[clarity[rows].argmax()] for part in parts for rows in part], int)
+    sides = _CONTEXT * box_sizes(detections.boxes[picks]).max(-1, keepdims=True)
+    corners = box_centers(detections.boxes[picks]) - sides / 2
+    sheets = [Image.new("RGB", (_GRID * _CELL,) * 2) for _ in range(0, len(picks), _GRID**2)]
+    cells = _CELL * np.column_stack(np.divmod(np.arange(len(picks)) % _GRID**2, _GRID))
+    for frame, (_, video) in enumerate(picture.chunks(1) if len(picks) else ()):
+        for index in np.flatnonzero(detections.frames[picks] == frame):
+            crop = Image.fromarray(video.frames[0]).crop((*corners[index], *corners[index] + sides[index]))
+            sheets[index // _GRID**2].paste(crop.resize((_CELL, _CELL), Image.Resampling.BICUBIC), tuple(cells[index]))
+    shown = (detections.boxes[picks] - np.tile(corners, 2)) * _CELL / sides + np.tile(cells, 2)
+    scores = np.zeros((len(picks), len(names)))
+    for number, sheet in enumerate(sheets):
+        (boxes, found), rows = find_by_name(sheet, names), slice(number * _GRID**2, (number + 1) * _GRID**2)
+        scores[rows] = np.max((box_iou(shown[rows, None], boxes) > _SAME)[..., None] * found, 1, initial=0)
+    return scores.reshape(len(tracks), _LOOKS, len(names)).max(1)

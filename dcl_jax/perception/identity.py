@@ -1,0 +1,62 @@
+"""Decides which of the linked tracks are objects, and which of them are the same object coming back."""
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from dcl_jax.perception.boxes import at_border, box_centers, box_sizes
+from dcl_jax.perception.camera_motion import steadied
+from dcl_jax.perception.detections import Detections
+from dcl_jax.perception.occlusion import visibility
+from dcl_jax.perception.tracking import NO_DETECTION
+
+_SURE = 0.55  # A score that a real object reaches in its clearer frames.
+_STILL = 0.5  # Widths. A track that stays within so many may be a mark on the floor, or on the screen.
+_FIXED, _SWAYED = (
+    0.3,
+    6.0,
+)  # An overlay moves by under this share of the camera's motion, if that is over so many pixels.
+_SAME_COLOR = 45  # Gray levels between two visits of one object, whose light may differ.
+
+
+def without_overlays(tracks: Int[np.ndarray, "N T"], detections: Detections) -> Int[np.ndarray, "n T"]:
+    """Drops what never moves and that the detector doubts, and what stays put on the screen while the camera moves."""
+
+    def is_object(track: Int[np.ndarray, " T"]) -> bool:
+        seen = track != NO_DETECTION
+        boxes, scores = detections.boxes[track], detections.scores[track[seen]]
+        on_screen, on_floor = (
+            np.ptp(np.quantile(box_centers(view[seen]), [0.05, 0.95], axis=0), axis=0).max()
+            for view in (boxes, steadied(boxes[None], detections.camera_motion, detections.size)[0])
+        )
+        if on_floor > _SWAYED and on_screen < _FIXED * on_floor:
+            return False
+        moves = on_floor > _STILL * np.median(box_sizes(boxes[seen]).min(-1))
+        return bool(moves or np.quantile(scores, 0.8) > _SURE or at_border(boxes[seen], detections.size).any())
+
+    return tracks[np.array(list(map(is_object, tracks)), bool)]
+
+
+def with_returns_joined(
+    tracks: Int[np.ndarray, "N T"], detections: Detections, attributes: Bool[np.ndarray, "D C"]
+) -> Int[np.ndarray, "n T"]:
+    """Joins the tracks of one shot that look the same, unless two that look so are ever seen together."""
+    if not len(tracks):
+        return tracks
+    seen, weights, colors = tracks != NO_DETECTION, visibility(detections, detections.size), detections.colors
+
+    def means(values: Float[np.ndarray, "D F"]) -> Float[np.ndarray, "N F"]:
+        members = (track[shown] for track, shown in zip(tracks, seen, strict=True))
+        return np.array([np.average(values[rows], 0, weights[rows] ** 2) for rows in members])
+
+    first, last = seen.argmax(1), seen.shape[1] - seen[:, ::-1].argmax(1)
+    concepts, shades, shots = (
+        means(attributes) > 0.5,
+        means(colors),
+        np.searchsorted(detections.shots[:, 1], first, "right"),
+    )
+    alike = (concepts[:, None] == concepts).all(-1) & (abs(shades[:, None] - shades).max(-1) < _SAME_COLOR)
+    alike &= shots[:, None] == shots
+    together = (first[:, None] < last) & (first < last[:, None]) & ~np.eye(len(tracks), dtype=bool)
+    has_twin = alike @ (alike & together).any(1)
+    leaders = np.where(has_twin, np.arange(len(tracks)), (alike & ~has_twin).argmax(1))
+    return np.array([tracks[leaders == leader].max(0) for leader in np.unique(leaders)])
