@@ -1,5 +1,7 @@
 """Proposes object boxes in a frame, as the peaks of a heatmap of centres. It learns from boxes alone."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -22,7 +24,9 @@ class Detector(nn.Module):
     @nn.compact
     def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B h w"], Float[Array, "B h w 4"]]:
         def conv(inputs: Float[Array, "B h w F"], width: int, stride: int = 1) -> Float[Array, "B h w F"]:
-            return nn.relu(nn.Conv(width, (3, 3), stride, kernel_init=nn.initializers.he_normal())(inputs))
+            # "SAME" would shift the cells of an odd side by one, against those of the even windows of training.
+            padding: Any = [(0, 1 + side % 2) for side in inputs.shape[1:3]] if stride > 1 else "SAME"
+            return nn.relu(nn.Conv(width, (3, 3), stride, padding, kernel_init=nn.initializers.he_normal())(inputs))
 
         def with_context(finer: Float[Array, "B H W F"], coarser: Float[Array, "B h w G"]) -> Float[Array, "B H W F"]:
             context = nn.Dense(finer.shape[-1])(coarser).repeat(2, 1).repeat(2, 2)
