@@ -14,12 +14,13 @@ from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.perception.detections import collect_detections
-from dcl_jax.training.detector import DetectorTask, cut_windows
+from dcl_jax.training.detector import DetectorTask
 from dcl_jax.training.parser import ParserTask, parser_words, templated_examples
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.stage1_concepts import ConceptTask, answered_programs
 from dcl_jax.training.stage3_dynamics import DynamicsTask
 from dcl_jax.training.stage4_all_questions import AllQuestionsTask, rollout_record
+from dcl_jax.training.windows import cut_windows
 from dcl_visa.settings import build_settings
 from dcl_visa.training import parallel
 from dcl_visa.training.schedule import Schedule

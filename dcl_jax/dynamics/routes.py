@@ -25,7 +25,8 @@ if TYPE_CHECKING:  # PropNet's rollouts are imported on use, since the default r
     from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
 
 UNSEEN_KINDS = ("predictive", "counterfactual")  # The questions that need dynamics.
-MAX_FRAMES, MAX_FUTURE = 2048, 500
+MAX_FRAMES, MAX_FUTURE = 16_384, 500
+CROWD, MAX_CROWDED_FRAMES = 10, 2048  # The simulator's work grows with the cube of the objects.
 # Rollouts magnify rounding, so they give the same answers only in the same precision, whatever JAX_ENABLE_X64 says.
 _single_precision = functools.partial(jax.enable_x64, False)
 
@@ -187,8 +188,10 @@ class Dynamics:
         if self.config.route == "observed":
             return None
         if self.config.route == "rigid":
-            if frames > MAX_FRAMES:
-                raise InputError(f"{name} has {frames} frames, over the dynamics' limit of {MAX_FRAMES}. Shorten it.")
+            if frames > (limit := MAX_FRAMES if objects <= CROWD else MAX_CROWDED_FRAMES):
+                raise InputError(
+                    f"{name} has {frames} frames, over the dynamics' limit of {limit} for {objects} objects. Shorten it."
+                )
             return RigidRoute(self.config.rigid, camera, self.learner.vocabulary)
         if "propnet" not in self.params:
             raise InputError("The model has not learned to predict with PropNet. Choose the route rigid.")

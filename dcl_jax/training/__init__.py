@@ -3,7 +3,7 @@
 `stages.py` has `train`, and the list that gives the stages' order. Each stage has a file, with its task and its data:
 
     parser.py                   text to programs, from a few annotated programs
-    detector.py                 frames to boxes, from the data set's proposals
+    detector.py                 frames to boxes, from the data set's boxes in the windows that windows.py cuts
     stage1_concepts.py          concepts from answers, on tracks that are linked by overlap
     stage2_refined_concepts.py  the same, on tracks that are linked again with the learned attributes
     stage3_dynamics.py          PropNet, on those tracks

@@ -12,6 +12,7 @@ from dcl_jax.perception.domain import Domain
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.split import Split
 from dcl_visa.io.cache import CachedSource
+from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.task import Params, Source, Task
 from dcl_visa.training.trainer import fit
 from dcl_visa.training.writers import MetricsCallback
@@ -29,18 +30,18 @@ class Run:
 
     # The parser's stage leaves its word list, and each video's answers with their parsed programs.
     words: Words = dataclasses.field(init=False)
-    programs: Source = dataclasses.field(init=False)
+    programs: CachedSource = dataclasses.field(init=False)
     # The detector's stage leaves the kinds of video that the detector knows.
     domains: tuple[Domain, ...] = dataclasses.field(init=False)
     # Stage 2 leaves each video's refined tracks, which the stages 3 and 4 learn on.
     tracks: CachedSource = dataclasses.field(init=False)
 
-    def fit(self, stage: str, part: str, task: Task, source: Source) -> None:
-        """Trains one part's weights further, by the schedule `config.stages[stage]`."""
+    def fit(self, stage: str, part: str, task: Task, source: Source, schedule: Schedule | None = None) -> None:
+        """Trains one part's weights further, by this schedule or else by `config.stages[stage]`."""
         self.params[part] = fit(
             task,
             source,
-            self.plan.schedules[stage],
+            schedule or self.plan.schedules[stage],
             workdir=self.workdir,
             stage=stage,
             seed=self.plan.seed,

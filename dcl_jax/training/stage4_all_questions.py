@@ -46,7 +46,9 @@ def _rollouts(run: Run) -> Source:
         trajectories = from_record(Trajectories, records[index])
         count, length = trajectories.visible.shape
         has_cut = (records[index]["shots"] != [0, length - 1]).any()
-        if has_cut or count > objects or length > route.MAX_FRAMES:
+        if len(run.programs[index]["answers"]) == run.programs[index]["observed"]:  # Nothing unseen is asked.
+            trajectories = Trajectories(*(array[:0, :1] for array in trajectories))
+        elif has_cut or count > objects or length > route.MAX_FRAMES:
             cause = "several shots" if has_cut else f"{count} tracks in {length} frames"
             message = "%s has %s, which stage 4 cannot roll out. It teaches only by what was observed."
             _log.warning(message, run.split.video_name(index), cause)
@@ -54,7 +56,7 @@ def _rollouts(run: Run) -> Source:
         last = dynamics.config.last_frame(trajectories.visible.shape[1] - 1)
         return rollout_record(predictor(params, trajectories, objects, last, None))
 
-    key = records.folder.name, predictor, params, dynamics.config.future_frames, objects
+    key = records.folder.name, predictor, params, dynamics.config.future_frames, objects, run.programs.folder.name
     return run.split.cached("rollouts", roll_out, *key)
 
 

@@ -1,8 +1,10 @@
-"""The packaged weights on real CLEVRER files. Run with -s to see the figures."""
+"""The packaged weights on real files. Run with -s to see the figures."""
 
 import collections
 
 import pytest
+from any_camera.copies import copies
+from any_camera.labels import PEOPLE, Counts, count_boxes, count_events, described, f1, videos_of
 from robustness import agreement, conversions, summary
 
 import dcl_jax
@@ -100,29 +102,49 @@ def test_a_converted_video_gives_the_same_objects_and_collisions(model, real_dat
     assert original[1]
 
 
-def distance(model, path):
-    return model.domains[0].distance(model.encoder.appearance(path))
-
-
-def test_no_real_video_comes_near_a_refusal(model, real_data):
-    distances = [distance(model, path) for path in (real_data / "clevrer" / "videos").glob("*.mp4")]
-    assert len(distances) == 13 and max(distances) < 0.4
-
-
 @pytest.mark.parametrize(
-    "name",
-    [
-        "videos/people-detection.gif",
-        "videos/bolt-multi-size-detection.gif",  # Its background is gray.
-        "tables/pool_0.mp4",
-        pytest.param("videos/one-by-one-person-detection.mp4", marks=pytest.mark.slow),  # It is too long as well.
-        pytest.param("pool/game1_clip1.mp4", marks=pytest.mark.slow),
-        pytest.param("hvcr/bogus_basic_0.mp4", marks=pytest.mark.slow),
-    ],
+    "name", [PEOPLE[2], *(pytest.param(name, marks=pytest.mark.slow) for name in (*PEOPLE[:2], PEOPLE[3]))]
 )
-def test_a_video_from_another_camera_is_refused(model, real_data, name):
-    with pytest.raises(dcl_jax.InputError, match="is unlike the videos that the model was trained on"):
-        model.describe(real_data / name)
+def test_a_video_of_people_is_refused_for_what_it_shows(model, real_data, name):
+    with pytest.raises(dcl_jax.InputError, match="cannot be read: .*(not rigid objects|cannot be tracked)"):
+        model.describe(real_data / "videos" / name)
+
+
+def test_balls_on_a_table_are_read_with_no_option(model, real_data):
+    path = real_data / "tables/pool_0.mp4"
+    counts = count_events(path, described(model, path))
+    assert f1(counts, "objects") == f1(counts, "collisions") == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "stride", "objects", "collisions"), [("hvcr", 4, 0.9, 0.85), ("tables", 1, 0.97, 0.9)]
+)
+def test_other_renderers_videos(model, real_data, name, stride, objects, collisions):
+    counts = Counts()
+    for path in videos_of(real_data, name, tuning=False)[::stride]:
+        counts.update(count_events(path, described(model, path)))
+    print(dict(counts))
+    assert f1(counts, "objects") >= objects and f1(counts, "collisions") >= collisions
+
+
+@pytest.mark.slow
+def test_billiard_balls_are_found_by_name(model, real_data):
+    pytest.importorskip("transformers")
+    path = real_data / "pool/game1_clip3.mp4"
+    video = model.encode(path, objects="billiard ball")
+    description = model.describe(video, tracks=True)
+    assert f1(count_boxes(path, description, last=157), "boxes") >= 0.9
+    assert {item["name"] for item in description["objects"]} == {"billiard ball"}
+    assert model.ask(video, "How many billiard balls are there?")["answer"] == "7"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("index", [0, 15000])
+def test_copies_at_other_sizes_speeds_and_lights_give_the_same(model, real_data, tmp_path, index):
+    original = summary(model, video(real_data, index))
+    for name, path, rate in copies(video(real_data, index), tmp_path):
+        assert agreement(original, summary(model, path, rate)) == (True, True), name
 
 
 @pytest.mark.slow

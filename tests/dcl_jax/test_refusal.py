@@ -1,52 +1,26 @@
-"""A video that is unlike the training videos is refused by every command, unless it is forced."""
+"""A fixed-camera model refuses a video that is unlike its training videos, in every command, unless it is forced."""
 
 import itertools
 import json
 import shutil
 
-import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageEnhance, ImageFont
+from foreign_videos import clip, discs, noise, slide, street
+from PIL import ImageDraw, ImageEnhance
 from video_files import frames_of, write_video
 
 import dcl_jax
 from dcl_jax.scene import LIMITS
 from dcl_visa.data_prep import cli as data_cli
 from dcl_visa.io import files
+from dcl_visa.io.versions import FIXED_CAMERA
 
 UNLIKE = "is unlike the videos that the"
 
 
-def street(time):
-    """People on asphalt that has the colour of CLEVRER's floor."""
-    image = Image.fromarray(np.random.default_rng(0).normal(130, 4, (320, 480)).astype(np.uint8)).convert("RGB")
-    draw = ImageDraw.Draw(image)
-    for x, y, coat in ((60 + 30 * time, 90, "navy"), (400 - 30 * time, 200, "brown")):
-        draw.ellipse((x - 7, y - 16, x + 7, y), "tan")
-        draw.rectangle((x - 11, y, x + 11, y + 35), coat)
-        draw.line((x - 12, y + 70, x, y + 30, x + 12, y + 70), "black", 7)
-    return image
-
-
-def discs(time):
-    image = Image.new("RGB", (480, 320), (30, 120, 50))
-    for y, color in ((90, "red"), (200, "yellow")):
-        ImageDraw.Draw(image).circle((100 + 4 * time, y), 15, color)
-    return image
-
-
-def slide(time):
-    image = Image.new("RGB", (480, 320), (130, 130, 130))
-    ImageDraw.Draw(image).text((40, 60), "Results\n- sales are up", "yellow", ImageFont.load_default(30))
-    return image
-
-
-def noise(time):
-    return Image.fromarray(np.random.default_rng(time).integers(256, size=(320, 480, 3), dtype=np.uint8))
-
-
-def clip(path, picture, length=8):
-    return write_video(path, map(picture, range(length)))
+@pytest.fixture(scope="module")
+def model():
+    return dcl_jax.load(FIXED_CAMERA)
 
 
 @pytest.fixture(scope="module")
@@ -149,12 +123,12 @@ def test_evaluating_expressions_counts_a_refused_video_as_missed(model, world, t
 @pytest.mark.slow
 def test_check_and_training_with_a_fixed_detector_name_them_all(run, folder, tmp_path, capsys):
     config = ["--config=dcl_videos", f"--config.data.root={folder}", f"--config.data.cache={tmp_path}/cache"]
-    config.append("--config.data.videos.validation=0")
+    config += ["--config.data.videos.validation=0", f"--config.start.model={FIXED_CAMERA}"]
     assert data_cli.main(["check", *config, "--json"]) == 2
     assert names_both(" ".join(json.loads(capsys.readouterr().out)["problems"]))
     assert data_cli.main(["check", *config, "--config.data.skip_bad"]) == 0
     status, _, message = run("train", *config, f"--workdir={tmp_path}/run")
-    assert status == 2 and names_both(message) and "give proposals" in message
+    assert status == 2 and names_both(message) and "give boxes or proposals" in message
 
 
 @pytest.mark.slow

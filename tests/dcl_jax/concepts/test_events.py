@@ -7,7 +7,7 @@ from perception_samples import detections_of
 import dcl_jax
 from dcl_jax.concepts.events import check_room, number_contacts, one_for_each_contact
 from dcl_jax.concepts.learner import collision_slots
-from dcl_jax.dynamics.routes import MAX_FRAMES
+from dcl_jax.dynamics.routes import MAX_CROWDED_FRAMES
 from dcl_jax.evaluation.priors import with_clevrer_priors
 from dcl_jax.facts import EventKind
 from dcl_jax.programs.answer import padded_scene
@@ -63,7 +63,7 @@ def test_clevrer_s_priors_hold_a_repeat_back(model, monkeypatch):
 
 def test_the_largest_scene_leaves_room_for_its_future():
     count = LIMITS.objects
-    assert 2 + 2 * count + collision_slots(count, MAX_FRAMES) + len(pair_slots(count)) == LIMITS.events
+    assert 2 + 2 * count + collision_slots(count, MAX_CROWDED_FRAMES) + len(pair_slots(count)) == LIMITS.events
 
 
 def test_more_collisions_than_slots_are_refused():

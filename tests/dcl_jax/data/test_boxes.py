@@ -4,7 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw
+from video_files import write_video
 
+import dcl_jax
 from dcl_jax.data.box_files import read_box_file
 from dcl_jax.data.given_boxes import fit_boxes
 from dcl_visa.errors import InputError
@@ -121,3 +124,35 @@ def test_only_the_given_objects_are_described(run, world, tmp_path, has_ids, str
     assert sorted(names[0]) == sorted(names[1])
     assert not has_ids or [found[50 - number]["color"] for number in range(len(kept))] == [row["color"] for row in kept]
     assert run("describe", min(world.rglob("*.mp4")), "--boxes", path, "--proposals", path)[0] == 2
+
+
+@pytest.mark.slow
+def test_a_few_labelled_frames_tune_the_detector_to_new_objects(model, tmp_path):
+    """Rings are what the packaged detector has learned to take for logos."""
+
+    def rings(tick, seed):
+        image, corners = Image.new("RGB", (480, 320), (90, 110, 130)), []
+        for row, color in enumerate(("red", "yellow")):
+            left, top = 40 + 30 * seed + 9 * tick + 120 * row, 60 + 130 * row + 10 * seed
+            ImageDraw.Draw(image).ellipse(corner := (left, top, left + 40, top + 40), None, color, 3)
+            corners.append(corner)
+        return image, corners
+
+    (root := tmp_path / "videos" / "boxes").mkdir(parents=True)
+    for seed in range(3):
+        write_video(root.parent / f"clip{seed}.mp4", (rings(tick, seed)[0] for tick in range(16)))
+        rows = [",".join(map(str, (tick, *box))) for tick in (2, 11) for box in rings(tick, seed)[1]]
+        (root / f"clip{seed}.csv").write_text("\n".join(["frame,x1,y1,x2,y2", *rows]))
+    rows = [f"clip{seed}.mp4,Are there any collisions?,no" for seed in range(2)]
+    (root.parent / "train.csv").write_text("\n".join(["video,question,answer", *rows]))
+    settings = [f"data.root={root.parent}", f"data.cache={tmp_path}/cache", "data.videos.validation=0"]
+    settings += ["start.fixed=parser,concepts,propnet", "start.tuned=detector", "stages.detector.steps=40"]
+    settings += ["stages.detector.optimizer=adamw", "stages.detector.learning_rate=0.0005"]
+    dcl_jax.train(dcl_jax.load_config("dcl_videos", [f"--config.{line}" for line in settings]), tmp_path / "run")
+
+    def found(model):
+        objects = model.describe(model.encode(root.parent / "clip2.mp4", force=True), tracks=True)["objects"]
+        return sorted(item["track"][5]["box"] for item in objects)
+
+    np.testing.assert_allclose(found(dcl_jax.load(tmp_path / "run")), rings(5, 2)[1], atol=4)
+    assert len(found(model)) < 2

@@ -13,7 +13,7 @@ from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.dynamics.rigid import bodies, route
 from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
 from dcl_jax.dynamics.rigid.route import RigidConfig
-from dcl_jax.dynamics.routes import MAX_FRAMES, Dynamics, DynamicsConfig
+from dcl_jax.dynamics.routes import MAX_CROWDED_FRAMES, MAX_FRAMES, Dynamics, DynamicsConfig
 from dcl_jax.dynamics.splice import NEVER
 from dcl_jax.facts import Event, EventKind, Facts
 from dcl_jax.perception.camera import Camera
@@ -215,12 +215,12 @@ def test_the_largest_scene_is_simulated_in_under_a_gigabyte(monkeypatch):
         raise StopIteration(run_members.lower(*arguments).compile().memory_analysis())
 
     count, run_members = LIMITS.objects, route.run_members
-    visible = np.ones((count, MAX_FRAMES), bool)
-    bounds = [Event(EventKind.START, (), 0), Event(EventKind.END, (), MAX_FRAMES - 1)]
+    visible = np.ones((count, MAX_CROWDED_FRAMES), bool)
+    bounds = [Event(EventKind.START, (), 0), Event(EventKind.END, (), MAX_CROWDED_FRAMES - 1)]
     facts = Facts([SPHERE] * count, visible, {"moving": ~visible, "stationary": visible}, bounds)
     monkeypatch.setattr(route, "run_members", analyse)
     with pytest.raises(StopIteration) as stop:
-        predict(scene_of(facts, np.full((count, MAX_FRAMES, 2), 0.5), VOCABULARY))
+        predict(scene_of(facts, np.full((count, MAX_CROWDED_FRAMES, 2), 0.5), VOCABULARY))
     memory = stop.value.value
     assert 0 < memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes < 1e9
 
