@@ -12,6 +12,6 @@ def get_config(variant: str = "") -> ConfigDict:
     config.start.update(model="packaged:fixed_camera", fixed="parser,propnet", tuned="concepts")
     config.model.perception.update(any_camera=True, detector_width=40, detector_levels=3)
     config.stages.detector.update(steps=16_000, batch_size=12, learning_rate=5e-3)
-    config.stages.refined_concepts.update(steps=6000, checkpoint_every=500)
+    config.stages.refined_concepts.update(steps=4500, checkpoint_every=500)
     config.stages.all_questions.update(steps=150, learning_rate=3e-4)
     return with_variants(config, variant)

@@ -208,15 +208,20 @@ class VideoEncoder:
         return np.concatenate([batch[: len(group)] for batch, group in zip(found, groups, strict=True)])
 
     def track(
-        self, detections: Detections, attributes: Bool[np.ndarray, "D C"] | None, returns: bool = True
+        self,
+        detections: Detections,
+        attributes: Bool[np.ndarray, "D C"] | None,
+        returns: bool = True,
+        given: bool = False,
     ) -> Int[np.ndarray, "N T"]:
         """Each track's detection in each frame: by eq. 2 with `attributes`, and else by eq. 1.
 
-        With `returns` and any camera, an object that leaves and comes back has one track.
+        With `returns` and any camera, an object that leaves and comes back has one track. Boxes that were `given`
+        are not doubted.
         """
         any_camera = self.config.any_camera
         tracks = link(detections, attributes, self.config.tracking, detections.size, any_camera)
-        if any_camera:
+        if any_camera and not given:
             tracks = without_overlays(tracks, detections)
         return (
             with_returns_joined(tracks, detections, attributes)

@@ -45,7 +45,7 @@ def find_named_objects(encoder: VideoEncoder, picture: Picture, names: Sequence[
     picture = _scaled(encoder, picture, names)
     detected = encoder.detect_with(picture, _Proposer(encoder, names))
     detections = detected.detections
-    tracks = encoder.track(detections, encoder.attributes(detections, detected.frames))
+    tracks = encoder.track(detections, encoder.attributes(detections, detected.frames), given=True)
     scores = _close_up_scores(picture, detections, tracks, names)
     kept = _are_likely(scores, *_FROM_CLOSE_UP)
     followed = np.mean(detections.scores[tracks] == _FOLLOWED, 1, where=tracks != NO_DETECTION) > 0.5

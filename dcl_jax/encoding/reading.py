@@ -169,7 +169,9 @@ class VideoReader:
         """The video with as many tracks as a scene may hold, the `Evidence` against it, and the count of all."""
         detected = self.encoder.detect(picture, proposals)
         detections = detected.detections
-        found = self.encoder.track(detections, self.encoder.attributes(detections, detected.frames))
+        found = self.encoder.track(
+            detections, self.encoder.attributes(detections, detected.frames), given=proposals is not None
+        )
         totals = np.sum(detections.scores[found], axis=1, where=found != NO_DETECTION)
         encoded, judged = self._encoded(detected, found[np.sort(np.argsort(-totals, kind="stable")[: LIMITS.objects])])
         return encoded, judged and judged.cause, len(found)

@@ -3,13 +3,14 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from dcl_jax.perception.boxes import at_border, box_centers, box_sizes
+from dcl_jax.perception.boxes import box_centers, box_sizes
 from dcl_jax.perception.camera_motion import steadied
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.occlusion import visibility
 from dcl_jax.perception.tracking import NO_DETECTION
 
-_SURE = 0.55  # A score that a real object reaches in its clearer frames.
+# In its clearer frames, a real object scores at least these shares of what the best track does: if it moves, and if not.
+_SURE_MOVING, _SURE_STILL, _BEST = 0.66, 0.8, (0.7, 0.9)
 _STILL = 0.5  # Widths. A track that stays within so many may be a mark on the floor, or on the screen.
 _FIXED, _SWAYED = (
     0.3,
@@ -19,11 +20,12 @@ _SAME_COLOR = 45  # Gray levels between two visits of one object, whose light ma
 
 
 def without_overlays(tracks: Int[np.ndarray, "N T"], detections: Detections) -> Int[np.ndarray, "n T"]:
-    """Drops what never moves and that the detector doubts, and what stays put on the screen while the camera moves."""
+    """Drops what the detector doubts, above all if it never moves, and what stays put on screen while the camera moves."""
+    scores = [np.quantile(detections.scores[track[track != NO_DETECTION]], 0.8) for track in tracks]
+    best = np.clip(max(scores, default=0), *_BEST)
 
-    def is_object(track: Int[np.ndarray, " T"]) -> bool:
-        seen = track != NO_DETECTION
-        boxes, scores = detections.boxes[track], detections.scores[track[seen]]
+    def is_object(track: Int[np.ndarray, " T"], score: float) -> bool:
+        seen, boxes = track != NO_DETECTION, detections.boxes[track]
         on_screen, on_floor = (
             np.ptp(np.quantile(box_centers(view[seen]), [0.05, 0.95], axis=0), axis=0).max()
             for view in (boxes, steadied(boxes[None], detections.camera_motion, detections.size)[0])
@@ -31,9 +33,9 @@ def without_overlays(tracks: Int[np.ndarray, "N T"], detections: Detections) -> 
         if on_floor > _SWAYED and on_screen < _FIXED * on_floor:
             return False
         moves = on_floor > _STILL * np.median(box_sizes(boxes[seen]).min(-1))
-        return bool(moves or np.quantile(scores, 0.8) > _SURE or at_border(boxes[seen], detections.size).any())
+        return bool(score > best * (_SURE_MOVING if moves else _SURE_STILL))
 
-    return tracks[np.array(list(map(is_object, tracks)), bool)]
+    return tracks[np.array(list(map(is_object, tracks, scores)), bool)]
 
 
 def with_returns_joined(

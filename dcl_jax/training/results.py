@@ -96,7 +96,9 @@ def _encode_and_measure(
         for name, (refined, settings) in TRACKERS.items():
             tracks = linked(refined, dataclasses.replace(tracking, **settings))
             matches[name] = match_tracks(_tubes(detections, tracks), true_boxes)
-    tracks = split.checked_tracks(index, encoder, encoder.track(detections, attributes))
+    tracks = split.checked_tracks(
+        index, encoder, encoder.track(detections, attributes, given=split.data["use_proposals"])
+    )
     encoded = model.reader.perceived(detections, tracks, split.video_name(index), source_frames, frames)
     return encoded, matches, rollout_errors(model.dynamics, cast(Trajectories, encoded.trajectories))
 

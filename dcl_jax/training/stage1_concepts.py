@@ -58,7 +58,9 @@ def link_tracks(run: Run, *, by_attributes: bool) -> CachedSource:
     def link(index: int) -> Record:
         detections = from_record(Detections, detected[index])
         attributes = encoder.attributes(detections, split.frames(index, encoder)) if by_attributes else None
-        tracks = split.checked_tracks(index, encoder, encoder.track(detections, attributes, returns=False))
+        tracks = split.checked_tracks(
+            index, encoder, encoder.track(detections, attributes, returns=False, given=split.data["use_proposals"])
+        )
         observation = encoder.observe(detections, tracks)
         record = vars(observation) | {"tracks": tracks}
         if oracle:
