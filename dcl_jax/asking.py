@@ -16,7 +16,7 @@ from dcl_jax.facts import Event
 from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
 from dcl_jax.programs import language
-from dcl_jax.programs.answer import MAX_LENGTH, Answer, answer_programs, answer_scenes, compile_programs
+from dcl_jax.programs.answer import MAX_LENGTH, Answer, answer_programs, compile_programs
 from dcl_jax.programs.compiler import compiles
 from dcl_jax.programs.language import Language, Node, Operator
 from dcl_jax.programs.tables import Thresholds
@@ -103,11 +103,14 @@ def answer_question(question: Question, video: EncodedVideo, scene: Scene, thres
     """`scene` is the video's, with its predicted events if the question needs them."""
     answers = answer_programs(scene, question.programs, video.vocabulary, thresholds)
     problem = next((answer.problem for answer in answers if answer.problem), None)
-    alternatives = list(video.alternatives({*itertools.chain(*question.programs)}))
-    work = [(scene.replace(attributes=logits), question.programs) for _, logits in alternatives]
-    for (doubt, _), others in zip(alternatives, answer_scenes(work, video.vocabulary, thresholds), strict=True):
-        # A reading in which the question names nothing, or two things, is not the one that was meant.
-        if not any(other.problem for other in others) and (problem or _results(others) != _results(answers)):
+    for doubt, logits in video.alternatives({*itertools.chain(*question.programs)}):
+        others = answer_programs(scene.replace(attributes=logits), question.programs, video.vocabulary, thresholds)
+        if any(other.problem for other in others):
+            # That a second object might fit as well does not matter, but that none might does.
+            matters = not problem and any(other.is_absent for other in others)
+        else:
+            matters = bool(problem) or _results(others) != _results(answers)
+        if matters:
             raise InputError(doubt)
     if problem:
         raise InputError(f"{video.name}: {problem}. `dcl-jax describe` lists what was seen.")

@@ -72,22 +72,26 @@ class EncodedVideo:
     def alternatives(self, tokens: Collection[str]) -> Iterator[tuple[str, Float[np.ndarray, "N C"]]]:
         """Other values that `scene.attributes` may have, of the unknown ones that a program with these tokens reads.
 
-        Each comes with what to say if it changes the result. One object takes another value, or all do at once.
+        Each comes with what to say if it changes the result. One object takes other values, or all do at once.
         """
         vocabulary, logits = self.vocabulary, np.asarray(self.scene.attributes)
-        for column, attribute in enumerate(vocabulary.attribute_names):
-            slots = np.flatnonzero(self._unknown[:, column]).tolist()
-            if not slots or not {f"filter_{attribute}", f"query_{attribute}"} & set(tokens):
-                continue
-            members = np.flatnonzero(vocabulary.membership[column])
-            for group, value in itertools.product([[slot] for slot in slots] + [slots] * (len(slots) > 1), members):
-                changed = logits.copy()
-                changed[np.array(group)[:, None], members] = np.where(members == value, CERTAIN, -CERTAIN)
-                subject = ", ".join(f"object {id_}" for id_ in self.ids(group))
-                yield (
-                    f"{self.name}: the answer depends on the {attribute} of {subject}, which the model cannot tell.",
-                    changed,
-                )
+        is_read = [bool({f"filter_{name}", f"query_{name}"} & set(tokens)) for name in vocabulary.attribute_names]
+        unknown = self._unknown & is_read
+        slots = np.flatnonzero(unknown.any(1)).tolist()
+        for group in [[slot] for slot in slots] + [slots] * (len(slots) > 1):
+            columns = np.flatnonzero(unknown[group].any(0))
+            attributes = [vocabulary.attributes[column] for column in columns]
+            # Values that the program does not name are all alike to it, so two of them will do.
+            options = [
+                sorted(values, key=lambda v: v not in tokens)[: len({*values} & {*tokens}) + 2]
+                for _, values in attributes
+            ]
+            what, whose = " or ".join(name for name, _ in attributes), ", ".join(f"object {n}" for n in self.ids(group))
+            doubt = f"{self.name}: the answer depends on the {what} of {whose}, which the model cannot tell."
+            for values in itertools.product(*options):
+                changed, certain = logits.copy(), np.where(np.isin(vocabulary.concepts, values), CERTAIN, -CERTAIN)
+                changed[group] = np.where(unknown[group] @ vocabulary.membership, certain, logits[group])
+                yield doubt, changed
 
     @property
     def _unknown(self) -> Bool[np.ndarray, "N A"]:

@@ -190,7 +190,8 @@ class Dynamics:
         if self.config.route == "rigid":
             if frames > (limit := MAX_FRAMES if objects <= CROWD else MAX_CROWDED_FRAMES):
                 raise InputError(
-                    f"{name} has {frames} frames, over the dynamics' limit of {limit} for {objects} objects. Shorten it."
+                    f"{name} has {frames} frames, over the dynamics' limit of {limit} for {objects} objects. "
+                    "Shorten it."
                 )
             return RigidRoute(self.config.rigid, camera, self.learner.vocabulary)
         if "propnet" not in self.params:

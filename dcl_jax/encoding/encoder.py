@@ -53,7 +53,7 @@ _MAX_PROPOSALS = 40  # In one frame.
 _CROP_BATCH, _CROP_BATCH_IN_FRAME = 64, 8
 _CHUNK_FRAMES = 32  # A video is decoded in chunks, so that it is never in memory whole.
 _SAMPLE_STRIDE = 16  # Frames between those that give a video's appearance.
-_MIN_SAMPLES = 4
+_MIN_SAMPLES, _MAX_SAMPLES = 4, 128
 _FRAME_BATCH = 4
 _DETAIL = 1.2  # A file that is this many times wider than its picture is read has more to show.
 
@@ -167,9 +167,10 @@ class VideoEncoder:
         return DetectedVideo(detections, picture, np.concatenate(kept or [NO_FRAMES]))
 
     def appearance(self, source: PathLike | Picture, folder_fps: float = FOLDER_FPS) -> Float[np.ndarray, " F"]:
-        """What a `Domain` judges. It runs the detector on few frames, and reads only a long video's start."""
+        """What a `Domain` judges. It runs the detector on few frames."""
         picture = self.open(source, folder_fps)
-        frames = picture.samples(min(_SAMPLE_STRIDE, -(-len(picture.edits.span) // _MIN_SAMPLES)))
+        length = len(picture.edits.span)
+        frames = picture.samples(max(min(_SAMPLE_STRIDE, -(-length // _MIN_SAMPLES)), length // _MAX_SAMPLES))
         return appearance(frames, collect_detections(frames, self.propose(frames)), picture.aspect)
 
     def in_pixels(self, proposals: Float[np.ndarray, "t D 5"], picture: Picture) -> Float[np.ndarray, "T D 5"]:
@@ -177,7 +178,12 @@ class VideoEncoder:
         span = picture.edits.span
         if len(proposals) <= picture.source_frames[span[-1]]:
             raise InputError(f"{picture.name} has more frames than its {len(proposals)} of proposals. Complete them.")
-        rows = proposals[picture.source_frames[span]]
+        shown, labelled = picture.source_frames[span], np.flatnonzero(proposals[..., 4].any(1))
+        # Where only some frames are labelled, those that resampling skips stand in for the nearest that it keeps.
+        numbers, skipped = shown.copy(), np.setdiff1d(labelled[(shown[0] < labelled) & (labelled < shown[-1])], shown)
+        nearest = np.searchsorted((shown[1:] + shown[:-1]) / 2, skipped)
+        numbers[nearest] = np.where(np.isin(shown[nearest], labelled), shown[nearest], skipped)
+        rows = proposals[numbers]
         boxes = to_picture(rows[..., :4], picture.regions[span]) * np.tile(picture.size, 2)
         return np.dstack([boxes, rows[..., 4]]) * picture.edits.shown[span, None, None]
 

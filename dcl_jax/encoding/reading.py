@@ -26,7 +26,6 @@ from dcl_jax.perception import evidence
 from dcl_jax.perception.camera_motion import steadied
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.domain import Domain, domain_shift
-from dcl_jax.perception.editing import THUMBNAIL_SIZE
 from dcl_jax.perception.observation import NO_FRAMES
 from dcl_jax.perception.tracking import NO_DETECTION
 from dcl_jax.scene import CERTAIN, LIMITS
@@ -37,6 +36,7 @@ from dcl_visa.io.video import measure_video
 _FORCE = "For a result that may be wrong, give --force to describe, ask or ground (in Python, force=True to encode)."
 _SURE = 1.3  # An attribute is told if its best logit leads the next by this much: odds of about 4 to 1.
 _COLOR = "color"
+_CROPS = 256  # At most so many tell whether a video has any colour.
 _log = logging.getLogger(__name__)
 
 
@@ -192,10 +192,9 @@ class VideoReader:
             float(unknown.all(1).sum() / max(len(tracks), 1)),
             max(view.upside_down for view in encoded.views),
         )
-        if _COLOR in encoded.vocabulary.attribute_names and evidence.is_colorless(
-            picture.clear_stills(4, THUMBNAIL_SIZE)
-        ):
-            unknown[:, encoded.vocabulary.attribute_names.index(_COLOR)] = True
+        rows, names = tracks[tracks != NO_DETECTION], encoded.vocabulary.attribute_names
+        if _COLOR in names and len(rows) and evidence.is_colorless(detections.crops[rows[:: len(rows) // _CROPS + 1]]):
+            unknown[:, names.index(_COLOR)] = True
         return encoded.without(unknown).in_file(picture), judged
 
     def _named(self, picture: Picture, names: Sequence[str]) -> EncodedVideo:

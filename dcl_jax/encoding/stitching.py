@@ -49,7 +49,9 @@ def stitched_scene(observation: Any, score: Callable[[Observation], Scene], name
             raise InputError(f"In {name}, objects enter over {LIMITS.objects} times in a row. Use a simpler video.")
         scene: Any = score(visits)
         check_room(scene.events, name)
-        attributes |= dict(zip(objects.tolist(), scene.attributes, strict=False))
+        attributes = (
+            dict(zip(objects.tolist(), scene.attributes, strict=False)) | attributes
+        )  # A position is the first.
         scored = slice(start - window.start, min(start + step, length) - window.start)
         shown = visits.visible[:, scored] * (objects == np.arange(count)[:, None])[..., None]
         for parts, values in ((motions, scene.motion), (centers, scene.centers)):

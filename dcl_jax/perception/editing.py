@@ -21,6 +21,7 @@ _MAX_DROPOUT = 4  # So few blank frames do not end a shot that goes on after the
 _MIN_SHOT = 8  # With fewer clear frames it is part of a transition, such as a wipe.
 _STILLS = 8  # At least so many frames are kept whole, and under twice as many.
 _BLOCK = 2048  # Frames that are judged together. A longer video's thumbnails are never all in memory.
+_SEAM = 16  # Frames on each side of two blocks' seam, in which a cut is sought.
 _MOVED = 20  # Gray levels.
 
 
@@ -149,21 +150,27 @@ def _regions(
 
 def find_edits(surveyed: Survey) -> Edits:
     """The fades, repeats and shots of a video without bars. A clean one is a single shot, all of it clear."""
-    thumbnails, parts, shots = surveyed.thumbnails, [], list[list[int]]()
-    for block in _blocks(len(thumbnails)):
-        edits, start = (
+    thumbnails, parts = surveyed.thumbnails, []
+    for block in (blocks := _blocks(len(thumbnails))):
+        part, start = (
             _block_edits(thumbnails[block], surveyed.weights[block], surveyed.source_frames[block]),
             block.start,
         )
-        found = (edits.shots + start).tolist()
-        follows = shots and found and found[0][0] - shots[-1][1] <= _MAX_DROPOUT
-        if follows and not len(
-            cuts.find_cuts(thumbnails[max(shots[-1][1] - _MAX_DROPOUT, 0) : found[0][0] + _MAX_DROPOUT])
-        ):
-            found[0][0] = shots.pop()[0]
-        shots += found
-        parts.append(edits._replace(times=edits.times + start, covers=edits.covers + start * (edits.covers >= 0)))
-    return Edits(np.array(shots, int).reshape(-1, 2), *map(np.concatenate, list(zip(*parts, strict=True))[1:]))
+        covers = part.covers + start * (part.covers >= 0)
+        parts.append(part._replace(shots=part.shots + start, times=part.times + start, covers=covers))
+    edits = Edits(*map(np.concatenate, zip(*parts, strict=True)))
+    bounds = edits.shots.ravel().tolist()
+    for seam in (block.start for block in blocks[1:]):
+        near = np.arange(max(seam - _SEAM, 0), min(seam + _SEAM, len(thumbnails)))
+        distinct = near[np.diff(edits.times[near], prepend=-1) > 0]
+        # The seam may have split a frame's repeats.
+        distinct = distinct[
+            (distinct != seam) | (abs(np.diff(thumbnails[seam - 1 : seam + 1].astype(int), axis=0)).max() > _MOVED)
+        ]
+        ends = [bound for bound in bounds[1:-1] if abs(bound - seam) <= _MAX_DROPOUT]
+        if len(ends) == 2 and not np.any(abs(distinct[cuts.find_cuts(thumbnails[distinct])] - seam) <= _MAX_DROPOUT):
+            bounds = [bound for bound in bounds if bound not in ends]
+    return edits._replace(shots=np.array(bounds, int).reshape(-1, 2))
 
 
 def _block_edits(

@@ -17,7 +17,7 @@ from dcl_jax.perception.tracking import NO_DETECTION
 _SAMPLES, _GAP = 24, 4  # Runs of three frames, and the frames between those of a run.
 _CHANGE = 28  # Gray levels. Soft shadows and noise stay below it.
 _MIN_AREA = 0.0015  # Of the picture. A running clock changes less.
-_CHROMA = 4  # Gray levels.
+_CHROMA, _PALE = 5, 70  # Gray levels: from the tint, and between the tint's channels.
 
 
 class Evidence(NamedTuple):
@@ -41,11 +41,12 @@ class Evidence(NamedTuple):
         return ", and ".join(cause for cause, holds in causes.items() if holds) or None
 
 
-def is_colorless(stills: UInt8[np.ndarray, "K H W 3"]) -> bool:
-    """Whether the video is in black and white, or in one tint such as sepia."""
-    pixels = stills.reshape(-1, 3).astype(np.float32)
+def is_colorless(crops: UInt8[np.ndarray, "K H W 3"]) -> bool:
+    """Whether these crops of a video's objects are in black and white, or in one pale tint such as sepia."""
+    pixels = crops.reshape(-1, 4, crops.shape[2] // 4, 4, 3).mean((1, 3)).reshape(-1, 3)  # Averages out dithering.
     powers = np.vander(pixels.mean(1) / 255, 4)
-    return bool(np.quantile(abs(pixels - powers @ np.linalg.lstsq(powers, pixels)[0]).max(1), 0.9995) < _CHROMA)
+    off_tint = abs(pixels - powers @ np.linalg.lstsq(powers, pixels)[0]).max(1)
+    return bool(np.quantile(off_tint, 0.995) < _CHROMA and np.ptp(pixels, axis=1).max() < _PALE)
 
 
 def unexplained_motion(

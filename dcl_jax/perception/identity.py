@@ -2,6 +2,7 @@
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy.sparse.csgraph import connected_components
 
 from dcl_jax.perception.boxes import box_centers, box_sizes
 from dcl_jax.perception.camera_motion import steadied
@@ -9,7 +10,7 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.occlusion import visibility
 from dcl_jax.perception.tracking import NO_DETECTION
 
-# In its clearer frames, a real object scores at least these shares of what the best track does: if it moves, and if not.
+# In its clearer frames, a real object scores these shares of what the best track does: if it moves, and if not.
 _SURE_MOVING, _SURE_STILL, _BEST = 0.66, 0.8, (0.7, 0.9)
 _STILL = 0.5  # Widths. A track that stays within so many may be a mark on the floor, or on the screen.
 _FIXED, _SWAYED = (
@@ -51,14 +52,12 @@ def with_returns_joined(
         return np.array([np.average(values[rows], 0, weights[rows] ** 2) for rows in members])
 
     first, last = seen.argmax(1), seen.shape[1] - seen[:, ::-1].argmax(1)
-    concepts, shades, shots = (
-        means(attributes) > 0.5,
-        means(colors),
-        np.searchsorted(detections.shots[:, 1], first, "right"),
-    )
+    concepts, shades = means(attributes) > 0.5, means(colors)
+    shots = np.searchsorted(detections.shots[:, 1], first, "right")
     alike = (concepts[:, None] == concepts).all(-1) & (abs(shades[:, None] - shades).max(-1) < _SAME_COLOR)
     alike &= shots[:, None] == shots
     together = (first[:, None] < last) & (first < last[:, None]) & ~np.eye(len(tracks), dtype=bool)
-    has_twin = alike @ (alike & together).any(1)
-    leaders = np.where(has_twin, np.arange(len(tracks)), (alike & ~has_twin).argmax(1))
+    _, groups = connected_components(alike)
+    same = groups[:, None] == groups
+    leaders = np.where(same @ (same & together).any(1), np.arange(len(tracks)), same.argmax(1))
     return np.array([tracks[leaders == leader].max(0) for leader in np.unique(leaders)])

@@ -44,6 +44,7 @@ class Answer(NamedTuple):
 
     text: str  # After a problem, the answer for the likeliest referent. A choice's is "yes" or "no".
     problem: str | None  # Names the first referent that is absent or ambiguous.
+    is_absent: bool  # Some referent is.
     root: Node
     values: dict[Node, Any]  # Each operation's, as in the interpreter's `Step`. None where nothing could be a referent.
     probability: float  # Of "yes".
@@ -148,11 +149,12 @@ def _read(tokens: Tokens, result: Any, events: list[Event], vocabulary: Vocabula
         for node, slot in layout.slots.items()
         if result.absent[slot] or result.ambiguous[slot]
     )
+    is_absent = any(result.absent[slot] for slot in layout.slots.values())
     values, members = {node: value(node) for node in root.operations()}, {}
     if language.needs_dynamics(tokens):
         *_, last = (node for node in values if node.signature.result == language.EVENTS)
         members = by_event(events, result.event_probabilities[layout.registers[last]])
-    return Answer(text, next(problems, None), root, values, float(result.probability), members)
+    return Answer(text, next(problems, None), is_absent, root, values, float(result.probability), members)
 
 
 def by_event(events: Sequence[Event], register: Float[np.ndarray, " X"]) -> dict[Event, float]:

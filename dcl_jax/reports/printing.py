@@ -142,6 +142,8 @@ def format_reply(reply: Mapping[str, Any]) -> str:
 
 def _name(item: Mapping[str, Any]) -> str:
     words = [word for word in item.values() if isinstance(word, str)]
+    if "name" in item and len(words) > 1:
+        return f"{item['name']} [{' '.join(words[:-1])}]"
     is_vague = "name" not in item and item.get("shape", "") is None
     return " ".join(words + ["object"] * (is_vague or not words))
 

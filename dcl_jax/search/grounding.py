@@ -66,7 +66,7 @@ def referents(video: EncodedVideo, expression: Expression) -> list[Candidate]:
     for doubt, logits in video.alternatives(expression.program):
         other = dataclasses.replace(video, scene=video.scene.replace(attributes=logits))
         named = {found.slots for found in candidates(other, expression.root) if found.logit > 0}
-        if len(named) == 1 and named != {found.slots for found in matches}:
+        if len(named) <= 1 and named != {found.slots for found in matches}:
             raise InputError(doubt)
     if not matches:
         raise InputError(f"{video.name}: nothing matches {text!r}. `dcl-jax describe` lists what was seen.")

@@ -1,5 +1,6 @@
 """Prepares a config's data set and reads it through, so that all its problems are named before training starts."""
 
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -95,10 +96,14 @@ def _screened(split: Split, reader: VideoReader, findings: Findings) -> Split:
     key = CACHE_VERSION, split.identity, split.name, list(split.usable), reader.encoder.config, reader.encoder.params
     # Not `Split.cached`, at which all hosts must meet: here the lead is ahead of the others.
     path = epath.Path(buckets.local(split.data["cache"]), "screened", f"{fingerprint(*key, reader.domains)}.json")
+
+    def cause_of(index: int) -> str | None:
+        with contextlib.suppress(InputError):  # Training names a video that is past a limit when it gets there.
+            return reader.cause(split.picture(index, reader.encoder))
+        return None
+
     if not path.exists():
-        causes = on_threads(
-            lambda index: reader.cause(split.picture(index, reader.encoder)), range(len(split)), "screening"
-        )
+        causes = on_threads(cause_of, range(len(split)), "screening")
         write_json(path, list(causes))
     usable = []
     for position, cause in enumerate(read_json(path)):

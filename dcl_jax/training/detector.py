@@ -35,7 +35,7 @@ def train_detector(run: Run) -> None:
         task, windows = DetectorTask(run.encoder().detector, any_camera), labelled_windows(run)
         run.fit("detector", "detector", task, windows)
         if any_camera:  # Clutter that looks like an object is rare in windows that are picked blindly.
-            first = plan.schedules["detector"]
+            run.domains, first = (), plan.schedules["detector"]
             second = dataclasses.replace(first, steps=-(-first.steps // 2), learning_rate=first.learning_rate / 2)
             run.fit("hard_negatives", "detector", task, Merged((windows, hard_negatives(run))), second)
         else:
@@ -44,7 +44,7 @@ def train_detector(run: Run) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class DetectorTask:
-    """A record holds a video's windows, and perhaps its hard negatives. An example is a few of them, cropped and augmented."""
+    """A record holds a video's windows, and perhaps its hard negatives. An example is a few, augmented."""
 
     detector: Detector
     varied: bool = False  # Also shows windows turned, and in other colours.

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from dcl_jax.dynamics.propnet import route
 from dcl_jax.programs.operators import Conjunction
+from dcl_jax.scene import LIMITS
 
 # The detector trains on windows of frames. They are stored larger by a margin, and cut anew for each example.
 WINDOW, WIDE_WINDOW, WINDOW_MARGIN = 128, 160, 16  # In the frame's pixels.
@@ -38,6 +39,8 @@ class Supervision:
     retention: float = 1.0  # The weight of the distillation loss on old concepts, while a model learns new ones.
     # In stage 4, a video with more tracks teaches only by what was observed.
     imagined_objects: Annotated[int, Field(ge=2, le=route.SLOTS[-1])] = 6
+    # A video with more tracks teaches no concept. Every example is padded to the largest, whose cost grows fast.
+    max_objects: Annotated[int, Field(ge=2)] = LIMITS.objects
     oracle: bool = False  # Also learn from the annotations' attributes and collisions.
 
 

@@ -37,6 +37,7 @@ from dcl_jax.training.oracle import label_loss, padded_labels, track_labels
 from dcl_jax.training.run import Run
 from dcl_jax.training.settings import Supervision
 from dcl_jax.training.split import Merged, Record, from_record
+from dcl_visa.errors import InputError
 from dcl_visa.io.cache import CachedSource, Computed
 from dcl_visa.training.task import Batch, Example, Params, Source
 
@@ -73,8 +74,8 @@ def link_tracks(run: Run, *, by_attributes: bool) -> CachedSource:
     return split.cached(f"stage {1 + by_attributes} tracks", link, *key)
 
 
-def concept_records(run: Run, tracks: Source) -> Source:
-    """Joins each video's tracks with its answered programs, and with whole frames if the model reads any."""
+def concept_records(run: Run, tracks: Source, *more: Source) -> Source:
+    """Joins each video's tracks with its answered programs, with whole frames if the model reads any, and `more`."""
     split, encoder = run.split, run.encoder()
     config = encoder.config
 
@@ -85,7 +86,10 @@ def concept_records(run: Run, tracks: Source) -> Source:
         pictures: Source = split.cached("pictures", sample, config.fps, config.camera, config.concepts.sampled_frames)
     else:
         pictures = Computed(sample, len(split))
-    return Merged((tracks, pictures, run.programs))
+    records, most = Merged((tracks, pictures, run.programs, *more)), run.plan.supervision.max_objects
+    if not (kept := [index for index in range(len(split)) if len(tracks[index]["visible"]) <= most]):
+        raise InputError(f"Every training video has over {most} tracks. Raise config.supervision.max_objects.")
+    return Computed(lambda index: records[kept[index]], len(kept))
 
 
 def answered_programs(video: VideoQuestions, vocabulary: Vocabulary) -> dict[str, np.ndarray]:
@@ -127,6 +131,7 @@ class ConceptTask:
         """The task whose examples have room for every video's tracks."""
         sizes = [tracks[index]["visible"].shape for index in range(len(tracks))]
         objects, frames = np.max([*sizes, (2, 1)], 0).tolist()
+        objects = min(objects, run.plan.supervision.max_objects)
         return ConceptTask(run.encoder().learner, run.plan.supervision, objects, frames, teacher=run.plan.teacher)
 
     @property

@@ -15,7 +15,7 @@ from dcl_jax.perception.augmentation import mirrored
 from dcl_jax.perception.observation import Observation
 from dcl_jax.scene import Scene
 from dcl_jax.training.run import Run
-from dcl_jax.training.split import Merged, Record, from_record
+from dcl_jax.training.split import Record, from_record
 from dcl_jax.training.stage1_concepts import ConceptTask, concept_records
 from dcl_jax.training.stage3_dynamics import trajectory_records
 from dcl_visa.padding import pad_to
@@ -34,7 +34,7 @@ def train_on_all_questions(run: Run) -> None:
     elif "propnet" in run.params and "concepts" not in run.plan.fixed:
         rollouts, stride = _rollouts(run), run.plan.model.dynamics.propnet.stride
         task = AllQuestionsTask.extending(ConceptTask.sized_for(run, run.tracks), rollouts, stride)
-        run.fit("all_questions", "concepts", task, Merged((concept_records(run, run.tracks), rollouts)))
+        run.fit("all_questions", "concepts", task, concept_records(run, run.tracks, rollouts))
 
 
 def _rollouts(run: Run) -> Source:

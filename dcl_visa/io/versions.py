@@ -102,6 +102,7 @@ def migrate_config(stored: Any) -> Any:
             config["model"], config["data"] = migrate_config(model), _FIRST_VISA["data"] | data
         case {"model": {"perception": dict(perception)} as model} if "any_camera" not in perception:
             config["model"], start = migrate_config(model), config.get("start", {})
+            config["supervision"] = {"max_objects": 32} | config.get("supervision", {})
             if not start.get("model") and (start.get("fixed") or start.get("tuned")):
                 start["model"] = FIXED_CAMERA
         case {"perception": dict(perception)}:

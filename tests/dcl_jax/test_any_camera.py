@@ -9,9 +9,11 @@ from PIL import Image, ImageColor, ImageOps
 from video_files import frames_of, write_video
 
 import dcl_jax
+from dcl_jax.encoded import EncodedVideo
 from dcl_jax.encoding import named_objects, stitching
 from dcl_jax.encoding.settings import MAX_FRAMES
 from dcl_jax.perception import editing
+from dcl_jax.perception.evidence import is_colorless
 from dcl_visa.io import spool
 
 RADIUS = 16
@@ -99,6 +101,42 @@ def test_without_colour_it_tells_none_and_refuses_only_the_questions_that_need_i
         with pytest.raises(dcl_jax.InputError, match=r"depends on the color of object \d, which the model cannot tell"):
             ask()
     assert "(cannot tell its color" in run("describe", path, "--tracks", "--overlay", tmp_path / "drawn.mp4")[1]
+
+
+def test_a_question_is_refused_if_any_values_of_what_is_unknown_change_its_answer(model):
+    objects = [("red", "metal", "cube"), ("blue", "rubber", "sphere"), ("green", "rubber", "cylinder")]
+    logits = np.array([[5.0 if word in words else -5.0 for word in model.vocabulary.concepts] for words in objects])
+    scene = dcl_jax.make_scene(model.vocabulary, logits)
+    video = EncodedVideo("clip", model.vocabulary, scene, range(3), np.arange(1))
+    video = video.without(np.array([[1, 0, 1], [0, 0, 0], [0, 0, 0]], bool))
+    assert model.ask(video, "What is the material of the blue sphere?")["answer"] == "rubber"
+    assert model.ask(video, "How many metal objects are there?")["answer"] == "1"
+    for question in ("What is the material of the red object?", "Are there any yellow spheres?"):
+        with pytest.raises(dcl_jax.InputError, match="of object 0, which the model cannot tell"):
+            model.ask(video, question)
+    with pytest.raises(dcl_jax.InputError, match="cannot tell"):
+        model.ground(video, "The red object")
+
+
+def test_one_colour_on_a_flat_floor_is_not_taken_for_a_tint():
+    crops = np.full((3, 32, 32, 3), 255, np.uint8)
+    crops[:, 8:24, 8:24] = 200, 30, 30
+    sepia = (crops.mean(-1, keepdims=True) * [1, 0.9, 0.75]).astype(np.uint8)
+    assert is_colorless(sepia) and not is_colorless(crops)
+
+
+@pytest.mark.parametrize("rate", [30, 50, 60])
+def test_no_labelled_frame_is_lost_to_resampling(model, tmp_path, rate):
+    proposals = np.zeros((64, 1, 5))
+    proposals[9::10] = 0.1, 0.1, 0.2, 0.2, 1
+    picture = model.encoder.open(write_video(tmp_path / "fast.mp4", map(shot, range(64)), rate))
+    assert model.encoder.in_pixels(proposals, picture)[..., 4].sum() == 6
+
+
+def test_a_low_frame_rate_makes_no_cut_where_two_blocks_meet(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(editing, "_BLOCK", 48)
+    frames = (table(("#d02020", 40 + 44 * abs(tick % 20 - 10), 100), ("#8828b0", 90, 210)) for tick in range(38))
+    assert len(model.encoder.open(write_video(tmp_path / "slow.mp4", frames, 10)).edits.shots) == 1
 
 
 def test_an_upside_down_video_is_refused(model, world, tmp_path):
