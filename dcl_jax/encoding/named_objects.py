@@ -18,19 +18,22 @@ from dcl_jax.encoding.encoder import DetectedVideo, VideoEncoder
 from dcl_jax.encoding.open_vocabulary import find_by_name
 from dcl_jax.perception import scales
 from dcl_jax.perception.boxes import box_centers, box_iou, box_overlap, box_sizes
+from dcl_jax.perception.color_names import COLORS, SYNONYMS, color_name
 from dcl_jax.perception.detections import MIN_SCORE, Detections
 from dcl_jax.perception.following import follow
+from dcl_jax.perception.identity import RECOGNISED, clarities
 from dcl_jax.perception.occlusion import visibility
 from dcl_jax.perception.tracking import NO_DETECTION
 
 # The open-vocabulary detector's scores are low, and differ from name to name. So a score must be above the first of
 # these, and above the second times the best score of its name.
-_ON_KEY_FRAME, _FROM_CLOSE_UP = (0.1, 0.55), (0.06, 0.35)
+_ON_KEY_FRAME, _FROM_CLOSE_UP, _IF_RECOGNISED = (0.1, 0.55), (0.08, 0.55), (0.03, 0.06)
 _SAME = 0.4  # The IoU of two boxes of one object.
 _FOLLOWED = 1.0  # The score of a box that was followed. The detector's are lower.
-_GRID, _CELL = 5, 160  # Close-ups are shown so many to a row, and so many pixels wide.
+_GRID, _CELL = 5, 160  # Close-ups are shown so many to a row, and so many pixels apart.
+_COLOR_CROPS = 16
 _CONTEXT = 3.0  # A close-up is this many times as wide as its object.
-_LOOKS = 2  # Close-ups of each track.
+_LOOKS = 96, 64  # The widths of a track's close-ups. A small object that is enlarged more is too blurred to be known.
 
 
 class NamedObjects(NamedTuple):
@@ -42,23 +45,41 @@ class NamedObjects(NamedTuple):
 
 def find_named_objects(encoder: VideoEncoder, picture: Picture, names: Sequence[str]) -> NamedObjects:
     """The tracks of all that has one of these names."""
-    picture = _scaled(encoder, picture, names)
-    detected = encoder.detect_with(picture, _Proposer(encoder, names))
+    colors, things = zip(*map(_without_color, names), strict=True)
+    # A kind, such as "ball", is often recognised where "billiard ball" is not.
+    kinds = [thing.split()[-1] for thing in things]
+    queries = list(dict.fromkeys([*things, *kinds]))
+    picture = _scaled(encoder, picture, queries)
+    detected = encoder.detect_with(picture, _Proposer(encoder, queries))
     detections = detected.detections
     tracks = encoder.track(detections, encoder.attributes(detections, detected.frames), given=True)
-    scores = _close_up_scores(picture, detections, tracks, names)
-    kept = _are_likely(scores, *_FROM_CLOSE_UP)
+    scores = _close_up_scores(picture, detections, tracks, queries)
+    exact, broad = (scores[:, list(map(queries.index, part))] for part in (things, kinds))
     followed = np.mean(detections.scores[tracks] == _FOLLOWED, 1, where=tracks != NO_DETECTION) > 0.5
-    return NamedObjects(detected, tracks[kept], scores[kept].argmax(1), ~followed[kept])
+    recognised, either = ~followed & (clarities(tracks, detections) > RECOGNISED), np.maximum(exact, broad)
+    fits = _are_likely(either, *_FROM_CLOSE_UP) | recognised[:, None] & _are_likely(either, *_IF_RECOGNISED)
+    for row, track in zip(fits, tracks, strict=True):
+        members = track[track != NO_DETECTION]
+        seen = color_name(detections.crops[members[:: len(members) // _COLOR_CROPS + 1]])
+        row &= [color in (None, seen) for color in colors]
+    # A name with a colour says more than one without.
+    chosen, kept = np.argmax(fits * (1 + exact + [color is not None for color in colors]), 1), fits.any(1)
+    return NamedObjects(detected, tracks[kept], chosen[kept], recognised[kept])
 
 
-def _are_likely(scores: Float[np.ndarray, "D names"], least: float, share: float) -> Bool[np.ndarray, " D"]:
-    return scores.max(1) > np.maximum(least, share * scores.max(0, initial=0)[scores.argmax(1)])
+def _without_color(name: str) -> tuple[str | None, str]:
+    first, _, rest = name.partition(" ")
+    color = SYNONYMS.get(first, first)
+    return (color, rest) if color in COLORS and rest else (None, name)
+
+
+def _are_likely(scores: Float[np.ndarray, "D names"], least: float, share: float) -> Bool[np.ndarray, "D names"]:
+    return scores > np.maximum(least, share * scores.max(0, initial=0))
 
 
 def _sightings(image: Image.Image, names: Sequence[str]) -> Float[np.ndarray, "D 4"]:
     boxes, scores = find_by_name(image, names)
-    return boxes[_are_likely(scores, *_ON_KEY_FRAME)]
+    return boxes[_are_likely(scores, *_ON_KEY_FRAME).any(1)]
 
 
 def _scaled(encoder: VideoEncoder, picture: Picture, names: Sequence[str]) -> Picture:
@@ -107,11 +128,9 @@ def _close_up_scores(
 ) -> Float[np.ndarray, "N names"]:
     """The best score of a few close-ups of each track. Many are shown in one image, which costs no more than one."""
     clarity = detections.scores * visibility(detections, detections.size)
-    parts = (
-        np.array_split(np.resize(rows, max(len(rows), _LOOKS)), _LOOKS)
-        for rows in (t[t != NO_DETECTION] for t in tracks)
-    )
+    parts = (np.array_split(np.repeat(track[track != NO_DETECTION], len(_LOOKS)), len(_LOOKS)) for track in tracks)
     picks = np.array([rows[clarity[rows].argmax()] for part in parts for rows in part], int)
+    widths = np.resize(_LOOKS, len(picks))
     sides = _CONTEXT * box_sizes(detections.boxes[picks]).max(-1, keepdims=True)
     corners = box_centers(detections.boxes[picks]) - sides / 2
     sheets = [Image.new("RGB", (_GRID * _CELL,) * 2) for _ in range(0, len(picks), _GRID**2)]
@@ -119,10 +138,12 @@ def _close_up_scores(
     for frame, (_, video) in enumerate(picture.chunks(1) if len(picks) else ()):
         for index in np.flatnonzero(detections.frames[picks] == frame):
             crop = Image.fromarray(video.frames[0]).crop((*corners[index], *corners[index] + sides[index]))
-            sheets[index // _GRID**2].paste(crop.resize((_CELL, _CELL), Image.Resampling.BICUBIC), tuple(cells[index]))
-    shown = (detections.boxes[picks] - np.tile(corners, 2)) * _CELL / sides + np.tile(cells, 2)
+            sheets[index // _GRID**2].paste(
+                crop.resize((widths[index],) * 2, Image.Resampling.BICUBIC), tuple(cells[index])
+            )
+    shown = (detections.boxes[picks] - np.tile(corners, 2)) * widths[:, None] / sides + np.tile(cells, 2)
     scores = np.zeros((len(picks), len(names)))
     for number, sheet in enumerate(sheets):
         (boxes, found), rows = find_by_name(sheet, names), slice(number * _GRID**2, (number + 1) * _GRID**2)
         scores[rows] = np.max((box_iou(shown[rows, None], boxes) > _SAME)[..., None] * found, 1, initial=0)
-    return scores.reshape(len(tracks), _LOOKS, len(names)).max(1)
+    return scores.reshape(len(tracks), len(_LOOKS), len(names)).max(1)

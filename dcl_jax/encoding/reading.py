@@ -188,8 +188,8 @@ class VideoReader:
         boxes = np.asarray(encoded.boxes) * np.tile(detections.size, 2)
         judged = evidence.Evidence(
             evidence.unexplained_motion(picture.thumbnails, picture.edits.span.start, detections, boxes, visible),
-            evidence.unstable_tracks(tracks, detections, visible),
-            float(unknown.all(1).sum() / max(len(tracks), 1)),
+            evidence.unstable_detections(tracks, detections, visible),
+            evidence.unsure_objects(tracks, detections, unknown),
             max(view.upside_down for view in encoded.views),
         )
         rows, names = tracks[tracks != NO_DETECTION], encoded.vocabulary.attribute_names

@@ -6,7 +6,7 @@ In the order that data flows:
     scales        Chooses the size at which to read it.
     detector      A network that proposes boxes in each frame. It stands in for the paper's region proposal network.
     detections    Keeps the likely proposals, and cuts a crop for each: `Detections`.
-    following     Follows an object that the detector does not know, by its pixels.
+    following     Follows an object that the detector does not know, by its pixels. `color_names` names its colour.
     tracking      Links detections into tracks, by overlap (eq. 1) and then also by attributes (eq. 2 and 3).
     identity      Drops the tracks of overlays, and joins those of an object that comes back.
     observation   Fills each track's gaps, restores what `occlusion` hid, and samples its crops: an `Observation`.

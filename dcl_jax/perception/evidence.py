@@ -9,36 +9,36 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from dcl_jax.perception.boxes import at_border
 from dcl_jax.perception.camera_motion import outside_boxes, warped
 from dcl_jax.perception.detections import Detections
+from dcl_jax.perception.identity import RECOGNISED, clarities
 from dcl_jax.perception.tracking import NO_DETECTION
 
 _SAMPLES, _GAP = 24, 4  # Runs of three frames, and the frames between those of a run.
 _CHANGE = 28  # Gray levels. Soft shadows and noise stay below it.
 _MIN_AREA = 0.0015  # Of the picture. A running clock changes less.
 _CHROMA, _PALE = 5, 70  # Gray levels: from the tint, and between the tint's channels.
+_LIMITS = (  # For each field of `Evidence`.
+    (0.4, "things move in it that are not rigid objects of a kind that the model knows"),
+    (0.6, "what it seems to show cannot be tracked from frame to frame"),
+    (0.5, "the model does not recognise its objects as rigid ones of a kind that it knows"),
+    (5.0, "its objects shrink as they move down the picture, so it seems to be upside down"),
+)
 
 
 class Evidence(NamedTuple):
     """Each is a share, but for the last."""
 
     unexplained_motion: float  # Of the moments at which anything moves: those at which much of it is no track.
-    unstable_tracks: float  # Of the tracks: those that flicker, or that come and go in mid-picture.
-    unsure_objects: float  # Of the objects: those of which no attribute can be told.
+    unstable_detections: float  # Of the detections: those in no track, or in one that flickers.
+    unsure_objects: float  # Of the objects: those that the detector doubts, or of which no attribute can be told.
     upside_down: float  # Log odds.
 
     @property
     def cause(self) -> str | None:
         """Why the video cannot be read, if it cannot."""
-        causes = {
-            "things move in it that are not rigid objects of a kind that the model knows": self.unexplained_motion
-            > 0.4,
-            "what it seems to show cannot be tracked from frame to frame": self.unstable_tracks > 0.5,
-            "the model cannot tell what its objects are": self.unsure_objects > 0.5,
-            "its objects shrink as they move down the picture, so it seems to be upside down": self.upside_down > 5,
-        }
-        return ", and ".join(cause for cause, holds in causes.items() if holds) or None
+        limits = zip(self, _LIMITS, strict=True)
+        return ", and ".join(cause for value, (limit, cause) in limits if value > limit) or None
 
 
 def is_colorless(crops: UInt8[np.ndarray, "K H W 3"]) -> bool:
@@ -87,10 +87,15 @@ def unexplained_motion(
     return float(unexplained.sum() / max(np.sum(total > _MIN_AREA / 2), len(picks) / 4))
 
 
-def unstable_tracks(tracks: Int[np.ndarray, "N T"], detections: Detections, visible: Bool[np.ndarray, "N T"]) -> float:
-    """See `Evidence`."""
+def unstable_detections(
+    tracks: Int[np.ndarray, "N T"], detections: Detections, visible: Bool[np.ndarray, "N T"]
+) -> float:
+    """See `Evidence`. Each counts by its score, and one stray detection in each frame is too few to matter."""
     seen = tracks != NO_DETECTION
-    whole = seen & ~at_border(detections.boxes[tracks], detections.size).any(-1)
-    scores = np.sum(detections.scores[tracks] * whole, 1) / np.maximum(whole.sum(1), 1)
-    unstable = (seen.sum(1) < 0.5 * visible.sum(1)) | (whole.any(1) & (scores < 0.5))
-    return float(unstable.sum() / max(len(tracks), 1))
+    stable = detections.scores[tracks[seen & (2 * seen.sum(1) > visible.sum(1))[:, None]]].sum()
+    return float((detections.scores.sum() - stable) / max(detections.scores.sum(), int(detections.length)))
+
+
+def unsure_objects(tracks: Int[np.ndarray, "N T"], detections: Detections, unknown: Bool[np.ndarray, "N A"]) -> float:
+    """See `Evidence`."""
+    return float(np.sum((clarities(tracks, detections) < RECOGNISED) | unknown.all(1)) / max(len(tracks), 1))

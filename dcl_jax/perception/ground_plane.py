@@ -19,8 +19,8 @@ _FOCAL = (
 )
 _ELEVATIONS = np.arange(16.0, 165.0)  # Past 90 degrees the picture is upside down.
 _USUAL, _SPREAD = 45.0, 40.0  # The prior over them.
-# Standard deviations of a width's logarithm: along a track, and between tracks. A turning cube's varies most.
-_ALONG, _BETWEEN = 0.05, 0.17
+# Standard deviations of a width's logarithm: along a track, and between tracks of one size or of several.
+_ALONG, _BETWEEN = 0.05, (0.05, 0.17)
 _MIN_MARGIN = 0.12  # The horizon is at least this share of the focal length from any object.
 _NARROW = 0.3  # This quantile of the tracks' widths is a round object's. A cube's box is wider.
 _SLIVER = 0.55  # A box whose width is under this share of its height shows only a part of its object.
@@ -97,6 +97,8 @@ def _fit(samples: _Samples, elevations: Float[np.ndarray, " E"], focal: float) -
     means = heights @ members.T / members.sum(1)
     # Errors along a track are far from independent, so a long one counts for less than its samples.
     along = np.log1p(((heights - means[:, samples.tracks]) / _ALONG) ** 2 / 4) / members.sum(1)[samples.tracks] ** 0.25
-    between = np.log1p(((means - np.median(means, 1, keepdims=True)) / _BETWEEN) ** 2 / 4)
-    misfits = 2.5 * (along.sum(1) + between.sum(1)) + 1e3 * (descents.min(1) < _MIN_MARGIN)
+    spreads = np.array(_BETWEEN)[:, None, None]
+    between = 2.5 * np.log1p(((means - np.median(means, 1, keepdims=True)) / spreads) ** 2 / 4).sum(2)
+    between = -np.logaddexp(*(-between - (len(members) - 1) * np.log(spreads[..., 0])))
+    misfits = 2.5 * along.sum(1) + between + 1e3 * (descents.min(1) < _MIN_MARGIN)
     return misfits, (np.exp(np.quantile(means, 1 - _NARROW, axis=1)) + RADIUS) / sin[:, 0]

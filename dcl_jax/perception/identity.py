@@ -10,7 +10,8 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.occlusion import visibility
 from dcl_jax.perception.tracking import NO_DETECTION
 
-# In its clearer frames, a real object scores these shares of what the best track does: if it moves, and if not.
+RECOGNISED = 0.76  # A clarity. A sphere, cube or cylinder has about 0.9, and a person's head about 0.65.
+# A real object's clarity is at least these shares of the best track's, if it moves and if not.
 _SURE_MOVING, _SURE_STILL, _BEST = 0.66, 0.8, (0.7, 0.9)
 _STILL = 0.5  # Widths. A track that stays within so many may be a mark on the floor, or on the screen.
 _FIXED, _SWAYED = (
@@ -20,10 +21,15 @@ _FIXED, _SWAYED = (
 _SAME_COLOR = 45  # Gray levels between two visits of one object, whose light may differ.
 
 
+def clarities(tracks: Int[np.ndarray, "N T"], detections: Detections) -> Float[np.ndarray, " N"]:
+    """The score that each track has in its clearer frames."""
+    return np.array([np.quantile(detections.scores[track[track != NO_DETECTION]], 0.8) for track in tracks])
+
+
 def without_overlays(tracks: Int[np.ndarray, "N T"], detections: Detections) -> Int[np.ndarray, "n T"]:
-    """Drops what the detector doubts, above all if it never moves, and what stays put on screen while the camera moves."""
-    scores = [np.quantile(detections.scores[track[track != NO_DETECTION]], 0.8) for track in tracks]
-    best = np.clip(max(scores, default=0), *_BEST)
+    """Drops what the detector doubts, above all if it never moves, and what stays put while the camera moves."""
+    scores = clarities(tracks, detections)
+    best = np.clip(scores.max(initial=0), *_BEST)
 
     def is_object(track: Int[np.ndarray, " T"], score: float) -> bool:
         seen, boxes = track != NO_DETECTION, detections.boxes[track]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from foreign_videos import clip, street
 from PIL import Image, ImageColor, ImageOps
+from scipy.ndimage import find_objects, label
 from video_files import frames_of, write_video
 
 import dcl_jax
@@ -159,18 +160,11 @@ def test_people_are_refused_by_every_command_unless_forced(model, run, tmp_path)
 
 
 def by_color(image, names):
-    """Stands in for the open-vocabulary detector: a name's first word is the colour of a blob."""
-    from scipy.ndimage import find_objects, label
-
-    pixels, boxes, scores = np.asarray(image).astype(int), [], []
-    red, green, blue = np.moveaxis(pixels, -1, 0)
-    masks = {"red": (red > 2 * green) & (red > 2 * blue) & (red > 50), "yellow": (green > 2 * blue + 20)}
-    for column, name in enumerate(names):
-        for down, across in find_objects(label(masks[name.split()[0]])[0]):
-            if min(across.stop - across.start, down.stop - down.start) > 10:
-                boxes.append([across.start, down.start, across.stop, down.stop])
-                scores.append(0.3 * np.eye(len(names))[column])
-    return np.reshape(boxes, (-1, 4)).astype(float), np.reshape(scores, (-1, len(names)))
+    """Stands in for the open-vocabulary detector: whatever is red or purple or yellow has every name."""
+    red, green, _ = np.moveaxis(np.asarray(image).astype(int), -1, 0)
+    blobs = [blob for blob in find_objects(label(red > 0.9 * green + 2)[0]) if red[blob].size > 100]
+    boxes = [[across.start, down.start, across.stop, down.stop] for down, across in blobs]
+    return np.reshape(boxes, (-1, 4)).astype(float), np.full((len(boxes), len(names)), 0.3)
 
 
 @pytest.mark.parametrize("detector_knows_them", [True, False])

@@ -106,7 +106,9 @@ def test_a_converted_video_gives_the_same_objects_and_collisions(model, real_dat
     "name", [PEOPLE[2], *(pytest.param(name, marks=pytest.mark.slow) for name in (*PEOPLE[:2], PEOPLE[3]))]
 )
 def test_a_video_of_people_is_refused_for_what_it_shows(model, real_data, name):
-    with pytest.raises(dcl_jax.InputError, match=r"cannot be read: .*(not rigid objects|cannot be tracked)"):
+    with pytest.raises(
+        dcl_jax.InputError, match=r"cannot be read: .*(not rigid objects|cannot be tracked|does not recognise)"
+    ):
         model.describe(real_data / "videos" / name)
 
 
