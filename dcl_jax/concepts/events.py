@@ -1,5 +1,8 @@
 """From scores along time to a scene's candidate events."""
 
+import itertools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +14,7 @@ from dcl_visa.errors import InputError
 
 SEPARATION = 0.15  # World units, or 3/8 of an object's width. Occlusion moves a track by less.
 SAME_COLLISION = 8  # Frames. An impact bends the measured tracks for about this long.
+_AT_ONCE = 3  # Frames.
 
 
 def find_peaks_in_time(
@@ -96,3 +100,18 @@ def check_room(events: Events, name: str) -> None:
     happens = np.asarray(events.logits)[events.kinds == EventKind.COLLISION] > 0
     if len(happens) and happens.all():
         raise InputError(f"{name} shows {len(happens)} collisions or more, which is the limit. Use a simpler video.")
+
+
+def without_triangles(events: Any, positions: Float[np.ndarray, "N T 2"]) -> Events:
+    """On the host. Where two objects strike a third at once, they seem to strike each other too, though further apart."""
+    logits, slots = events.logits.copy(), np.flatnonzero((events.kinds == EventKind.COLLISION) & (events.logits > 0))
+    for slot in slots:
+        near = slots[(abs(events.frames[slots] - events.frames[slot]) <= _AT_ONCE) & (slots > slot)]
+        for triple in ([slot, *others] for others in itertools.combinations(near, 2)):
+            if (logits[triple] > 0).all() and np.unique(events.objects[triple], return_counts=True)[1].tolist() == [
+                2
+            ] * 3:
+                start = max(events.frames[triple].min() - _AT_ONCE, 0)
+                one, other = positions[events.objects[triple].T, start : events.frames[triple].max() + _AT_ONCE]
+                logits[triple[np.linalg.norm(one - other, axis=-1).min(1).argmax()]] *= -1
+    return events.replace(logits=logits)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from dcl_jax.concepts.events import check_room
+from dcl_jax.concepts.events import check_room, without_triangles
 from dcl_jax.data.box_files import read_box_file
 from dcl_jax.data.given_boxes import fit_boxes
 from dcl_jax.data.layout import JSON_SUFFIXES
@@ -23,18 +23,20 @@ from dcl_jax.encoding.encoder import DetectedVideo, VideoEncoder
 from dcl_jax.encoding.named_objects import find_named_objects
 from dcl_jax.parser.names import named_vocabulary
 from dcl_jax.perception import evidence
+from dcl_jax.perception.boxes import box_centers
+from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.camera_motion import steadied
 from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.domain import Domain, domain_shift
+from dcl_jax.perception.kinematics import CENTER_HEIGHT
 from dcl_jax.perception.observation import NO_FRAMES
 from dcl_jax.perception.tracking import NO_DETECTION
-from dcl_jax.scene import CERTAIN, LIMITS
+from dcl_jax.scene import CERTAIN, LIMITS, observed_counterfactual
 from dcl_visa.errors import InputError
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.video import measure_video
 
 _FORCE = "For a result that may be wrong, give --force to describe, ask or ground (in Python, force=True to encode)."
-_SURE = 1.3  # An attribute is told if its best logit leads the next by this much: odds of about 4 to 1.
 _COLOR = "color"
 _CROPS = 256  # At most so many tell whether a video has any colour.
 _log = logging.getLogger(__name__)
@@ -142,6 +144,12 @@ class VideoReader:
         self.encoder.check_count(len(tracks), name)
         observation, views, motion = self.encoder.observe_with_views(detections, tracks, frames)
         scene, size = self.encoder.scene(observation, name), detections.size
+        if self.encoder.config.any_camera and len(tracks):
+            pairs = zip(observation.cameras.tolist(), box_centers(np.asarray(observation.boxes)), strict=True)
+            events = without_triangles(
+                scene.events, np.array([Camera(*row).lift(path, CENTER_HEIGHT)[:, :2] for row, path in pairs])
+            )
+            scene = scene.replace(events=events, counterfactual=observed_counterfactual(events, len(scene.present)))
         return EncodedVideo(
             name,
             self.encoder.vocabulary,
@@ -210,6 +218,7 @@ class VideoReader:
 
 
 def _unsure(video: EncodedVideo) -> Bool[np.ndarray, "N A"]:
-    logits = np.asarray(video.scene.attributes)[: len(video.object_ids), None]
-    ranked = np.sort(np.where(video.vocabulary.membership, logits, -np.inf), -1)
-    return ranked[..., -1] - ranked[..., -2] < _SURE
+    """An attribute is told if its likeliest value is nearer to certainty than to chance."""
+    logits, members = np.asarray(video.scene.attributes)[: len(video.object_ids), None], video.vocabulary.membership
+    scores = np.where(members, logits, -np.inf)
+    return 1 / np.exp(scores - scores.max(-1, keepdims=True)).sum(-1) < (1 + 1 / members.sum(1)) / 2

@@ -28,10 +28,10 @@ _SLOWEST_SWAY = 30  # Frames, as the deviation of a Gaussian window.
 
 
 def outside_boxes(
-    boxes: Float[np.ndarray, "D 4"], scale: Float[np.ndarray, " 2"], shape: tuple[int, ...]
+    boxes: Float[np.ndarray, "D 4"], scale: Float[np.ndarray, " 2"], shape: tuple[int, ...], margin: float = _SHADOW
 ) -> np.ndarray:
     """The pixels of a smaller image that show neither an object nor its shadow."""
-    outside, margins = np.ones(shape, bool), _SHADOW * box_sizes(boxes).max(-1, keepdims=True) * [-1, -1, 1, 1]
+    outside, margins = np.ones(shape, bool), margin * box_sizes(boxes).max(-1, keepdims=True) * [-1, -1, 1, 1]
     for left, top, right, bottom in ((boxes + margins) * np.tile(scale, 2) + [0, 0, 1, 1]).clip(0).astype(int).tolist():
         outside[top:bottom, left:right] = False
     return outside

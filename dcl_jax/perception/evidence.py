@@ -16,6 +16,7 @@ from dcl_jax.perception.tracking import NO_DETECTION
 
 _SAMPLES, _GAP = 24, 4  # Runs of three frames, and the frames between those of a run.
 _CHANGE = 28  # Gray levels. Soft shadows and noise stay below it.
+_SHADOW = 1.2  # Widths round a box, within which a hard shadow may move.
 _MIN_AREA = 0.0015  # Of the picture. A running clock changes less.
 _CHROMA, _PALE = 5, 70  # Gray levels: from the tint, and between the tint's channels.
 _LIMITS = (  # For each field of `Evidence`.
@@ -69,7 +70,9 @@ def unexplained_motion(
         pair = thumbnails[first + np.array([one, other])].astype(np.float32)
         outside = np.ones(pair.shape[1:3])
         for image, frame in zip(pair, (one, other), strict=True):
-            free = outside_boxes(boxes[visible[:, frame], frame], outside.shape[::-1] / detections.size, outside.shape)
+            free = outside_boxes(
+                boxes[visible[:, frame], frame], outside.shape[::-1] / detections.size, outside.shape, _SHADOW
+            )
             planes = [*np.moveaxis(image, -1, 0), 1.0 * free]
             if motion[frame].any():
                 planes = [warped(plane, motion[frame], detections.size) for plane in planes]

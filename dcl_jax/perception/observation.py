@@ -89,6 +89,9 @@ def observe(
         visible &= ~_absences(detected, hidden)
     covered = covered_edges(boxes, visible, size)
     weights = visibility(detections, size)[tracks] * detected
+    if any_camera:  # An object shows new sides while it moves, and may come to rest in an odd pose.
+        speeds = np.linalg.norm(np.diff(box_centers(boxes), axis=1, prepend=box_centers(boxes[:, :1])), axis=-1)
+        weights *= detections.scores[tracks] ** 2 * (speeds / box_sizes(boxes).max(-1)).clip(_MOVING, 10 * _MOVING)
     rows = [members[_quantiles(row, crops_per_object)] for members, row in zip(tracks, weights, strict=True)]
     picks = np.array(rows, int).ravel()
     fields: dict[str, Any] = {

@@ -25,6 +25,7 @@ _DISTANCE_WEIGHT = 0.2  # Ranks the candidates that do not overlap at all.
 _MIN_SIMILARITY = 0.72  # Fragments of one object share more than two attributes in three.
 _PRIOR_SIMILARITY = 2 / 3  # Stands for eq. 3 while no attribute is known.
 # With any camera, objects may be fast:
+_SURE_SCORE = 0.5  # A weaker detection may be a shadow. It starts no track, and is linked only nearby.
 _MAX_SPEED = 2.5  # Widths between two distinct frames.
 _RECENT = 3.6  # Frames. A track that has been unseen for longer is hidden, and stays near.
 _COLOR_UNIT = 100  # A difference of so many gray levels takes 1 from a link's score.
@@ -135,7 +136,7 @@ def _link_shot(
             track.members.append(index)
             track.histogram = track.histogram + weights[index] * concepts[index]
         for index in np.delete(new, [column for _, column in pairs]):
-            if detections.scores[index] >= _BIRTH_SCORE:
+            if detections.scores[index] >= (_BIRTH_SCORE if colors is None else _SURE_SCORE):
                 tracks.append(_Track([index], weights[index] * concepts[index], _Kalman(boxes[index])))
                 alive.append(tracks[-1])
 
@@ -224,14 +225,19 @@ def _connection_scores(
         expected = np.stack([track.kalman.predict(gap) for track, gap in zip(tracks, gaps, strict=True)])
     overlap = box_iou(expected[:, None], boxes)
     scale = np.maximum(box_sizes(expected).max(-1, keepdims=True), box_sizes(boxes).max(-1))
-    offsets, reach, unlike = box_centers(boxes) - box_centers(expected)[:, None], _GATE + _GATE_PER_FRAME * gaps, 0
+    offsets, reach, unlike = (
+        box_centers(boxes) - box_centers(expected)[:, None],
+        _GATE + _GATE_PER_FRAME * gaps[:, None],
+        0,
+    )
     if colors is not None:
         # A hit may stop an object anywhere on its way, so the distance is from between its end and the nearest point.
         ways = np.stack([track.velocity for track in tracks]) * gaps.clip(max=_RECENT)[:, None] * (not config.kalman)
         shares = (np.einsum("ndx,nx->nd", offsets, ways) / (np.sum(ways**2, 1, keepdims=True) + 1e-6)).clip(0, 1)
         offsets -= (1 + shares[..., None]) / 2 * ways[:, None]
         overlap = np.maximum(overlap, box_iou((expected + np.tile(ways, 2))[:, None], boxes))
-        reach = np.where((gaps > 0) & (gaps < _RECENT), _MAX_SPEED, reach)
+        are_sure = np.minimum(detections.scores[last, None], detections.scores[new]) >= _SURE_SCORE
+        reach = np.where(((gaps > 0) & (gaps < _RECENT))[:, None] & are_sure, _MAX_SPEED, reach)
         unlike = (
             abs(colors[last, None] - colors[new]).max(-1) / _COLOR_UNIT * np.minimum(weights[last, None], weights[new])
         )
@@ -244,7 +250,7 @@ def _connection_scores(
     affinity = (
         config.iou_weight * overlap + config.appearance_weight * similarity - _DISTANCE_WEIGHT * distance - unlike
     )
-    in_gate = distance < reach[:, None]
+    in_gate = distance < reach
     possible = in_gate & ((affinity > config.birth_cost) | (overlap > 0.25))
     # A young track may be a duplicate, and must not take an old one's detections.
     confidence = detections.scores[last] * 0.5 + np.minimum(counts / config.min_detections, 1)
