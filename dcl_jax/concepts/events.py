@@ -14,6 +14,7 @@ from dcl_visa.errors import InputError
 
 SEPARATION = 0.15  # World units, or 3/8 of an object's width. Occlusion moves a track by less.
 SAME_COLLISION = 8  # Frames. An impact bends the measured tracks for about this long.
+_DOUBT = 1.2  # A logit. A concept that knows gentle hits also sees them where one box drags on another.
 _AT_ONCE = 3  # Frames.
 
 
@@ -102,9 +103,14 @@ def check_room(events: Events, name: str) -> None:
         raise InputError(f"{name} shows {len(happens)} collisions or more, which is the limit. Use a simpler video.")
 
 
-def without_triangles(events: Any, positions: Float[np.ndarray, "N T 2"]) -> Events:
-    """On the host. Where two objects strike a third at once, they seem to strike each other too, though further apart."""
-    logits, slots = events.logits.copy(), np.flatnonzero((events.kinds == EventKind.COLLISION) & (events.logits > 0))
+def plausible_collisions(events: Any, positions: Float[np.ndarray, "N T 2"]) -> Events:
+    """On the host: doubts each collision a little, and drops the third of a triangle.
+
+    Where two objects strike a third at once, they seem to strike each other too, though they stay further apart.
+    """
+    is_collision = events.kinds == EventKind.COLLISION
+    logits = np.maximum(events.logits - np.float32(_DOUBT) * is_collision, -CERTAIN)
+    slots = np.flatnonzero(is_collision & (logits > 0))
     for slot in slots:
         near = slots[(abs(events.frames[slots] - events.frames[slot]) <= _AT_ONCE) & (slots > slot)]
         for triple in ([slot, *others] for others in itertools.combinations(near, 2)):

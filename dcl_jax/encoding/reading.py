@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from dcl_jax.concepts.events import check_room, without_triangles
+from dcl_jax.concepts.events import check_room, plausible_collisions
 from dcl_jax.data.box_files import read_box_file
 from dcl_jax.data.given_boxes import fit_boxes
 from dcl_jax.data.layout import JSON_SUFFIXES
@@ -146,7 +146,7 @@ class VideoReader:
         scene, size = self.encoder.scene(observation, name), detections.size
         if self.encoder.config.any_camera and len(tracks):
             pairs = zip(observation.cameras.tolist(), box_centers(np.asarray(observation.boxes)), strict=True)
-            events = without_triangles(
+            events = plausible_collisions(
                 scene.events, np.array([Camera(*row).lift(path, CENTER_HEIGHT)[:, :2] for row, path in pairs])
             )
             scene = scene.replace(events=events, counterfactual=observed_counterfactual(events, len(scene.present)))
