@@ -21,16 +21,18 @@ from dcl_jax.perception.boxes import box_centers, box_iou, box_overlap, box_size
 from dcl_jax.perception.color_names import COLORS, SYNONYMS, color_name
 from dcl_jax.perception.detections import MIN_SCORE, Detections
 from dcl_jax.perception.following import follow
-from dcl_jax.perception.identity import RECOGNISED, clarities
+from dcl_jax.perception.identity import clarities
 from dcl_jax.perception.occlusion import visibility
 from dcl_jax.perception.tracking import NO_DETECTION
 
 # The open-vocabulary detector's scores are low, and differ from name to name. So a score must be above the first of
 # these, and above the second times the best score of its name.
 _ON_KEY_FRAME, _FROM_CLOSE_UP, _IF_RECOGNISED = (0.1, 0.55), (0.08, 0.55), (0.03, 0.06)
+_RECOGNISED = 0.72  # The clarity above which the model's own detector vouches for an object.
 _SAME = 0.4  # The IoU of two boxes of one object.
 _FOLLOWED = 1.0  # The score of a box that was followed. The detector's are lower.
 _GRID, _CELL = 5, 160  # Close-ups are shown so many to a row, and so many pixels apart.
+_LARGER, _WEAKER = 1.6, 0.2
 _COLOR_CROPS = 16
 _CONTEXT = 3.0  # A close-up is this many times as wide as its object.
 _LOOKS = 96, 64  # The widths of a track's close-ups. A small object that is enlarged more is too blurred to be known.
@@ -41,6 +43,7 @@ class NamedObjects(NamedTuple):
     tracks: Int[np.ndarray, "N T"]
     names: Int[np.ndarray, " N"]  # Each track's, as an index.
     recognised: Bool[np.ndarray, " N"]  # The model's own detector found it.
+    colors: list[str]  # By its pixels.
 
 
 def find_named_objects(encoder: VideoEncoder, picture: Picture, names: Sequence[str]) -> NamedObjects:
@@ -56,15 +59,18 @@ def find_named_objects(encoder: VideoEncoder, picture: Picture, names: Sequence[
     scores = _close_up_scores(picture, detections, tracks, queries)
     exact, broad = (scores[:, list(map(queries.index, part))] for part in (things, kinds))
     followed = np.mean(detections.scores[tracks] == _FOLLOWED, 1, where=tracks != NO_DETECTION) > 0.5
-    recognised, either = ~followed & (clarities(tracks, detections) > RECOGNISED), np.maximum(exact, broad)
+    recognised, either = ~followed & (clarities(tracks, detections) > _RECOGNISED), np.maximum(exact, broad)
     fits = _are_likely(either, *_FROM_CLOSE_UP) | recognised[:, None] & _are_likely(either, *_IF_RECOGNISED)
-    for row, track in zip(fits, tracks, strict=True):
-        members = track[track != NO_DETECTION]
-        seen = color_name(detections.crops[members[:: len(members) // _COLOR_CROPS + 1]])
-        row &= [color in (None, seen) for color in colors]
+    members = [track[track != NO_DETECTION] for track in tracks]
+    seen = np.array([color_name(detections.crops[rows[:: len(rows) // _COLOR_CROPS + 1]]) for rows in members], str)
+    widths = np.array([np.median(box_sizes(detections.boxes[rows])[:, 0]) for rows in members])
+    for column, score, color in zip(fits.T, either.T, colors, strict=True):
+        if (usual := column & recognised).sum() > 2:  # A pocket, a logo or an elbow is unlike most that have the name.
+            column &= (widths < _LARGER * np.median(widths[usual])) & (score > _WEAKER * np.median(score[usual]))
+        column &= color is None or seen == color
     # A name with a colour says more than one without.
     chosen, kept = np.argmax(fits * (1 + exact + [color is not None for color in colors]), 1), fits.any(1)
-    return NamedObjects(detected, tracks[kept], chosen[kept], recognised[kept])
+    return NamedObjects(detected, tracks[kept], chosen[kept], recognised[kept], seen[kept].tolist())
 
 
 def _without_color(name: str) -> tuple[str | None, str]:

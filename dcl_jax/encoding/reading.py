@@ -207,9 +207,12 @@ class VideoReader:
 
     def _named(self, picture: Picture, names: Sequence[str]) -> EncodedVideo:
         """The learned attributes count only for what the model's own detector recognises."""
-        detected, tracks, chosen, recognised = find_named_objects(self.encoder, picture, names)
+        detected, tracks, chosen, recognised, colors = find_named_objects(self.encoder, picture, names)
         encoded, _ = self._encoded(detected, tracks)
         unknown = np.pad(_unsure(encoded) | ~recognised[:, None] | encoded.unknown, ((0, 0), (0, 1)))
+        if _COLOR in (attributes := encoded.vocabulary.attribute_names):  # Real things have many colours that it lacks.
+            told = np.array([item[_COLOR] for item in encoded.objects], object)
+            unknown[:, attributes.index(_COLOR)] |= told != np.array(colors, object)
         logits = np.full((len(encoded.scene.present), len(names)), -CERTAIN, np.float32)
         logits[np.arange(len(tracks)), chosen] = CERTAIN
         scene = encoded.scene.replace(attributes=np.hstack([encoded.scene.attributes, logits]))

@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 
 from dcl_jax.perception.camera_motion import outside_boxes, warped
 from dcl_jax.perception.detections import Detections
-from dcl_jax.perception.identity import RECOGNISED, clarities
+from dcl_jax.perception.identity import clarities
 from dcl_jax.perception.tracking import NO_DETECTION
 
 _SAMPLES, _GAP = 24, 4  # Runs of three frames, and the frames between those of a run.
@@ -19,6 +19,7 @@ _CHANGE = 28  # Gray levels. Soft shadows and noise stay below it.
 _SHADOW = 1.2  # Widths round a box, within which a hard shadow may move.
 _MIN_AREA = 0.0015  # Of the picture. A running clock changes less.
 _CHROMA, _PALE = 5, 70  # Gray levels: from the tint, and between the tint's channels.
+_DOUBTED = 0.8  # A clarity. A sphere, cube or cylinder has about 0.9, and a person about 0.65.
 _LIMITS = (  # For each field of `Evidence`.
     (0.4, "things move in it that are not rigid objects of a kind that the model knows"),
     (0.6, "what it seems to show cannot be tracked from frame to frame"),
@@ -101,4 +102,4 @@ def unstable_detections(
 
 def unsure_objects(tracks: Int[np.ndarray, "N T"], detections: Detections, unknown: Bool[np.ndarray, "N A"]) -> float:
     """See `Evidence`."""
-    return float(np.sum((clarities(tracks, detections) < RECOGNISED) | unknown.all(1)) / max(len(tracks), 1))
+    return float(np.sum((clarities(tracks, detections) < _DOUBTED) | unknown.all(1)) / max(len(tracks), 1))

@@ -10,7 +10,6 @@ from dcl_jax.perception.detections import Detections
 from dcl_jax.perception.occlusion import visibility
 from dcl_jax.perception.tracking import NO_DETECTION
 
-RECOGNISED = 0.76  # A clarity. A sphere, cube or cylinder has about 0.9, and a person's head about 0.65.
 # A real object's clarity is at least these shares of the best track's, if it moves and if not.
 _SURE_MOVING, _SURE_STILL, _BEST = 0.66, 0.77, (0.7, 0.9)
 _STILL = 0.5  # Widths. A track that stays within so many may be a mark on the floor, or on the screen.

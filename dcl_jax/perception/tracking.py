@@ -141,7 +141,7 @@ def _link_shot(
                 alive.append(tracks[-1])
 
     if attributes is not None:
-        tracks = _join_fragments(tracks, detections, on_border)
+        tracks = _join_fragments(tracks, detections, on_border, colors)
     kept = _drop_false_tracks([track.members for track in tracks], detections, on_border, config)
     table = np.full((len(kept), length), NO_DETECTION)
     for row, members in enumerate(kept):
@@ -177,7 +177,12 @@ def _duplicates(box: Float[np.ndarray, " 4"], others: Float[np.ndarray, "*D 4"])
     return bool(np.any(box_overlap(box, others) > _DUPLICATE_OVERLAP * smaller))
 
 
-def _join_fragments(tracks: list[_Track], detections: Detections, on_border: Bool[np.ndarray, " D"]) -> list[_Track]:
+def _join_fragments(
+    tracks: list[_Track],
+    detections: Detections,
+    on_border: Bool[np.ndarray, " D"],
+    colors: Float[np.ndarray, "D 3"] | None,
+) -> list[_Track]:
     """Joins a track to an earlier one that has the same attributes, and is not seen elsewhere meanwhile."""
     frames, boxes = detections.frames, detections.boxes
 
@@ -194,6 +199,16 @@ def _join_fragments(tracks: list[_Track], detections: Detections, on_border: Boo
             follows = was_just_seen and _duplicates(boxes[first], boxes[before])
         else:
             follows = was_just_seen or not on_border[before]
+            if (
+                colors is not None
+                and before == earlier.members[-1]
+                and 0 < (gap := frames[first] - frames[before]) <= _MAX_AGE
+            ):
+                # A hard hit blurs an object, and with it its attributes.
+                way = np.linalg.norm(box_centers(boxes[first] - boxes[before])) / box_sizes(boxes[before]).max()
+                shift = np.median(colors[earlier.members], 0) - np.median(colors[later.members], 0)
+                if way < _MAX_SPEED * gap and abs(shift).max() < _COLOR_UNIT / 3:
+                    return True
         return bool(follows) and apart.sum() <= _MAX_AGE and similarity(earlier, later) > _MIN_SIMILARITY
 
     joined: list[_Track] = []
