@@ -15,6 +15,7 @@ from dcl_visa.errors import InputError
 SEPARATION = 0.15  # World units, or 3/8 of an object's width. Occlusion moves a track by less.
 SAME_COLLISION = 8  # Frames. An impact bends the measured tracks for about this long.
 _DOUBT = 1.2  # A logit. A concept that knows gentle hits also sees them where one box drags on another.
+_HARD = 0.05  # World units a frame, by which the closing speed drops.
 _AT_ONCE = 3  # Frames.
 
 
@@ -104,12 +105,14 @@ def check_room(events: Events, name: str) -> None:
 
 
 def plausible_collisions(events: Any, positions: Float[np.ndarray, "N T 2"]) -> Events:
-    """On the host: doubts each collision a little, and drops the third of a triangle.
+    """On the host: doubts each gentle collision a little, and drops the third of a triangle.
 
     Where two objects strike a third at once, they seem to strike each other too, though they stay further apart.
     """
-    is_collision = events.kinds == EventKind.COLLISION
-    logits = np.maximum(events.logits - np.float32(_DOUBT) * is_collision, -CERTAIN)
+    is_collision, moments = events.kinds == EventKind.COLLISION, events.frames[:, None] + _AT_ONCE * np.arange(-1, 2)
+    one, other = positions[events.objects.T[..., None] % len(positions), moments.clip(0, positions.shape[1] - 1)]
+    is_gentle = np.diff(np.linalg.norm(one - other, axis=-1), 2)[:, 0] < _HARD * _AT_ONCE
+    logits = np.maximum(events.logits - np.float32(_DOUBT) * (is_collision & is_gentle), -CERTAIN)
     slots = np.flatnonzero(is_collision & (logits > 0))
     for slot in slots:
         near = slots[(abs(events.frames[slots] - events.frames[slot]) <= _AT_ONCE) & (slots > slot)]

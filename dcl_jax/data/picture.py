@@ -101,6 +101,11 @@ class Picture:
         groups = (edits.shots[members] for members in (~elsewhere, elsewhere) if members.any())
         return [dataclasses.replace(self, edits=edits.with_shots(shots)) for shots in groups]
 
+    def longest_shot(self, frames: int) -> "Picture":
+        """The start of it."""
+        start, stop = self.edits.shots[np.diff(self.edits.shots).argmax()]
+        return dataclasses.replace(self, edits=self.edits.with_shots(np.array([[start, min(stop, start + frames)]])))
+
     def _restored(self, videos: Iterable[Video]) -> Iterator[tuple[int, UInt8[np.ndarray, "H W 3"]]]:
         """A frame after the last surveyed one is left out. The stream then refuses the video as too long."""
         wanted = self.edits.cover_frames

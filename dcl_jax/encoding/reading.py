@@ -38,6 +38,7 @@ from dcl_visa.io.video import measure_video
 
 _FORCE = "For a result that may be wrong, give --force to describe, ask or ground (in Python, force=True to encode)."
 _COLOR = "color"
+_GLANCE = 256  # Frames that are enough to tell a title.
 _CROPS = 256  # At most so many tell whether a video has any colour.
 _log = logging.getLogger(__name__)
 
@@ -111,7 +112,7 @@ class VideoReader:
         picture = self.encoder.open(video, fps)
         if judged and len(parts := picture.by_background()) > 1:
             main, title = sorted(parts, key=lambda part: -part.edits.shown.sum())
-            if self.cause(title) and not self.cause(main):
+            if self.cause(title.longest_shot(_GLANCE)) and not self.cause(main.longest_shot(_GLANCE)):
                 return dataclasses.replace(main, left_out=picture.source_frames[title.edits.shots - [0, 1]].tolist())
         return picture
 

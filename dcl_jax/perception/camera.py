@@ -3,11 +3,15 @@
 import dataclasses
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
 Points = Any  # A NumPy or a JAX array.
+
+
+def _namespace(number: Any) -> Any:
+    """JAX's for one of its scalars, and else NumPy. The generators use this module, and do not import JAX."""
+    return number.__array_namespace__() if hasattr(number, "__array_namespace__") else np
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Camera:
     @property
     def axes(self) -> Float[np.ndarray, "3 3"]:
         """The world directions of image right, image down and the line of sight, as rows."""
-        xp: Any = jnp if isinstance(self.elevation_degrees, Array) else np
+        xp = _namespace(self.elevation_degrees)
         sin, cos = xp.sin(xp.radians(self.elevation_degrees)), xp.cos(xp.radians(self.elevation_degrees))
         return xp.array([[0.0, 1.0, 0.0], [sin, 0.0, -cos], [-cos, 0.0, -sin]])
 
@@ -36,8 +40,7 @@ class Camera:
 
     @property
     def size(self) -> Float[np.ndarray, " 2"]:
-        xp: Any = jnp if isinstance(self.width, Array) else np
-        return xp.array([self.width, self.height], float)
+        return _namespace(self.width).array([self.width, self.height], float)
 
     def depth(self, points: Float[Points, "... 3"]) -> Float[Points, "..."]:
         return (points - self.position) @ self.axes[2]

@@ -60,7 +60,8 @@ def with_returns_joined(
     concepts, shades = means(attributes) > 0.5, means(colors)
     shots = np.searchsorted(detections.shots[:, 1], first, "right")
     alike = (concepts[:, None] == concepts).all(-1) & (abs(shades[:, None] - shades).max(-1) < _SAME_COLOR)
-    alike &= shots[:, None] == shots
+    is_clear = clarities(tracks, detections) > _SURE_MOVING  # The looks of what the detector doubts tell nothing.
+    alike &= (shots[:, None] == shots) & is_clear[:, None] & is_clear
     together = (first[:, None] < last) & (first < last[:, None]) & ~np.eye(len(tracks), dtype=bool)
     _, groups = connected_components(alike)
     same = groups[:, None] == groups

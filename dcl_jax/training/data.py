@@ -1,6 +1,5 @@
 """Prepares a config's data set and reads it through, so that all its problems are named before training starts."""
 
-import contextlib
 import dataclasses
 import itertools
 import json
@@ -98,9 +97,10 @@ def _screened(split: Split, reader: VideoReader, findings: Findings) -> Split:
     path = epath.Path(buckets.local(split.data["cache"]), "screened", f"{fingerprint(*key, reader.domains)}.json")
 
     def cause_of(index: int) -> str | None:
-        with contextlib.suppress(InputError):  # Training names a video that is past a limit when it gets there.
+        try:
             return reader.cause(split.picture(index, reader.encoder))
-        return None
+        except InputError:
+            return "it shows more objects or events than a scene may hold"
 
     if not path.exists():
         causes = on_threads(cause_of, range(len(split)), "screening")

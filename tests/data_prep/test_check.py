@@ -136,13 +136,13 @@ def test_dcl_names_every_bad_clip_and_each_question_that_it_cannot_read(root, ca
         path.write_bytes(floor)
     status, report = check(capsys, "dcl_videos", root, "--config.data.videos.validation=0")
     assert status == 2
-    assert_names(report["problems"], [*BAD.values(), "wide.mp4 is unlike the videos"])
+    assert_names(report["problems"], [*BAD.values(), "wide.mp4 cannot be read"])
     assert_names(
         report["notes"],
         [f"{root}/train.csv, line 22: The question 'Who won", f"1 answer is missing: {root}/train.csv, line 22."],
     )
     _, report = check(capsys, "dcl_small:clevrer", root, "--config.supervision.programs=given")
-    needs = ["0 question files named validation.json", "no proposals for the train split", "No training question has a"]
+    needs = ["0 question files named validation.json", "no boxes or proposals for the train split", "No training question has a"]
     assert_names(report["problems"], [*BAD.values(), *needs])
 
 

@@ -69,7 +69,7 @@ def test_ask_gives_the_generated_answers(run, world, video):
     questions = json.loads((world / "questions" / "test.json").read_text())[0]["questions"]
     plain = next(question for question in questions if question["question_type"] == "descriptive")
     assert run("ask", video, plain["question"])[:2] == (0, plain["answer"] + "\n")
-    why = next(question for question in questions if question["question_type"] == "explanatory")
+    *_, why = (question for question in questions if question["question_type"] == "explanatory")
     options = [word for choice in why["choices"] for word in ("--choice", choice["choice"])]
     reply = json.loads(run("ask", video, why["question"], *options, "--json")[1])
     assert reply["program"] == why["program"]

@@ -108,7 +108,7 @@ def test_an_animated_title_is_left_out(model, clips, clean, tmp_path):
     video = model.encode(write_video(tmp_path / "titled.mp4", titles + clips[0], crf=10))
     assert video.source_frames[0] == 30 and sorted(map(str, video.objects)) == sorted(map(str, clean[0].objects))
     assert model.describe(video)["left_out"] == [[0, 29]]
-    with pytest.raises(InputError, match="is unlike the videos"):  # It is no title if it is most of the video.
+    with pytest.raises(InputError, match="cannot be read"):  # It is no title if it is most of the video.
         model.encode(write_video(tmp_path / "foreign.mp4", titles + titles[::-1] + clips[0][:20], crf=10))
 
 

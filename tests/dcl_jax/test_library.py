@@ -55,7 +55,7 @@ def test_describe_gives_the_tracks_of_ground_and_the_probabilities_of_the_scene(
 
 
 def test_only_propnet_has_patches_cut(model, path, monkeypatch):
-    monkeypatch.setattr("dcl_jax.model.trajectories_of", lambda *_: pytest.fail("Patches were cut."))
+    monkeypatch.setattr("dcl_jax.encoding.reading.trajectories_of", lambda *_: pytest.fail("Patches were cut."))
     video = model.encode(path)
     assert "events" in model.ask(video, "What will happen next?") and model.ground(video, "The first collision")["box"]
     with pytest.raises(pytest.fail.Exception):
