@@ -14,6 +14,7 @@ from PIL import Image
 
 from dcl_jax.perception.editing import CLEAR, THUMBNAIL_SIZE, Edits, find_edits, survey
 from dcl_jax.perception.scales import fitted_size
+from dcl_visa.io.cache import ahead
 from dcl_visa.io.decoding import Size
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.spool import Spool
@@ -23,6 +24,7 @@ Regions = Float[np.ndarray, "T 4"]  # Each frame's picture: left, top, right and
 WHOLE = np.array([[0.0, 0.0, 1.0, 1.0]])
 _SURVEY_SCALE = 2  # Bars are sought at up to this multiple of the model's size.
 _KEPT_FRAMES = 160  # A clip this short, at the model's size, is decoded only once.
+_AHEAD = 8  # Frames that are decoded while others are surveyed.
 _KEPT_AREA = 1.25  # Of the model's.
 
 
@@ -52,6 +54,7 @@ class Picture:
     source_size: Size
     thumbnails: UInt8[np.ndarray, "T h w 3"]
     stills: Mapping[int, Image.Image]  # A few frames by their place in `edits`, without bars.
+    is_too_long: bool
     left_out: Sequence[list[int]] = ()  # The first and last source frame of each animated title.
 
     @property
@@ -78,7 +81,8 @@ class Picture:
     def chunks(self, count: int) -> Iterator[tuple[Int[np.ndarray, " t"], Video]]:
         """The restored frames of `edits.span`, `count` at a time, with their places in `edits`."""
         span = self.edits.span
-        images = ((frame, image) for frame, image in self._restored(self.stream()) if frame in span)
+        videos = itertools.islice(self.stream(), None if self.is_too_long else span.stop)  # The stream refuses that.
+        images = ((frame, image) for frame, image in self._restored(videos) if frame in span)
         while group := list(itertools.islice(images, count)):
             frames, pixels = map(np.array, zip(*group, strict=True))
             yield frames, Video(pixels, self.source_frames[frames], self.source_size)
@@ -154,7 +158,7 @@ def open_picture(
     def thumbnails() -> Spool:
         return Spool(*THUMBNAIL_SIZE[::-1], 3)
 
-    surveyed = first = survey(map(keep, start(reduced)), size[0] / size[1], thumbnails())
+    surveyed = first = survey(ahead(map(keep, start(reduced)), _AHEAD), size[0] / size[1], thumbnails())
     numbers, sides = surveyed.source_frames, np.tile(surveyed.source_size, 2)
     crops = (surveyed.regions * sides).round().astype(int)
     if has_bars := (crops != WHOLE * sides).any():
@@ -171,5 +175,5 @@ def open_picture(
         for place, still in first.stills.items()
     }
     found = crops / sides, find_edits(surveyed), numbers, surveyed.source_size, surveyed.thumbnails, stills
-    picture = Picture(os.fspath(source), decode, size, *found)
+    picture = Picture(os.fspath(source), decode, size, *found, len(numbers) == limit)
     return dataclasses.replace(picture, size=fitted_size(picture.extent, size[0] * size[1])) if keeps_shape else picture

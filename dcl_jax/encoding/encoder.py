@@ -40,7 +40,7 @@ from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_
 from dcl_jax.perception.tracking import NO_DETECTION, link
 from dcl_jax.scene import LIMITS, Scene
 from dcl_visa.errors import InputError
-from dcl_visa.io.cache import Computed
+from dcl_visa.io.cache import Computed, ahead
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.spool import Spool
 from dcl_visa.io.video import FOLDER_FPS, Video
@@ -150,8 +150,11 @@ class VideoEncoder:
         """As `detect`. `propose` takes each chunk's frame numbers, counted from the picture's first, and its frames."""
         edits, span = picture.edits, picture.edits.span
         found, kept, crops = [], [], Spool(CROP_SIZE, CROP_SIZE, 3)
-        for numbers, video in picture.chunks(_CHUNK_FRAMES):
-            boxes = propose(numbers - span.start, video.frames) * edits.shown[numbers, None, None]
+        chunks = ahead(picture.chunks(_CHUNK_FRAMES))
+        for numbers, video, proposals in ahead(
+            (at, part, propose(at - span.start, part.frames)) for at, part in chunks
+        ):
+            boxes = proposals * edits.shown[numbers, None, None]
             crops.extend((chunk := collect_detections(video.frames, boxes)).crops)
             found.append(chunk._replace(crops=NO_FRAMES))
             kept += [video.frames] * self.config.concepts.frame_features

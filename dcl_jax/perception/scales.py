@@ -16,7 +16,7 @@ Size = tuple[int, int]
 _WIDTHS = 24, 60  # In pixels: where the objects' median width should lie.
 _STEPS = -3, 3
 _NEAR_ENOUGH = 1.25  # A picture whose area is within this factor of the wanted one keeps its size.
-_SURE = 0.45  # A score.
+_SURE = 0.65  # A score. Clutter draws many lower ones, and the more the larger it is shown.
 
 
 def fitted_size(picture: tuple[float, float], area: int) -> Size:

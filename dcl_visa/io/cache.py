@@ -1,5 +1,6 @@
 """Records that are made on demand or read from a cache on disk, and the threads that do slow work on them."""
 
+import collections
 import concurrent.futures
 import dataclasses
 import os
@@ -78,6 +79,15 @@ def on_threads(
             yield from pool.map(function, items[1:])
 
     yield from tqdm(results(), description, len(items), mininterval=1, delay=3, disable=description is None)
+
+
+def ahead(items: Iterator[Result], count: int = 1) -> Iterator[Result]:
+    """Makes the next `count` items on a thread, while the caller works on this one. None of them may be None."""
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        upcoming = collections.deque(pool.submit(next, items, None) for _ in range(count))
+        while (item := upcoming.popleft().result()) is not None:
+            upcoming.append(pool.submit(next, items, None))
+            yield item
 
 
 def cpu_count() -> int:

@@ -142,7 +142,11 @@ def test_dcl_names_every_bad_clip_and_each_question_that_it_cannot_read(root, ca
         [f"{root}/train.csv, line 22: The question 'Who won", f"1 answer is missing: {root}/train.csv, line 22."],
     )
     _, report = check(capsys, "dcl_small:clevrer", root, "--config.supervision.programs=given")
-    needs = ["0 question files named validation.json", "no boxes or proposals for the train split", "No training question has a"]
+    needs = [
+        "0 question files named validation.json",
+        "no boxes or proposals for the train split",
+        "No training question has a",
+    ]
     assert_names(report["problems"], [*BAD.values(), *needs])
 
 
