@@ -74,7 +74,10 @@ def count_boxes(video: Path, description: dict[str, list[Any]], last: int) -> Co
         counts.update(
             _counts("boxes", _matched(box_iou(true[:, None], found) >= 0.5, len(found)), len(found), len(true))
         )
-    print(f"{video.name}: {dict(counts)}")
+    starts = {item["id"]: item["track"][0]["center"] for item in description["objects"]}
+    hits = [(hit["frame_id"], *map(starts.get, hit["object_ids"])) for hit in description["collisions"]]
+    print(f"{video.name}: {dict(counts)}, exits {description.get('exits')}")
+    print(f"  collisions, with where the two began: {hits}")
     return counts
 
 

@@ -105,14 +105,15 @@ def check_room(events: Events, name: str) -> None:
 
 
 def plausible_collisions(events: Any, positions: Float[np.ndarray, "N T 2"]) -> Events:
-    """On the host: doubts each gentle collision a little, and drops the third of a triangle.
+    """On the host: asks more of a gentle collision, and drops the third of a triangle.
 
     Where two objects strike a third at once, they seem to strike each other too, though they stay further apart.
     """
     is_collision, moments = events.kinds == EventKind.COLLISION, events.frames[:, None] + _AT_ONCE * np.arange(-1, 2)
     one, other = positions[events.objects.T[..., None] % len(positions), moments.clip(0, positions.shape[1] - 1)]
     is_gentle = np.diff(np.linalg.norm(one - other, axis=-1), 2)[:, 0] < _HARD * _AT_ONCE
-    logits = np.maximum(events.logits - np.float32(_DOUBT) * (is_collision & is_gentle), -CERTAIN)
+    is_doubted = is_collision & is_gentle & (events.logits <= _DOUBT)
+    logits = np.maximum(events.logits - np.float32(_DOUBT) * is_doubted, -CERTAIN)
     slots = np.flatnonzero(is_collision & (logits > 0))
     for slot in slots:
         near = slots[(abs(events.frames[slots] - events.frames[slot]) <= _AT_ONCE) & (slots > slot)]

@@ -287,7 +287,7 @@ def test_a_long_video_is_seen_to_its_end_and_one_past_the_limit_is_refused(model
     late = named(model.describe(write_video(tmp_path / "late.mp4", frames[:1] * 375 + frames, crf=12)))
     objects, collisions = named(model.describe(video))
     assert late[0] == objects and late[1] == pytest.approx({pair: t + 375 for pair, t in collisions.items()}, abs=3)
-    with pytest.raises(dcl_jax.InputError, match=r"longer than the limit of 81\.92 seconds"):
+    with pytest.raises(dcl_jax.InputError, match=r"longer than the limit of 600 seconds"):
         model.describe(write_video(tmp_path / "endless.mp4", [frames[0].resize((48, 32))] * 1200, 1))
 
 
