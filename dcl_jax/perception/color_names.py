@@ -25,10 +25,12 @@ def color_name(crops: UInt8[np.ndarray, "K H W 3"]) -> str:
 def _indices(pixels: Float[np.ndarray, "P 3"]) -> np.ndarray:
     hue, saturation, value = pixels.T
     index = np.searchsorted(list(_HUES.values()), 360 * hue) % len(_HUES)
-    is_pale = saturation < np.where(index == COLORS.index("yellow"), 0.42, 0.25)  # Ivory, and white in warm light.
+    # White is often ivory, and takes on some of a cloth's green or blue.
+    is_ivory = np.isin(index, [COLORS.index("yellow"), COLORS.index("green")]) & (saturation < 0.42) & (value > 0.5)
+    is_pale = is_ivory | (saturation < 0.25)
     exceptions = {
         "black": value < np.where(saturation < 0.5, 0.25, 0.18),
-        "white": is_pale & (value > 0.72),
+        "white": is_pale & (value > np.where(is_ivory & (saturation > 0.2), 0.6, 0.72)),
         "gray": is_pale,
         "brown": (index == COLORS.index("orange")) & (value < 0.62),
         "pink": (index == COLORS.index("red")) & (saturation < 0.45) & (value > 0.8),

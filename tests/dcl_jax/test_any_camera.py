@@ -155,7 +155,7 @@ def test_people_are_refused_by_every_command_unless_forced(model, run, tmp_path)
     (tmp_path / "asked.csv").write_text(
         "video,question\na.mp4,Are there any collisions?\nb.mp4,Are there any collisions?"
     )
-    with pytest.raises(dcl_jax.InputError, match=r"(?s)a\.mp4 cannot be read.*b\.mp4 cannot be read.*--skip-bad"):
+    with pytest.raises(dcl_jax.InputError, match=r"(?s)--skip-bad.*a\.mp4 cannot be read.*b\.mp4 cannot be read"):
         dcl_jax.evaluate(model, tmp_path / "asked.csv", videos=tmp_path)
 
 

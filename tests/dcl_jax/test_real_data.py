@@ -119,9 +119,7 @@ def test_balls_on_a_table_are_read_with_no_option(model, real_data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "stride", "objects", "collisions"), [("hvcr", 2, 0.9, 0.7), ("tables", 1, 0.97, 0.9)]
-)
+@pytest.mark.parametrize(("name", "stride", "objects", "collisions"), [("hvcr", 2, 0.9, 0.7), ("tables", 1, 0.97, 0.9)])
 def test_other_renderers_videos(model, real_data, name, stride, objects, collisions):
     """It guards today's figures, which docs/results.md gives for all the videos."""
     counts = Counts()
