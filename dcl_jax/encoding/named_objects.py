@@ -29,7 +29,6 @@ from dcl_jax.perception.tracking import NO_DETECTION
 # these, and above the second times the best score of its name.
 _ON_KEY_FRAME, _FROM_CLOSE_UP, _IF_RECOGNISED = (0.1, 0.55), (0.08, 0.55), (0.03, 0.06)
 _RECOGNISED = 0.72  # The clarity above which the model's own detector vouches for an object.
-_WORTH_A_LOOK = 0.55  # Tracks of less are clutter, whose close-ups would cost a second a dozen.
 _SAME = 0.4  # The IoU of two boxes of one object.
 _FOLLOWED = 1.0  # The score of a box that was followed. The detector's are lower.
 _GRID, _CELL = 5, 160  # Close-ups are shown so many to a row, and so many pixels apart.
@@ -57,7 +56,6 @@ def find_named_objects(encoder: VideoEncoder, picture: Picture, names: Sequence[
     detected = encoder.detect_with(picture, _Proposer(encoder, queries))
     detections = detected.detections
     tracks = encoder.track(detections, encoder.attributes(detections, detected.frames), given=True)
-    tracks = tracks[clarities(tracks, detections) > _WORTH_A_LOOK]
     scores = _close_up_scores(picture, detections, tracks, queries)
     exact, broad = (scores[:, list(map(queries.index, part))] for part in (things, kinds))
     followed = np.mean(detections.scores[tracks] == _FOLLOWED, 1, where=tracks != NO_DETECTION) > 0.5
