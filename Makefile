@@ -24,7 +24,7 @@ SPEED = PYTHONPATH=benchmarks $(BIN)/python -m speed
 SPACY_MODEL = en_core_web_sm
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: help install language video beam ground train weights visa-weights bench gpu-check tpu-check test test-slow test-long lint
+.PHONY: help install language video beam ground train weights parser-weights visa-weights bench gpu-check tpu-check test test-slow test-long lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -50,6 +50,9 @@ train: $(NEEDS) ## Train or resume: [CONFIG=dcl_small] [WORKDIR=runs/CONFIG] [AR
 weights: install ## Train or resume runs/dcl_varied, and make it the packaged weights
 	$(BIN)/dcl-jax train --config=dcl_varied --workdir=runs/dcl_varied
 	$(BIN)/python -c 'import dcl_jax; dcl_jax.load("runs/dcl_varied").save("dcl_jax/weights")'
+
+parser-weights: language ## Train or resume runs/english_parser, and make it the packaged model's parser
+	$(BIN)/python -m dcl_jax.training.english_parser runs/english_parser dcl_jax/weights
 
 visa-weights: language ## Train or resume runs/visa_packaged, and make it VISA's packaged model
 	$(BIN)/python -m visa_jax.pretraining runs/visa_packaged visa_jax/weights

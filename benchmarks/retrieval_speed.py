@@ -16,7 +16,7 @@ from tabulate import tabulate
 
 import dcl_jax
 from dcl_jax.data.scenes import find_scene_files
-from dcl_jax.parser.grammar import EXPRESSION
+from dcl_jax.parser.roles import EXPRESSION
 from dcl_jax.programs.language import Language
 from dcl_jax.programs.matching import match, stacked, summarize
 

@@ -80,6 +80,8 @@ def _smoke(config: ConfigDict) -> None:
     config.data.videos.update(train=4, validation=0, test=2)
     if not config.start.fixed:  # Weights from another model fix these sizes.
         config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
+    if config.supervision.programs == "pretrained":  # Or the parser's stage would not run.
+        config.supervision.programs = "both"
     config.supervision.update(crops_per_example=6, answers_per_example=8)
     config.rehearsal.steps = 2
     for stage, schedule in config.stages.items():

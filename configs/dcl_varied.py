@@ -9,7 +9,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.data.update(builder=VARIED, root="data/varied")
     config.data.videos.update(train=2400, validation=150, test=0)
-    config.start.update(model="packaged:fixed_camera", fixed="parser,propnet", tuned="concepts")
+    config.start.update(model="packaged:fixed_camera", fixed="propnet", tuned="concepts")
     config.model.perception.update(any_camera=True, detector_width=40, detector_levels=3)
     config.supervision.update(max_objects=7, answers_per_example=24)
     config.stages.detector.update(steps=16_000, batch_size=12, learning_rate=5e-3)

@@ -10,6 +10,7 @@ def get_config(variant: str = "") -> ConfigDict:
     read_from(config, "data/videos")
     # Without boxes, the detector cannot be trained.
     config.start.update(fixed="parser,detector,propnet", tuned="concepts")
+    config.supervision.programs = "both"  # For a user who takes the parser out of `fixed`, to train it.
     config.start.extension_boost = 10.0  # At the gentle rate below, most orange objects stay brown.
     for stage, steps in {"refined_concepts": 100, "all_questions": 30}.items():
         config.stages[stage].update(steps=steps, batch_size=8, optimizer="adamw", learning_rate=1e-4, log_every=10)

@@ -13,19 +13,26 @@ from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.questions import CORRECT, WRONG
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.facts import Event
-from dcl_jax.parser.grammar import CHOICE, QUESTION
+from dcl_jax.parser.options import NONE_OF_THEM, Option, is_right, read_options
 from dcl_jax.parser.parser import Parser
-from dcl_jax.programs import language
+from dcl_jax.parser.roles import CHOICE, QUESTION
+from dcl_jax.programs import language, signatures
 from dcl_jax.programs.answer import MAX_LENGTH, Answer, answer_programs, compile_programs
 from dcl_jax.programs.compiler import compiles
-from dcl_jax.programs.language import Language, Node, Operator
+from dcl_jax.programs.language import Language, Node
+from dcl_jax.programs.nearest import nearby_programs
+from dcl_jax.programs.phrases import understood, understood_choice
+from dcl_jax.programs.signatures import Operator
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.scene import Scene
 from dcl_visa.errors import InputError
 
 Tokens = tuple[str, ...]
 LISTED_PROBABILITY = 0.1  # Without choices, less likely events are left out.
-_EVENT_TYPES = language.EVENT, language.EVENTS
+_EVENT_TYPES = signatures.EVENT, signatures.EVENTS
+_TIME_TYPES = signatures.FRAME, signatures.MOMENT
+_COLLIDING = "filter_collision", "filter_between"
+_REMOVING = Operator.GET_COUNTERFACT, Operator.FILTER_MOVING_WITHOUT
 
 
 class Question(NamedTuple):
@@ -33,18 +40,29 @@ class Question(NamedTuple):
 
     text: str
     program: Tokens
-    choices: list[tuple[str, Tokens]]  # Each one's text and program.
+    choices: list[tuple[str, Tokens]]  # Of a multiple-choice question: each one's text and program.
+    options: list[tuple[str, Option]]  # The choices of a question that has an answer of its own.
     candidates: Tokens | None  # For a multiple-choice question: the program for the events that a choice must be among.
     shows_steps: bool
 
     @property
     def programs(self) -> list[Tokens]:
         """What the executor runs. The question's own part comes first, then each choice followed by the question."""
-        return [self.candidates or self.program, *(choice + self.program for _, choice in self.choices)]
+        if self.options and self.program[-1] == "get_direction":  # Choices may all be diagonal.
+            return [self.program, (*self.program[:-1], "get_quadrant")]
+        return [
+            self.candidates or self.program,
+            *(language.with_choice(choice, self.program) for _, choice in self.choices),
+        ]
 
     @property
     def needs_dynamics(self) -> bool:
         return language.needs_dynamics(self.program)
+
+    @property
+    def shows_rollout(self) -> bool:
+        """Whether it is about one predicted run. A question of cause is about them all."""
+        return language.needs_dynamics(token for token in self.program if not token.endswith("_causes"))
 
     @property
     def negated(self) -> bool:
@@ -53,54 +71,57 @@ class Question(NamedTuple):
 
 def parse_question(parser: Parser, text: str, choices: Sequence[str]) -> Question:
     """Parses a question and its choices, and refuses what it does not understand."""
-    program, *offered = _parsed(parser, [text], choices)
-    return _question(*program, offered, parser.vocabulary, shows_steps=False)
+    (program,) = _parsed(parser, [text], QUESTION)
+    return _question(parser, text, program, choices, shows_steps=False)
 
 
 def program_question(parser: Parser, program: str | Iterable[str], choices: Sequence[str]) -> Question:
     """Takes a user's program in the question's place. The choices are still text."""
     tokens = language.normalize(language.tokenize(program))
-    return _question(" ".join(tokens), tokens, _parsed(parser, [], choices), parser.vocabulary, shows_steps=True)
+    return _question(parser, " ".join(tokens), tokens, choices, shows_steps=True)
 
 
 def names_a_collision(choice: Tokens, vocabulary: Vocabulary) -> bool:
     """Only such a choice can be judged by the dynamics."""
     node = Language(vocabulary).parse(choice)
-    while node.arguments and node.token != "filter_collision" and node.signature.result in _EVENT_TYPES:
+    while node.arguments and node.token not in _COLLIDING and node.signature.result in _EVENT_TYPES:
         node = node.arguments[0]
-    return node.token == "filter_collision"
+    return node.token in _COLLIDING
 
 
-def _parsed(parser: Parser, questions: list[str], choices: Sequence[str]) -> list[tuple[str, Tokens]]:
-    choices = [choices] if isinstance(choices, str) else list(choices)
-    parses = parser.parse(questions + choices, [QUESTION] * len(questions) + [CHOICE] * len(choices))
+def _parsed(parser: Parser, texts: Sequence[str], role: str) -> list[Tokens]:
+    parses = parser.parse(texts, [role] * len(texts)) if texts else []
     if problem := next((parse.problem for parse in parses if parse.problem), None):
         raise InputError(problem)
-    return [(text, parse.program) for text, parse in zip(questions + choices, parses, strict=True)]
+    return [parse.program for parse in parses]
 
 
-def _question(
-    text: str, program: Tokens, choices: list[tuple[str, Tokens]], vocabulary: Vocabulary, shows_steps: bool
-) -> Question:
+def _question(parser: Parser, text: str, program: Tokens, offered: Sequence[str], shows_steps: bool) -> Question:
+    texts, vocabulary = [offered] if isinstance(offered, str) else list(offered), parser.vocabulary
     # A multiple-choice question ends in a `belong_to` whose first operand is left for a choice to give.
     *body, last = [token for token in program if token != "negate"] or [""]
     is_open = last == "belong_to" and compiles(tuple(body), vocabulary, MAX_LENGTH)
-    question = Question(text, program, choices, tuple(body) if is_open else None, shows_steps)
-    if choices and not is_open:
-        raise InputError(f"The question {text!r} takes no choices. Omit them.")
+    if not is_open:
+        kind = Language(vocabulary).parse(program).signature.result
+        compile_programs([program], vocabulary)
+        options = list(zip(texts, read_options(texts, kind, parser), strict=True)) if texts else []
+        return Question(text, program, [], options, None, shows_steps)
+    choices = list(zip(texts, _parsed(parser, texts, CHOICE), strict=True))
+    question = Question(text, program, choices, [], tuple(body), shows_steps)
     lists_events = body == ["unseen_events"] or (body[:1], body[-1:]) == (["all_events"], ["get_counterfact"])
-    if is_open and not choices and not lists_events:
+    if not choices and not lists_events:
         raise InputError(f"The question {text!r} needs choices. Give each with --choice.")
     for choice, tokens in choices:
         if question.needs_dynamics and not names_a_collision(tokens, vocabulary):
-            remedy = 'Write "The X and the Y collide".'
+            remedy = "Write it as: The cube and the sphere collide."
             raise InputError(f"Only collisions are predicted, and {choice!r} is none. {remedy}")
-    compile_programs([*question.programs, *[("start", *program)] * is_open], vocabulary)  # Refuses an ill-formed one.
+    compile_programs([*question.programs, ("start", *program)], vocabulary)  # Refuses an ill-formed one.
     return question
 
 
 def answer_question(question: Question, video: EncodedVideo, scene: Scene, thresholds: Thresholds) -> "Reply":
     """`scene` is the video's, with its predicted events if the question needs them."""
+    scene = video.with_geometry(scene)
     answers = answer_programs(scene, question.programs, video.vocabulary, thresholds)
     problem = next((answer.problem for answer in answers if answer.problem), None)
     for doubt, logits in video.alternatives({*itertools.chain(*question.programs)}):
@@ -113,8 +134,31 @@ def answer_question(question: Question, video: EncodedVideo, scene: Scene, thres
         if matters:
             raise InputError(doubt)
     if problem:
-        raise InputError(f"{video.name}: {problem}. `dcl-jax describe` lists what was seen.")
+        remedy = _nearest_question(question, video, scene, answers[0]) or "`dcl-jax describe` lists what was seen."
+        raise InputError(f"{video.name}: {problem}. {remedy}")
     return Reply(question, video, scene, answers, thresholds)
+
+
+def _nearest_question(question: Question, video: EncodedVideo, scene: Scene, answer: Answer) -> str | None:
+    """One that is like it, and has an answer in this video."""
+    if not answer.culprit or question.shows_steps:
+        return None
+    nearby = nearby_programs(answer.root, answer.culprit, video.concepts, video.vocabulary)
+    programs = [program for program in nearby if compiles(program, video.vocabulary, MAX_LENGTH)]
+    for program, other in zip(programs, answer_programs(scene, programs, video.vocabulary), strict=True):
+        if not other.problem:
+            return f"Try: {_in_english((*program, *question.program[len(answer.root.tokens) :]), question, video)}"
+    return "Try: Which objects are there?"
+
+
+def _in_english(program: Tokens, question: Question, video: EncodedVideo) -> str:
+    chosen = ("start",) * bool(question.candidates)
+    return understood(Language(video.vocabulary).parse((*chosen, *program)))
+
+
+def _members(answer: Answer) -> tuple[Any, ...]:
+    value = answer.values[answer.root]
+    return value if answer.root.signature.result in (signatures.OBJECTS, signatures.EVENTS) else (value,)
 
 
 def _results(answers: Sequence[Answer]) -> list[Any]:
@@ -135,7 +179,7 @@ class Reply:
     def removed(self) -> int | None:
         """The slot of the object that a counterfactual question takes away."""
         values = self.answers[0].values
-        removals = (node for node in values if node.signature.operator == Operator.GET_COUNTERFACT)
+        removals = (node for node in values if node.signature.operator in _REMOVING)
         return next((values[node.arguments[1]] for node in removals), None)
 
     @property
@@ -152,16 +196,41 @@ class Reply:
         if question.choices:
             pairs = zip(question.choices, verdicts, strict=True)
             reply: dict[str, Any] = {"choices": [self._choice(*choice, answer) for choice, answer in pairs]}
+        elif question.candidates:
+            events = self._events()
+            likely = [event["event"] for event in events if event["probability"] > 0.5]
+            reply = {"answer": "; ".join(likely) or "no collision", "events": events}
         else:
-            reply = {"events": self._events()} if question.candidates else self._answer(first)
-        if question.needs_dynamics and (question.choices or first.root.signature.result == language.BOOL):
+            reply = self._answer(first)
+            reply |= {"choices": self._options(reply)} if question.options else {}
+        if question.needs_dynamics and (question.choices or first.root.signature.result == signatures.BOOL):
             threshold = self.thresholds.future if self.removed is None else self.thresholds.counterfactual
             reply["threshold"] = 1 - threshold if question.negated else threshold
-        return reply | {"program": list(question.program)} | self._steps(first) | self.video.caveat
+        reply |= {"understood": _in_english(question.program, question, self.video), "program": list(question.program)}
+        return reply | self._steps(first) | self.video.caveat
 
     def _choice(self, text: str, program: Tokens, answer: Answer) -> dict[str, Any]:
         verdict = {"choice": text, "answer": CORRECT if answer.text == "yes" else WRONG}
-        return verdict | self._probability(answer) | {"program": list(program)} | self._steps(answer)
+        meaning = {
+            "understood": understood_choice(Language(self.video.vocabulary).parse(program)),
+            "program": list(program),
+        }
+        return verdict | self._probability(answer) | meaning | self._steps(answer)
+
+    def _options(self, reply: dict[str, Any]) -> list[dict[str, Any]]:
+        first, *diagonal = self.answers
+        objects, options = None, self.question.options
+        if first.root.signature.result in (signatures.OBJECTS, signatures.OBJECT):
+            objects = [frozenset(self.video.concepts[slot].values()) for slot in _members(first)]
+        verdicts = [is_right(option, reply, objects, diagonal[0].text if diagonal else None) for _, option in options]
+        return [
+            {
+                "choice": text,
+                "answer": CORRECT if verdict or (option == NONE_OF_THEM and not any(verdicts)) else WRONG,
+                "understood": option.meaning,
+            }
+            for (text, option), verdict in zip(options, verdicts, strict=True)
+        ]
 
     def _probability(self, answer: Answer) -> dict[str, float]:
         return {"probability": answer.probability} if self.question.needs_dynamics else {}
@@ -180,13 +249,18 @@ class Reply:
         return [event for event in events if event["probability"] >= LISTED_PROBABILITY]
 
     def _answer(self, answer: Answer) -> dict[str, Any]:
-        """A user's program may also end in objects, events or a frame."""
         video, kind, value = self.video, answer.root.signature.result, answer.values[answer.root]
-        if kind in language.ANSWER_TYPES:
-            return {"answer": answer.text} | (self._probability(answer) if kind == language.BOOL else {})
-        if kind == language.FRAME:
-            return {"answer": f"frame {video.frame_id(value)}", "frame_id": video.frame_id(value)}
-        members = value if kind in (language.OBJECTS, language.EVENTS) else (value,)
+        if kind in signatures.ANSWER_TYPES:
+            return {"answer": video.spelled(answer.text)} | (
+                self._probability(answer) if kind == signatures.BOOL else {}
+            )
+        if kind in _TIME_TYPES:
+            return {
+                "answer": f"frame {video.frame_id(value)}",
+                "frame_id": video.frame_id(value),
+                "seconds": video.seconds(value),
+            }
+        members = _members(answer)
         if kind in _EVENT_TYPES:
             return {"answer": ", ".join(map(video.event_name, members)) or "none"}
         return {"answer": ", ".join(map(video.object_name, members)) or "none", "object_ids": video.ids(members)}
@@ -194,13 +268,13 @@ class Reply:
     def _steps(self, answer: Answer) -> dict[str, Any]:
         def value(node: Node) -> Any:
             kind, found = node.signature.result, answer.values.get(node, node.token)  # A literal is its own value.
-            if kind == language.BOOL:
+            if kind == signatures.BOOL:
                 return "yes" if found else "no"
-            if kind == language.FRAME:
+            if kind in _TIME_TYPES:
                 return self.video.frame_id(found)
-            if kind in (language.OBJECTS, language.EVENTS):
+            if kind in (signatures.OBJECTS, signatures.EVENTS):
                 return list(map(self._member, found))
-            return self._member(found) if kind in (language.OBJECT, language.EVENT) else found
+            return self._member(found) if kind in (signatures.OBJECT, signatures.EVENT) else found
 
         if not self.question.shows_steps:
             return {}

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -111,9 +112,11 @@ def _evaluate(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, st
 
 
 def _retrieve(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
+    from dcl_jax.search.grounding import for_retrieval  # It would slow `--help`.
+
     if args.top is not None and args.top < 1:
         raise InputError(f"--top cannot be {args.top}. Make it at least 1.")
-    expression = model.expression(args.expression)
+    expression = for_retrieval(model.expression(args.expression))
     index = model.index(args.videos, index=args.index, fps=args.fps, skip_bad=args.skip_bad)
     ranked = model.retrieve(index, expression)[: args.top]
     return ranked, printing.format_ranking(ranked)
@@ -136,7 +139,10 @@ def _ask(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
     reply = model.reply(question, _encode(model, args))
     if args.report is not None:
         model.report(reply).save(args.report)
-    return (document := reply.document()), printing.format_reply(document)
+    document = reply.document()
+    if not args.json:  # Standard output holds the answer alone, for scripts.
+        print(f"Understood as: {document['understood']}", file=sys.stderr)
+    return document, printing.format_reply(document)
 
 
 def _ground(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:

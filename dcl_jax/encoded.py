@@ -14,17 +14,19 @@ from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.picture import WHOLE, Picture, Regions, to_file
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
-from dcl_jax.facts import Event, EventKind
+from dcl_jax.facts import Event, EventKind, Geometry
 from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.camera_motion import Motion
 from dcl_jax.perception.ground_plane import View
+from dcl_jax.perception.kinematics import CENTER_HEIGHT
 from dcl_jax.programs.phrases import EVENT_NOUNS
 from dcl_jax.scene import CERTAIN, Scene, event_in_slot
 from dcl_visa.io.decoding import Size
 from dcl_visa.io.video import FOLDER_FPS
 
-_EVENT_LISTS = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}
+_COMPARING = "filter_same_", "all_same_", "count_distinct_", "most_common_"
+_EVENT_LISTS: dict[int, str] = {EventKind.COLLISION: "collisions", EventKind.IN: "entries", EventKind.OUT: "exits"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,10 +62,28 @@ class EncodedVideo:
     camera_motion: Motion = dataclasses.field(default_factory=lambda: np.zeros((1, 4)))  # In fractions of the picture.
     unknown: Bool[np.ndarray, "N A"] | np.bool = np.False_  # The attributes that the model cannot tell.
     names: Sequence[str] = ()  # Those that the user gave. They are the values of the vocabulary's last attribute.
+    camera: Camera = dataclasses.field(default_factory=Camera)  # The model's, for a video without `views`.
+    fps: float = FOLDER_FPS  # The model's rate.
 
     @property
     def cameras(self) -> list[Camera]:
         return [view.camera for view in self.views]
+
+    def with_geometry(self, scene: Scene) -> Scene:
+        """This video's scene, perhaps with predictions, as the video's own cameras and clock measure it."""
+        if scene.geometry:
+            return scene
+        centers, frames = np.asarray(scene.centers), np.arange(scene.centers.shape[1])
+        ground, cameras = np.zeros_like(centers), self.cameras or [self.camera]
+        cuts = [0, *(shot.start for shot in self.shots[1:]), len(frames)]
+        for (start, stop), camera in zip(itertools.pairwise(cuts), itertools.cycle(cameras)):
+            ground[:, start:stop] = camera.lift(centers[:, start:stop] * camera.size, CENTER_HEIGHT)[..., :2]
+        frame_ids = np.take(self.source_frames, frames, mode="clip")
+        clock = (
+            np.float32(part)
+            for part in (cameras[0].width / cameras[0].height, frame_ids, (self.leader + frames) / self.fps)
+        )
+        return scene.replace(geometry=Geometry(ground, *clock))
 
     def without(self, unknown: Bool[np.ndarray, "N A"]) -> "EncodedVideo":
         """The video with these attributes marked as unknown."""
@@ -75,15 +95,16 @@ class EncodedVideo:
         Each comes with what to say if it changes the result. One object takes other values, or all do at once.
         """
         vocabulary, logits = self.vocabulary, np.asarray(self.scene.attributes)
-        is_read = [bool({f"filter_{name}", f"query_{name}"} & set(tokens)) for name in vocabulary.attribute_names]
+        is_read = [any(token.endswith(f"_{name}") for token in tokens) for name in vocabulary.attribute_names]
         unknown = self._unknown & is_read
         slots = np.flatnonzero(unknown.any(1)).tolist()
+        compares = any(token.startswith(_COMPARING) for token in tokens)
         for group in [[slot] for slot in slots] + [slots] * (len(slots) > 1):
             columns = np.flatnonzero(unknown[group].any(0))
             attributes = [vocabulary.attributes[column] for column in columns]
-            # Values that the program does not name are all alike to it, so two of them will do.
+            # Values that the program does not name are all alike to it, so two of them will do, unless it compares.
             options = [
-                sorted(values, key=lambda v: v not in tokens)[: len({*values} & {*tokens}) + 2]
+                values if compares else sorted(values, key=lambda v: v not in tokens)[: len({*values} & {*tokens}) + 2]
                 for _, values in attributes
             ]
             what, whose = " or ".join(name for name, _ in attributes), ", ".join(f"object {n}" for n in self.ids(group))
@@ -124,16 +145,22 @@ class EncodedVideo:
         return self.cut_patches() if self.cut_patches else None
 
     @functools.cached_property
-    def objects(self) -> Sequence[Any]:
-        """Each object's likeliest value for each attribute, or None where the model cannot tell."""
-        spelled = dict(zip(self.vocabulary.attributes[-1][1], self.names, strict=False))
+    def concepts(self) -> list[dict[str, str]]:
+        """Each object's likeliest value for each attribute that the model can tell."""
         return [
-            {
-                name: None if unknown else spelled.get(value, value)
-                for (name, value), unknown in zip(item.items(), row, strict=True)
-            }
+            {name: value for (name, value), unknown in zip(item.items(), row, strict=True) if not unknown}
             for item, row in zip(facts_of(self.scene, self.vocabulary).objects, self._unknown, strict=True)
         ]
+
+    @functools.cached_property
+    def objects(self) -> Sequence[Any]:
+        """The same as results give them, with None for the other attributes."""
+        names = self.vocabulary.attribute_names
+        return [{name: self.spelled(item[name]) if name in item else None for name in names} for item in self.concepts]
+
+    def spelled(self, word: str) -> str:
+        """A name's concept as the user typed it. Any other word stays."""
+        return dict(zip(self.vocabulary.attributes[-1][1], self.names, strict=False)).get(word, word)
 
     @property
     def events(self) -> list[tuple[Event, float]]:
@@ -147,6 +174,9 @@ class EncodedVideo:
         end = len(self.source_frames) - 1
         rate = (int(self.source_frames[-1] - self.source_frames[0]) + 1) / (end + 1)
         return int(self.source_frames[min(frame, end)]) + round(max(frame - end, 0) * rate)
+
+    def seconds(self, frame: int) -> float:
+        return round((self.leader + frame) / self.fps, 2)
 
     def ids(self, slots: Sequence[int]) -> list[int]:
         return sorted(self.object_ids[slot] for slot in slots)

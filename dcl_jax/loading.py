@@ -14,8 +14,8 @@ from dcl_jax.dynamics.propnet.network import init_propnet
 from dcl_jax.dynamics.routes import DynamicsConfig
 from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.model import MODEL_KIND, Model, ModelConfig
-from dcl_jax.parser import parser as parsing
-from dcl_jax.parser.lexicon import Words
+from dcl_jax.parser.kinds import parser_shapes
+from dcl_jax.parser.parser import Words
 from dcl_jax.perception.domain import Domain
 from dcl_visa.errors import InputError
 from dcl_visa.io import export, files
@@ -28,7 +28,7 @@ _PACKAGED = {None: "weights", FIXED_CAMERA: "weights_fixed_camera"}
 
 def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) -> Params:
     return VideoEncoder(config.perception, vocabulary, {}).parameter_shapes() | {
-        "parser": parsing.parameter_shapes(config.parser, vocabulary, words),
+        "parser": parser_shapes(config.parser, vocabulary, words),
         "propnet": jax.eval_shape(functools.partial(init_propnet, config.dynamics.propnet), jax.random.key(0)),
     }
 

@@ -22,17 +22,16 @@ from dcl_jax.encoded import EncodedVideo
 from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.encoding.reading import Sources, VideoReader
 from dcl_jax.encoding.settings import PerceptionConfig
-from dcl_jax.parser.lexicon import Words
-from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.names import NamedParser, read_names
-from dcl_jax.parser.parser import Parser
+from dcl_jax.parser.kinds import build_parser
+from dcl_jax.parser.names import named_parser, read_names
+from dcl_jax.parser.parser import Parser, ParserConfig, Words
 from dcl_jax.perception.domain import Domain
 from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report
 from dcl_jax.reports.overlay import check_overlay, write_overlay
 from dcl_jax.scene import Scene, end_frame
-from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referents
+from dcl_jax.search.grounding import Expression, candidates, for_retrieval, locate, parse_expressions, referents
 from dcl_jax.search.index import VideoIndex, index_folder
 from dcl_visa.errors import InputError
 from dcl_visa.io import export, files, versions
@@ -69,8 +68,8 @@ class Model:
         self.config, self.vocabulary, self.params, self.domains = config, vocabulary, params, tuple(domains)
         self.encoder = VideoEncoder(config.perception, vocabulary, params)
         self.reader = VideoReader(self.encoder, self.domains, config.dynamics.propnet.stride)
-        self.parser = Parser(config.parser, vocabulary, words, params["parser"])
-        self._named_parser = functools.lru_cache(maxsize=8)(functools.partial(NamedParser, self.parser))
+        self.parser = build_parser(config.parser, vocabulary, words, params["parser"])
+        self._named_parser = functools.lru_cache(maxsize=8)(functools.partial(named_parser, self.parser))
         self.dynamics = Dynamics(config.dynamics, self.encoder.learner, params)
         self.thresholds = Thresholds(config.dynamics.threshold(False), config.dynamics.threshold(True))
         self._predicted: weakref.WeakKeyDictionary[EncodedVideo, Scene] = weakref.WeakKeyDictionary()
@@ -102,7 +101,8 @@ class Model:
             InputError: If the video is damaged, past a limit, or shows what the model cannot read.
         """
         sources = Sources(proposals, boxes, () if objects is None else read_names(objects))
-        return self.reader.read(video, sources, fps, force)
+        encoded, perception = self.reader.read(video, sources, fps, force), self.config.perception
+        return dataclasses.replace(encoded, fps=perception.fps)
 
     def describe(self, video: Video, *, tracks: bool = False) -> dict[str, list[Any]]:
         """Lists what the model sees.
@@ -123,11 +123,11 @@ class Model:
         Args:
             video: The video.
             question: In English.
-            choices: The options of a multiple-choice question.
+            choices: Answers or events to judge.
 
         Returns:
-            The `answer`, or the `choices` with a verdict on each, and the `program`. About the future or a removal,
-            each choice has a `probability`, and without choices there are the likely `events`.
+            The `answer`, any `choices` with a verdict on each, how the question was `understood`, and its `program`.
+            About the future or a removal, a yes or no and each event that is offered have a `probability`.
         """
         return self.reply(parse_question(self._parser_of(video), question, choices), video).document()
 
@@ -223,7 +223,7 @@ class Model:
         Returns:
             Each `video` with its `path` and `score`, best first. It matches if its score is over 0.5.
         """
-        expression = self.expression(expression)
+        expression = for_retrieval(self.expression(expression))
         videos = videos if isinstance(videos, VideoIndex) else self.index(videos)
         if videos.model != self._identities[0]:
             raise InputError("The index was made by another model. Make one with this model's `index`.")
@@ -293,7 +293,7 @@ class Model:
     def report(self, reply: Reply) -> Report:
         """The page for a reply."""
         video, rollout = reply.video, None
-        if reply.question.needs_dynamics:
+        if reply.question.shows_rollout:
             rollout = self.dynamics.rollout(
                 video.scene, video.name, self._trajectories(video), reply.removed, video.shots, video.cameras
             )
@@ -313,7 +313,15 @@ class Model:
         if isinstance(video, Scene):
             check_values(scene := jax.device_get(video), self.vocabulary)
             frames = np.arange(end_frame(scene) + 1)
-            return EncodedVideo("The scene", self.vocabulary, scene, range(scene.present.sum()), frames)
+            return EncodedVideo(
+                "The scene",
+                self.vocabulary,
+                scene,
+                range(scene.present.sum()),
+                frames,
+                camera=self.config.perception.camera,
+                fps=self.config.perception.fps,
+            )
         return video if isinstance(video, EncodedVideo) else self.encode(video)
 
     @functools.cached_property

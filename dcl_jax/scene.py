@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.facts import Event, EventKind
+from dcl_jax.facts import Event, EventKind, Geometry
 from dcl_visa.errors import InputError
 from dcl_visa.padding import pad_to
 
@@ -46,6 +46,7 @@ class Scene(struct.PyTreeNode):
         motion: A logit for each of `Vocabulary.motion_names`. It counts only where the object is visible.
         events: Entries, exits and collisions.
         counterfactual: [k, i, j] is the logit that i and j ever collide once k is removed. Symmetric in i and j.
+        geometry: For questions about speeds, distances and frame numbers. By default, CLEVRER's camera and clock.
     """
 
     present: Bool[Array, " N"]
@@ -55,6 +56,7 @@ class Scene(struct.PyTreeNode):
     motion: Float[Array, "N T M"]
     events: Events
     counterfactual: Float[Array, "N N N"]
+    geometry: Geometry | None = None
 
 
 class Sizes(NamedTuple):
@@ -93,7 +95,10 @@ def pad_scene(scene: Scene, sizes: Sizes) -> Scene:
             raise InputError(f"The scene has {size} {name}, over the limit of {limit}. Use a shorter or simpler video.")
     n, t, e = sizes
 
-    events = scene.events
+    events, geometry = scene.events, scene.geometry
+    if geometry:
+        ground, aspect, frame_ids, seconds = geometry
+        geometry = Geometry(pad_to(ground, n, t), aspect, pad_to(frame_ids, t), pad_to(seconds, t))
     return Scene(
         present=pad_to(scene.present, n),
         attributes=pad_to(scene.attributes, n, value=-CERTAIN),
@@ -107,6 +112,7 @@ def pad_scene(scene: Scene, sizes: Sizes) -> Scene:
             logits=pad_to(events.logits, e, value=-CERTAIN),
         ),
         counterfactual=pad_to(scene.counterfactual, n, n, n, value=-CERTAIN),
+        geometry=geometry,
     )
 
 

@@ -12,7 +12,7 @@ from dcl_jax.dynamics.propnet.network import PropNet, init_propnet
 from dcl_jax.dynamics.propnet.trajectories import PATCH_SIZE, Trajectories, states_at
 from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.encoding.encoder import VideoEncoder
-from dcl_jax.parser.grammar import EXPRESSION
+from dcl_jax.parser.roles import EXPRESSION
 from dcl_jax.perception.detections import collect_detections
 from dcl_jax.training.detector import DetectorTask
 from dcl_jax.training.parser import ParserTask, parser_words, templated_examples

@@ -60,7 +60,10 @@ class Scorer(nn.Module):
 
 def loss(params: Params, features: tuple[Array, Array], asked: Batch) -> Float[Array, ""]:
     def loss_of(video: tuple[Array, Array], answered: Batch) -> Float[Array, ""]:
-        scene, programs = cast(Scene, Scorer().apply(params, *video)), from_record(Program, answered)
+        scene, programs = (
+            cast(Scene, Scorer().apply(params, *video)),
+            from_record(Program, {**answered, "extended": False}),
+        )
         return answer_losses(execute(scene, programs, _VOCABULARY, False), programs, answered["answers"])[0].sum()
 
     return jax.vmap(loss_of)(features, asked).mean()

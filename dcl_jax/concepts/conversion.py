@@ -47,6 +47,7 @@ def scene_of(
         motion=_certain(np.stack([facts.motion[name] for name in vocabulary.motion_names], axis=-1)),
         events=events,
         counterfactual=_certain(counterfactual),
+        geometry=facts.geometry,
     )
     return scene if sizes is None else pad_scene(scene, sizes)
 
@@ -81,6 +82,8 @@ def facts_of(scene: Scene, vocabulary: Vocabulary) -> Facts:
         motion={name: np.asarray(scene.motion[slots, :, m] > 0) for m, name in enumerate(vocabulary.motion_names)},
         events=[event._replace(objects=tuple(number[slot] for slot in event.objects)) for event in events],
         counterfactual={k: {pair for pair in pairs if collides[k][pair]} for k in range(len(slots))},
+        centers=np.asarray(scene.centers[slots]),
+        geometry=scene.geometry and scene.geometry._replace(ground=scene.geometry.ground[slots]),
     )
 
 

@@ -8,7 +8,7 @@ from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.question_table import table_questions
 from dcl_jax.data.questions import Choice, Question, VideoQuestions
 from dcl_jax.data.spellings import Answer, Program, Verdict, in_words_of
-from dcl_jax.parser.grammar import DESCRIPTIVE, KINDS
+from dcl_jax.parser.roles import DESCRIPTIVE, KINDS
 from dcl_visa.io.files import PathLike, parse_json
 from dcl_visa.io.problems import Problems, gathering, malformed, require_distinct
 from dcl_visa.io.schema import Integer, Lowercase, Text, one_of, validate

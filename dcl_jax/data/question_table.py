@@ -12,7 +12,7 @@ from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.layout import video_number
 from dcl_jax.data.questions import Choice, Question, VideoQuestions
 from dcl_jax.data.spellings import Program, Verdict, in_words_of
-from dcl_jax.parser.grammar import DESCRIPTIVE, KINDS
+from dcl_jax.parser.roles import DESCRIPTIVE, KINDS
 from dcl_visa.io.files import PathLike
 from dcl_visa.io.problems import Problems, malformed
 from dcl_visa.io.schema import Lowercase, one_of, validate
@@ -61,7 +61,8 @@ def _question(row: Row, vocabulary: Vocabulary | None) -> Question:
     """The row as a question of its own, with at most one choice."""
     text, answer, choice = row.text("question"), row.text("answer", "").lower(), row.text("choice", "")
     cued = next((kind for kind, cue in _CUES.items() if re.search(cue, text, re.IGNORECASE)), "")
-    if not (kind := row.text("type", cued or ("" if choice else DESCRIPTIVE))):
+    is_open = not choice and (answer or not cued)  # As "Would the cube move without the ball?" is.
+    if not (kind := row.text("type", DESCRIPTIVE if is_open else cued)):
         raise malformed(row.where, f"the question has choices, and needs a 'type': {', '.join(_CUES)}")
     programs = {column: row.text(column, "").split() for column in ("program", "choice_program")}
     cells = validate(_Cells, {"type": kind, "answer": choice and answer, **programs}, row.where)

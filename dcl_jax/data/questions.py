@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dcl_jax.parser.grammar import CHOICE, DESCRIPTIVE, QUESTION
 from dcl_jax.parser.parser import Parse, Parser
+from dcl_jax.parser.roles import CHOICE, DESCRIPTIVE, QUESTION
+from dcl_jax.programs.language import with_choice
 from dcl_visa.io.problems import about_rows
 
 CORRECT, WRONG = "correct", "wrong"
@@ -59,7 +60,7 @@ def complete_programs(video: VideoQuestions) -> dict[Key, tuple[str, ...]]:
         for choice in question.choices:
             if question.program and choice.program:
                 key = Key(video.scene_index, question.question_id, choice.choice_id)
-                programs[key] = choice.program + question.program
+                programs[key] = with_choice(choice.program, question.program)
     return programs
 
 

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from dcl_jax.data.layout import video_number
 from dcl_jax.data.questions import Key, Question, VideoQuestions
-from dcl_jax.parser.grammar import DESCRIPTIVE
-from dcl_jax.programs.interpreter import NO_ANSWER
+from dcl_jax.parser.roles import DESCRIPTIVE
+from dcl_jax.programs.language import NO_ANSWER
 from dcl_visa.io.files import PathLike, write_json
 
 Predictions: TypeAlias = Mapping[Key, str]  # A choice's prediction is "correct" or "wrong".

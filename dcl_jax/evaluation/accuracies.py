@@ -8,7 +8,7 @@ from typing import Any
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.questions import Key, Question, VideoQuestions
 from dcl_jax.data.submissions import Predictions
-from dcl_jax.parser.grammar import DESCRIPTIVE, KINDS
+from dcl_jax.parser.roles import DESCRIPTIVE, KINDS
 
 
 def question_accuracies(videos: Iterable[VideoQuestions], predictions: Predictions) -> dict[str, dict[str, Any]]:

@@ -13,7 +13,7 @@ from dcl_jax.data.expressions import Expressions, LabelledVideo, Target, read_ex
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.perception import COLLISION_TOLERANCE
 from dcl_jax.model import Model
-from dcl_jax.parser.grammar import EXPRESSION
+from dcl_jax.parser.roles import EXPRESSION
 from dcl_jax.parser.templates.expressions import TYPES
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.programs.language import Language, Node

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dcl_jax.data.questions import VideoQuestions
 from dcl_jax.evaluation.accuracies import descriptive_subtype, labelled_items
 from dcl_jax.evaluation.scoring import Scored
-from dcl_jax.parser.grammar import DESCRIPTIVE
+from dcl_jax.parser.roles import DESCRIPTIVE
 from dcl_visa.reports.mistakes import Mistake
 
 

@@ -15,7 +15,7 @@ from dcl_jax.encoded import EncodedVideo
 from dcl_jax.evaluation.accuracies import descriptive_accuracies, question_accuracies
 from dcl_jax.evaluation.perception import ConceptCounts, aligned, concept_table, count_concepts
 from dcl_jax.model import Model
-from dcl_jax.parser.grammar import DESCRIPTIVE
+from dcl_jax.parser.roles import DESCRIPTIVE
 from dcl_jax.programs.answer import MAX_LENGTH, Answer, answer_scenes
 from dcl_jax.programs.compiler import compiles
 from dcl_jax.programs.language import NO_ANSWER, needs_dynamics
@@ -106,10 +106,10 @@ def _score_share(
     asked = {video.scene_index: _runnable(video, vocabulary) for video in parsed}
     scenes, predicted, source_frames = {}, {}, {}
     for index, video in encoded:
-        scenes[index], source_frames[index] = video.scene, video.source_frames
+        scenes[index], source_frames[index] = video.with_geometry(video.scene), video.source_frames
         if any(needs_dynamics(question.program or ()) for question in asked[index].questions):
             with skipping(skip_bad):
-                predicted[index] = model.predicted_scene(video)
+                predicted[index] = video.with_geometry(model.predicted_scene(video))
             if index not in predicted:
                 asked[index] = _observed_only(asked[index])
     answers = answer_questions(asked.values(), scenes | predicted, vocabulary, model.thresholds)

@@ -1,62 +1,59 @@
 """From questions, choices and expressions to programs, or to the reason for refusing them."""
 
+import abc
 import dataclasses
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypeAlias
 
-import jax
-import jax.numpy as jnp
-import numpy as np
+from pydantic import Field
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.parser import checks
-from dcl_jax.parser.decoding import decode
-from dcl_jax.parser.grammar import DESCRIPTIVE, END, EXPRESSION, MULTIPLE_CHOICE, ONE_THING, ROLES, grammar
-from dcl_jax.parser.lexicon import Lexicon, Words
-from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.text import Sentence, bare_expression, normalise
+from dcl_jax.parser.roles import DESCRIPTIVE, EXPRESSION, QUESTION, ROLES
 from dcl_visa.training.task import Params
 
 MAX_CHARACTERS = 10_000
-_SMALL_BATCH, _LARGE_BATCH = 8, 256  # Two sizes, so at most two compilations.
+Words: TypeAlias = Mapping[str, Sequence[str]]  # The lists that a parser stores beside its weights. Plain JSON.
+
+
+@dataclasses.dataclass(frozen=True)
+class ParserConfig:
+    """`config.model.parser`. All but the last are the BiLSTM's, whose sizes in the paper are 300 and 256."""
+
+    embedding: int = 32
+    hidden: int = 64
+    max_words: int = 24
+    max_tokens: int = 32  # Of a program, with its opening and closing marks.
+    paraphrase_rate: Annotated[float, Field(ge=0, le=1)] = 0.7  # The share of training examples that are reworded.
+    min_confidence: Annotated[float, Field(ge=0, le=1)] = 0.5  # A less probable program is refused.
 
 
 @dataclasses.dataclass(frozen=True)
 class Parse:
-    """One text's result. With a `problem`, the program is an unsafe guess, or empty if the text was unreadable."""
+    """One text's result. With a `problem`, the program is an unsafe guess, or empty."""
 
     program: tuple[str, ...]
     confidence: float  # The program's probability.
     problem: str | None = None
-    kind: str | None = None  # A question's type, one of `grammar.KINDS`.
+    kind: str | None = None  # A question's type, one of `roles.KINDS`.
 
     @property
     def needs_choices(self) -> bool:
         return self.kind not in (None, DESCRIPTIVE)
 
 
-def parameter_shapes(config: ParserConfig, vocabulary: Vocabulary, words: Words) -> Params:
-    """The tree of `jax.ShapeDtypeStruct` that a parser's weights must match."""
-    blank = jnp.zeros((1, 1), jnp.int32)
-    network = Lexicon(config, vocabulary, words).network
-    return jax.eval_shape(network.init, jax.random.key(0), blank, blank, blank)["params"]
-
-
-class Parser:
+class Parser(abc.ABC):
     """A trained parser. It refuses a text rather than guess at it.
 
     Args:
-        config: The network's sizes and the limits.
-        vocabulary: The concepts. It may have more values and motions than in training, but no more attributes.
-        words: The words and trigrams of training.
+        config: The limits, and the BiLSTM's sizes.
+        vocabulary: The concepts. They may be more than in training.
+        words: The words that it knows.
         params: The network's weights.
     """
 
     def __init__(self, config: ParserConfig, vocabulary: Vocabulary, words: Words, params: Params) -> None:
         self.config, self.vocabulary, self.words, self.params = config, vocabulary, words, params
-        self._lexicon = Lexicon(config, vocabulary, words)
-        self._trigrams = frozenset(words["phrases"])
-        self._constants = jax.device_put((params, grammar(vocabulary)))
 
     def parse(self, texts: Sequence[str], roles: Sequence[str]) -> list[Parse]:
         """Parses texts in batches, each distinct one once.
@@ -71,67 +68,32 @@ class Parser:
         if not set(roles) <= set(ROLES):
             raise ValueError(f"Each role must be one of {ROLES}.")
         requests = list(zip(texts, roles, strict=True))
-        parses: dict[tuple[str, str], Parse] = {}
-        readable: dict[tuple[str, str], Sentence] = {}
-        for text, role in dict.fromkeys(requests):
-            sentence, cause = self._read(text, role)
-            if cause:
-                parses[text, role] = Parse((), 0.0, _refusal(text, role, cause))
-            else:
-                readable[text, role] = sentence
-        decoded = self._decode([(sentence, role) for (_, role), sentence in readable.items()])
-        for ((text, role), sentence), (tokens, confidence) in zip(readable.items(), decoded, strict=True):
-            mark, program = tokens[0], tokens[1:]
-            cause = self._check(sentence, role, program, confidence)
-            parses[text, role] = Parse(program, confidence, cause and _refusal(text, role, cause), _kind(mark, program))
-        return [parses[request] for request in requests]
+        short = [(text, role) for text, role in dict.fromkeys(requests) if len(text) <= MAX_CHARACTERS]
+        parses = dict(zip(short, self.parse_distinct(short), strict=True))
 
-    def _read(self, text: str, role: str) -> tuple[Sentence, str | None]:
-        """The words for the network, or why there are none."""
-        if len(text) > MAX_CHARACTERS:
-            return (), f"it has {len(text)} characters, over the limit of {MAX_CHARACTERS}. Shorten it."
-        sentence = normalise(text, self.vocabulary)
-        sentence = bare_expression(sentence) if role == EXPRESSION else sentence
-        if not sentence:
-            return (), f"it is empty. {checks.example_remedy(role)}"
-        if len(sentence) > self.config.max_words:
-            return (), f"it has {len(sentence)} words, over the limit of {self.config.max_words}. Shorten it."
-        cause = checks.unknown_word(sentence, self._lexicon.word_ids, self.vocabulary)
-        cause = cause or checks.unclear_removal(sentence, self.vocabulary)
-        cause = cause or checks.contradiction(sentence, self.vocabulary)
-        return sentence, cause
+        def result(text: str, role: str) -> Parse:
+            too_long = f"it has {len(text)} characters, over the limit of {MAX_CHARACTERS}. Shorten it."
+            parse = parses.get((text, role)) or Parse((), 0.0, too_long)
+            if not parse.problem:
+                return parse
+            shown = textwrap.shorten(text[:MAX_CHARACTERS], 120, placeholder="...")
+            return dataclasses.replace(parse, problem=f"The {role} {shown!r} was not understood: {parse.problem}")
 
-    def _decode(self, requests: list[tuple[Sentence, str]]) -> list[tuple[tuple[str, ...], float]]:
-        """Each sentence's tokens, with their probability."""
-        size = _SMALL_BATCH if len(requests) <= _LARGE_BATCH else _LARGE_BATCH
-        decoded = []
-        for start in range(0, len(requests), size):
-            batch = requests[start : start + size]
-            rows = [(*self._lexicon.encode_sentence(sentence), np.int32(ROLES.index(role))) for sentence, role in batch]
-            inputs = map(np.stack, zip(*rows, *rows[:1] * (size - len(rows)), strict=True))
-            ids, confidences = jax.device_get(decode(self._lexicon.network, *self._constants, *inputs))
-            for row, confidence in zip(ids[: len(batch)].tolist(), confidences.tolist(), strict=False):
-                tokens = tuple(self._lexicon.tokens[index] for index in row)
-                decoded.append((tokens[: tokens.index(END)], confidence))
-        return decoded
+        return [result(*request) for request in requests]
 
-    def _check(self, sentence: Sentence, role: str, program: tuple[str, ...], confidence: float) -> str | None:
-        """Why a decoded program cannot be trusted, if it cannot."""
-        cause = checks.unfamiliar_phrase(sentence, role, self._trigrams, self.vocabulary)
-        cause = cause or checks.mismatch(sentence, role, program, self.vocabulary)
-        if cause is None and not confidence >= self.config.min_confidence:
-            return f"its best reading has a probability of only {confidence:.2f}. {checks.example_remedy(role)}"
-        return cause
+    @abc.abstractmethod
+    def parse_distinct(self, requests: Sequence[tuple[str, str]]) -> list[Parse]:
+        """Takes texts with their roles. A `problem` is only the cause and the remedy."""
+
+    @abc.abstractmethod
+    def with_names(self, names: Mapping[str, str], vocabulary: Vocabulary) -> "Parser":
+        """A parser that also reads these names, each as its value of the `vocabulary`'s last attribute."""
 
 
-def _kind(mark: str, program: tuple[str, ...]) -> str | None:
-    if mark != MULTIPLE_CHOICE:
-        return None if mark == ONE_THING else DESCRIPTIVE
-    if "get_counterfact" in program:
-        return "counterfactual"
-    return "predictive" if "unseen_events" in program else "explanatory"
-
-
-def _refusal(text: str, role: str, cause: str) -> str:
-    shown = textwrap.shorten(text[:MAX_CHARACTERS], 120, placeholder="...")
-    return f"The {role} {shown!r} was not understood: {cause}"
+def example_remedy(role: str) -> str:
+    """The end of a refusal. It has no quotation marks, which are kept for the user's own words."""
+    if role == QUESTION:
+        return "Try: How many objects are moving?"
+    if role == EXPRESSION:
+        return "Name one object or one event, as in: The first collision."
+    return "Name one event or one object, as in: The cube collides with the sphere."

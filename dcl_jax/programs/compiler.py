@@ -16,28 +16,34 @@ from flax import struct
 from jaxtyping import Array, Bool, Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.programs import language
-from dcl_jax.programs.language import Language, Node, Operator
+from dcl_jax.programs import language, signatures
+from dcl_jax.programs.language import Language, Node
+from dcl_jax.programs.signatures import Operator
 from dcl_visa.errors import InputError
 
 DEFAULT_LENGTH = 24  # Just holds CLEVRER's longest program: an explanatory choice followed by its negated question.
 
 # Registers that are filled before the first instruction. Register 0 is the empty set, which unused sources name.
 OBJECT_CONSTANTS = ("", "objects")
-EVENT_CONSTANTS = ("", "events", "unseen_events", "all_events", "start", "end")
+EVENT_CONSTANTS = ("", "events", "unseen_events", "all_events", "start", "end", "motion_events")
 
-OBJECT_TYPES = (language.OBJECTS, language.OBJECT)
-_SOURCE_COLUMNS = {language.OBJECTS: 0, language.OBJECT: 0, language.EVENTS: 1, language.EVENT: 2, language.FRAME: 2}
+OBJECT_TYPES = (signatures.OBJECTS, signatures.OBJECT)
+# An instruction reads objects, events and a single event; a second of the objects, or of the events; and a time.
+_FIRST_SOURCE = {signatures.OBJECTS: 0, signatures.OBJECT: 0, signatures.EVENTS: 1, signatures.EVENT: 2}
+_SECOND_SOURCE = {signatures.OBJECTS: 3, signatures.OBJECT: 3, signatures.EVENTS: 4, signatures.EVENT: 4}
+_TIME_SOURCE = 5
 
 
 class Program(struct.PyTreeNode):
     """A compiled program: a pytree of instructions, whose empty slots hold Operator.LITERAL. Several stack on Q."""
 
     operators: Int[Array | np.ndarray, "*Q L"]
-    sources: Int[Array | np.ndarray, "*Q L 3"]  # The registers of the objects, the events and the single event read.
-    literals: Int[Array | np.ndarray, "*Q L"]  # A concept, attribute, motion, order or kind of event.
+    sources: Int[Array | np.ndarray, "*Q L 6"]  # The registers read. A time has its event register's number.
+    literals: Int[Array | np.ndarray, "*Q L"]  # A concept, attribute, motion, order, number or kind of event.
     filters: Int[Array | np.ndarray, "*Q l C"]  # For each slot of the first section, how often each concept is asked.
     negated: Bool[Array | np.ndarray, "*Q"]  # Whether an odd number of `negate` follows the last instruction.
+    # Whether any needs more than CLEVRER's operators. It is static, so that those that do not are not slowed.
+    extended: bool = struct.field(pytree_node=False, default=False)
 
 
 class Layout(NamedTuple):
@@ -92,7 +98,8 @@ def stack_programs(programs: Sequence[Program]) -> Program:
     Returns:
         Their arrays, with a new leading axis Q.
     """
-    return jax.tree.map(lambda *arrays: np.stack(arrays), *programs)
+    extended = any(program.extended for program in programs)
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *(program.replace(extended=extended) for program in programs))
 
 
 def lay_out(root: Node, length: int) -> Layout:
@@ -103,9 +110,9 @@ def lay_out(root: Node, length: int) -> Layout:
     registers: dict[Node, int] = {}
     for node in dict.fromkeys(root.operations()):
         gives_objects = node.signature.result in OBJECT_TYPES
-        if not node.arguments:
+        if node.token in (*OBJECT_CONSTANTS, *EVENT_CONSTANTS):
             registers[node] = (OBJECT_CONSTANTS if gives_objects else EVENT_CONSTANTS).index(node.token)
-        elif node.signature.result not in language.ANSWER_TYPES:
+        elif node.signature.result not in signatures.ANSWER_TYPES:
             slot = next(first_section, None) if _needs_only_attributes(node) else None
             slot = next(middle_section, None) if slot is None else slot
             if slot is None:
@@ -129,15 +136,21 @@ def _needs_only_attributes(node: Node) -> bool:
 def _compile(tokens: tuple[str, ...], vocabulary: Vocabulary, length: int) -> Program:
     root = Language(vocabulary).parse(tokens)
     layout = lay_out(root, length)
-    table = np.zeros((length, 5), np.int32)
-    operators, sources, literals = table[:, 0], table[:, 1:4], table[:, 4]
+    table = np.zeros((length, 8), np.int32)
+    operators, sources, literals = table[:, 0], table[:, 1:7], table[:, 7]
     filters = np.zeros((attribute_slots(length), len(vocabulary.concepts)), np.int8)
     for node, slot in layout.slots.items():
         operators[slot], literals[slot] = node.signature.operator, node.signature.parameter
+        read: set[int] = set()
         for argument in node.arguments:
-            if argument.signature.result in _SOURCE_COLUMNS:
-                sources[slot, _SOURCE_COLUMNS[argument.signature.result]] = layout.registers[argument]
-            elif argument.signature.result != language.NULL:
+            kind = argument.signature.result
+            if kind in _FIRST_SOURCE:
+                is_second = node.signature.is_extended and _SECOND_SOURCE[kind] in read
+                sources[slot, (_SECOND_SOURCE if is_second else _FIRST_SOURCE)[kind]] = layout.registers[argument]
+                read.add(_SECOND_SOURCE[kind])
+            elif kind in (signatures.FRAME, signatures.MOMENT):
+                sources[slot, [_FIRST_SOURCE[signatures.EVENT], _TIME_SOURCE]] = layout.registers[argument]
+            elif kind != signatures.NULL:
                 literals[slot] = argument.signature.parameter
         if slot < len(filters):
             for operation in node.operations():
@@ -147,4 +160,4 @@ def _compile(tokens: tuple[str, ...], vocabulary: Vocabulary, length: int) -> Pr
     arrays = operators, sources, literals, filters, np.array(negations % 2 == 1)
     for array in arrays:
         array.flags.writeable = False  # The cache hands the same arrays to every caller.
-    return Program(*arrays)
+    return Program(*arrays, root.is_extended)

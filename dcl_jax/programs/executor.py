@@ -6,7 +6,7 @@ answers. One on probabilities says how likely they are, and ranks the candidates
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +14,14 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.programs import codes, operators
+from dcl_jax.programs import codes, extended_operators, operators
 from dcl_jax.programs.compiler import Program, attribute_slots
-from dcl_jax.programs.language import Operator
+from dcl_jax.programs.extended_operators import MoreOperands, MoreTables
+from dcl_jax.programs.motion_events import with_motion_events
 from dcl_jax.programs.operators import Conjunction, Instruction, Operands, row
+from dcl_jax.programs.signatures import Operator
 from dcl_jax.programs.tables import EVEN_ODDS, Tables, Thresholds, tabulate, within_attribute
+from dcl_jax.programs.tracks import WHOLE_VIDEO, TrackRow, Tracks
 from dcl_jax.scene import Scene
 from dcl_visa.errors import InputError
 
@@ -37,6 +40,9 @@ class Execution(struct.PyTreeNode):
         event_probabilities: As `events`, but never rounded to 0 or 1.
         absent: The instruction found no referent, and went on with the likeliest.
         ambiguous: It found several, or an order was a tie, and it went on with one.
+        object_probabilities: As `objects`, but never rounded. These three are None unless a program is extended.
+        frames: The frame that each step gives, by its event register.
+        event_frames: Each event slot's frame. The motion events' slots follow the scene's own.
     """
 
     answer: Int[Array, "*Q"]
@@ -49,15 +55,28 @@ class Execution(struct.PyTreeNode):
     event_probabilities: Float[Array, "*Q event_registers X"]
     absent: Bool[Array, "*Q L"]
     ambiguous: Bool[Array, "*Q L"]
+    object_probabilities: Float[Array, "*Q object_registers N"] | None = None
+    frames: Int[Array, "*Q event_registers"] | None = None
+    event_frames: Int[Array, "*Q E"] | None = None
 
 
 class _Registers(NamedTuple):
     objects: Float[Array, "object_registers views N"]
     events: Float[Array, "event_registers views X"]
+    frames: Int[Array, " event_registers"] | None
 
-    def read(self, sources: Int[Array, " 3"]) -> Operands:
-        objects, events, event = sources
+    def read(self, sources: Int[Array, " 6"]) -> Operands:
+        objects, events, event = sources[:3]
         return Operands(row(self.objects, objects), row(self.events, events), row(self.events, event))
+
+
+class _Extension(NamedTuple):
+    """What our operators read of a scene."""
+
+    tracks: Tracks
+    table: TrackRow
+    more: MoreTables  # With a leading axis of views.
+    event_frames: Int[Array, " E"]
 
 
 @functools.partial(jax.jit, static_argnames=("vocabulary", "hard", "conjunction"))
@@ -89,19 +108,37 @@ def execute(
     if conjunction not in get_args(Conjunction):
         raise InputError(f'There is no conjunction {conjunction!r}. Choose "product" or "min".')
     with jax.default_matmul_precision("highest"):  # Products stand in for indexing, and must be exact on a TPU too.
-        views = [tabulate(scene, vocabulary, thresholds, hard=view) for view in ((True, False) if hard else (False,))]
-        machine = _Machine(jax.tree.map(lambda *arrays: jnp.stack(arrays), *views), hard, conjunction)
-        run = functools.partial(machine.run, attributes=scene.attributes, vocabulary=vocabulary)
+        tracks = Tracks(scene, vocabulary) if programs.extended else None
+        scene = scene.replace(events=with_motion_events(tracks)) if tracks else scene
+        views = {
+            view: tabulate(scene, vocabulary, thresholds, hard=view) for view in ((True, False) if hard else (False,))
+        }
+        extension, frames = None, scene.events.frames
+        if tracks:
+            more = [extended_operators.tabulate_more(tracks, views[view], frames, conjunction, view) for view in views]
+            extension = _Extension(tracks, tracks.table(), _stacked(more), frames)
+        machine = _Machine(_stacked(list(views.values())), extension, vocabulary, hard, conjunction)
+        run = functools.partial(machine.run, attributes=scene.attributes)
         return jax.vmap(run)(programs) if programs.negated.ndim else run(programs)
+
+
+def _stacked(views: list[Any]) -> Any:
+    return jax.tree.map(lambda *arrays: jnp.stack(arrays), *views)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Machine:
     tables: Tables  # With a leading axis of views.
+    extension: _Extension | None
+    vocabulary: Vocabulary
     hard: bool
     conjunction: Conjunction
 
-    def run(self, program: Program, attributes: Float[Array, "N C"], vocabulary: Vocabulary) -> Execution:
+    @property
+    def choosing(self) -> tuple[Operator, ...]:
+        return operators.CHOOSING + (extended_operators.CHOOSING if self.extension else ())
+
+    def run(self, program: Program, attributes: Float[Array, "N C"]) -> Execution:
         length = len(program.operators)
         split = attribute_slots(length)
         instructions = Instruction(jnp.asarray(program.operators), jnp.asarray(program.literals))
@@ -114,35 +151,51 @@ class _Machine:
             slot, instruction, sources = line
             operands = registers.read(sources)
             candidates = self.apply(operators.to_sets, instruction, operands)
+            if self.extension:
+                more = self.apply_extended(extended_operators.to_sets, instruction, registers, sources)
+                candidates = jax.tree.map(jnp.add, candidates, more)
             (objects, object_matches), (events, event_matches) = (self.choose(instruction, kind) for kind in candidates)
             if self.hard:  # An order is ambiguous if other events share the frame of the one that has it.
                 tied = (events[0] @ self.tables.simultaneous[0] @ operands.events[0]).astype(int)
-                event_matches *= jnp.where(instruction.operator == Operator.FILTER_ORDER, tied, 1)
+                event_matches *= jnp.where(instruction.among(Operator.FILTER_ORDER, Operator.GET_NTH), tied, 1)
             place = slot + 1 - length  # From the end of the registers, as the constants come first.
-            registers = _Registers(registers.objects.at[place].set(objects), registers.events.at[place].set(events))
-            return registers, object_matches + event_matches
+            matches, frames = jnp.where(instruction.among(*self.choosing), object_matches + event_matches, 1), None
+            if self.extension and registers.frames is not None:
+                marked = self.extension.more.frames[0, events[0].argmax()].astype(int)
+                frame, is_absent = extended_operators.to_frame(instruction, self.extension.tracks, marked)
+                matches, frames = matches * ~is_absent, registers.frames.at[place].set(frame)
+            return _Registers(
+                registers.objects.at[place].set(objects), registers.events.at[place].set(events), frames
+            ), matches
 
         def with_room(*filled: Array) -> Array:
             return jnp.pad(jnp.concatenate(filled), ((0, length - 1 - split), (0, 0), (0, 0)))
 
         filtered = jax.vmap(operators.filter_all, (None, 0, None), 1)(program.filters, self.tables, self.conjunction)
         described, early_matches = jax.vmap(self.choose)(section(slice(split))[1], filtered)
-        registers = _Registers(
-            with_room(self.tables.object_constants.swapaxes(0, 1), described),
-            with_room(self.tables.event_constants.swapaxes(0, 1)),
-        )
+        events = with_room(self.tables.event_constants.swapaxes(0, 1))
+        frames = jnp.full(len(events), WHOLE_VIDEO, int) if self.extension else None
+        registers = _Registers(with_room(self.tables.object_constants.swapaxes(0, 1), described), events, frames)
         registers, late_matches = jax.lax.scan(general_step, registers, section(slice(split, -1)))
-        matches = jnp.concatenate([early_matches, late_matches, jnp.ones(1, int)])
-        chooses = jnp.isin(program.operators, jnp.array(operators.CHOOSING))
+        early_matches = jnp.where(program.operators[:split] == Operator.UNIQUE, early_matches, 1)
 
         _, last, sources = section(-1)
         operands = registers.read(sources)
-        truths = self.apply(operators.to_truth, last, operands) * jnp.where(program.negated, -1, 1)
-        count = operands.objects[0].sum() + operands.events[0].sum()
-        members = jnp.take(vocabulary.membership, last.literal, axis=0, mode="clip")
-        word_logits = within_attribute(operands.objects[0] @ attributes, members)
+        truths, count = (
+            self.apply(operators.to_truth, last, operands),
+            operands.objects[0].sum() + operands.events[0].sum(),
+        )
+        scores, label, last_matches = operands.objects[0] @ attributes, 0, jnp.ones(1, int)
+        if self.extension:
+            ours = self.apply_extended(extended_operators.read_out, last, registers, sources)
+            pairs: Any = (ours.truth, truths), (ours.number[0], count), (ours.votes[0], scores)
+            truths, count, scores = (jnp.where(last.operator > Operator.NEGATE, *pair) for pair in pairs)
+            label, last_matches = ours.label[0], ours.matches[:1]
+        truths *= jnp.where(program.negated, -1, 1)
+        word_logits = within_attribute(scores, jnp.take(self.vocabulary.membership, last.literal, axis=0, mode="clip"))
+        matches = jnp.concatenate([early_matches, late_matches, last_matches])
         return Execution(
-            answer=codes.likeliest(last.operator, word_logits, truths[0], count),
+            answer=codes.likeliest(last.operator, word_logits, truths[0], count, label),
             word_logits=word_logits,
             truth=truths[0],
             count=count,
@@ -150,8 +203,11 @@ class _Machine:
             objects=registers.objects[:, 0],
             events=registers.events[:, 0],
             event_probabilities=registers.events[:, -1],
-            absent=chooses & (matches == 0),
-            ambiguous=chooses & (matches > 1),
+            absent=matches == 0,
+            ambiguous=matches > 1,
+            object_probabilities=self.extension and registers.objects[:, -1],
+            frames=registers.frames,
+            event_frames=self.extension and self.extension.event_frames,
         )
 
     def apply(self, operator: Any, instruction: Instruction, operands: Operands) -> Any:
@@ -159,6 +215,14 @@ class _Machine:
         return jax.vmap(lambda tables, view: operator(instruction, tables, view, self.conjunction))(
             self.tables, operands
         )
+
+    def apply_extended(self, operator: Any, instruction: Instruction, registers: Any, sources: Int[Array, " 6"]) -> Any:
+        """The same for `extended_operators`."""
+        tracks, table, more, _ = cast(_Extension, self.extension)
+        now = extended_operators.at(table, registers.frames[sources[5]], tracks.end)
+        seconds = MoreOperands(row(registers.objects, sources[3]), row(registers.events, sources[4]))
+        in_view = functools.partial(operator, instruction, now, self.vocabulary.membership, self.conjunction)
+        return jax.vmap(in_view)(self.tables, more, registers.read(sources), seconds)
 
     def choose(
         self, instruction: Instruction, candidates: Float[Array, "views slots"]
@@ -173,4 +237,4 @@ class _Machine:
             # Each division can multiply the gradient of a vanishing candidate by 1 / TINY, and a chain would overflow.
             candidates = jnp.where(candidates > operators.TINY, candidates, 0.0)
             chosen = candidates / (candidates.sum() + operators.TINY)
-        return jnp.where(instruction.among(*operators.CHOOSING), chosen, candidates), matches.sum()
+        return jnp.where(instruction.among(*self.choosing), chosen, candidates), matches.sum()

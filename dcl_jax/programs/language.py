@@ -1,67 +1,19 @@
-"""The program language (tables 7 and 8): one typed table of tokens, derived from a vocabulary."""
+"""Programs as typed expressions: checks their tokens against the table of `signatures`."""
 
 import dataclasses
-import enum
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.facts import EventKind
+from dcl_jax.programs.signatures import NUMBER_TOKEN, Operator, Signature, Type, signature_table
 from dcl_visa.errors import InputError
 
 MAX_TOKENS = 256
 NO_ANSWER = "error"  # As in CLEVRER's submissions.
-ORDERS = ("first", "second", "last")
-
-
-class Type(NamedTuple):
-    """The type of a value on the stack. Not an enum, because each attribute adds one for its literals."""
-
-    name: str
-
-
-OBJECTS, OBJECT, EVENTS, EVENT = Type("objects"), Type("object"), Type("events"), Type("event")
-FRAME, NULL, ORDER = Type("frame"), Type("null"), Type("order")
-BOOL, COUNT, WORD = Type("yes or no"), Type("count"), Type("word")
-ANSWER_TYPES = (BOOL, COUNT, WORD)
-
-
-class Operator(enum.IntEnum):
-    """What a token does once the types of its arguments are known."""
-
-    LITERAL = 0
-    OBJECTS = enum.auto()
-    EVENTS = enum.auto()
-    UNSEEN_EVENTS = enum.auto()
-    ALL_EVENTS = enum.auto()
-    BOUNDARY = enum.auto()
-    FILTER_ATTRIBUTE = enum.auto()
-    FILTER_MOTION_AT = enum.auto()
-    FILTER_MOTION_OVERALL = enum.auto()
-    FILTER_KIND = enum.auto()
-    FILTER_BEFORE = enum.auto()
-    FILTER_AFTER = enum.auto()
-    FILTER_ORDER = enum.auto()
-    FILTER_ANCESTOR = enum.auto()
-    GET_FRAME = enum.auto()
-    GET_OBJECT = enum.auto()
-    GET_PARTNER = enum.auto()
-    GET_COUNTERFACT = enum.auto()
-    UNIQUE = enum.auto()
-    QUERY = enum.auto()
-    COUNT = enum.auto()
-    EXIST = enum.auto()
-    OBJECT_BELONGS = enum.auto()
-    EVENT_BELONGS = enum.auto()
-    NEGATE = enum.auto()
-
-
-class Signature(NamedTuple):
-    arguments: tuple[Type, ...]  # From the bottom of the stack to its top.
-    result: Type
-    operator: Operator
-    parameter: int = 0  # Which concept, attribute, motion, order or kind of event the token names.
+NUMERAL = re.compile("[0-9]{1,6}")
+_REMOVALS = frozenset(("get_counterfact", "filter_moving_without", "get_causes", "get_other_causes"))
 
 
 class Node(NamedTuple):
@@ -81,45 +33,14 @@ class Node(NamedTuple):
         """Every node but the literals, in the order of execution."""
         return (node for node in self.postfix() if node.signature.operator != Operator.LITERAL)
 
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        return tuple(node.token for node in self.postfix())
 
-def _rows(vocabulary: Vocabulary) -> Iterator[tuple[str, Signature]]:
-    op = Operator
-    for index, (attribute, values) in enumerate(vocabulary.attributes):
-        literal = Type(f"{attribute} literal")
-        for value in values:
-            yield value, Signature((), literal, op.LITERAL, vocabulary.concepts.index(value))
-        yield f"filter_{attribute}", Signature((OBJECTS, literal), OBJECTS, op.FILTER_ATTRIBUTE, index)
-        yield f"query_{attribute}", Signature((OBJECT,), WORD, op.QUERY, index)
-    for index, motion in enumerate(vocabulary.motion_names):
-        yield f"filter_{motion}", Signature((OBJECTS, FRAME), OBJECTS, op.FILTER_MOTION_AT, index)
-        yield f"filter_{motion}", Signature((OBJECTS, NULL), OBJECTS, op.FILTER_MOTION_OVERALL, index)
-    for index, order in enumerate(ORDERS):
-        yield order, Signature((), ORDER, op.LITERAL, index)
-    yield "null", Signature((), NULL, op.LITERAL)
-    yield "objects", Signature((), OBJECTS, op.OBJECTS)
-    yield "events", Signature((), EVENTS, op.EVENTS)
-    yield "unseen_events", Signature((), EVENTS, op.UNSEEN_EVENTS)
-    yield "all_events", Signature((), EVENTS, op.ALL_EVENTS)
-    for kind in (EventKind.START, EventKind.END):
-        yield kind.name.lower(), Signature((), EVENT, op.BOUNDARY, kind)
-    for kind in (EventKind.IN, EventKind.OUT, EventKind.COLLISION):
-        for participants in (OBJECTS, OBJECT):
-            yield f"filter_{kind.name.lower()}", Signature((EVENTS, participants), EVENTS, op.FILTER_KIND, kind)
-    yield "filter_before", Signature((EVENTS, EVENT), EVENTS, op.FILTER_BEFORE)
-    yield "filter_after", Signature((EVENTS, EVENT), EVENTS, op.FILTER_AFTER)
-    yield "filter_order", Signature((EVENTS, ORDER), EVENT, op.FILTER_ORDER)
-    yield "filter_ancestor", Signature((EVENTS, EVENT), EVENTS, op.FILTER_ANCESTOR)
-    yield "get_frame", Signature((EVENT,), FRAME, op.GET_FRAME)
-    yield "get_object", Signature((EVENT,), OBJECT, op.GET_OBJECT)
-    yield "get_col_partner", Signature((EVENT, OBJECT), OBJECT, op.GET_PARTNER)
-    yield "get_counterfact", Signature((EVENTS, OBJECT), EVENTS, op.GET_COUNTERFACT)
-    for many, one in ((OBJECTS, OBJECT), (EVENTS, EVENT)):
-        yield "unique", Signature((many,), one, op.UNIQUE)
-        yield "count", Signature((many,), COUNT, op.COUNT)
-        yield "exist", Signature((many,), BOOL, op.EXIST)
-    yield "belong_to", Signature((OBJECT, EVENTS), BOOL, op.OBJECT_BELONGS)
-    yield "belong_to", Signature((EVENT, EVENTS), BOOL, op.EVENT_BELONGS)
-    yield "negate", Signature((BOOL,), BOOL, op.NEGATE)
+    @property
+    def is_extended(self) -> bool:
+        """Whether it needs more than CLEVRER's operators."""
+        return any(node.signature.is_extended for node in self.postfix())
 
 
 _NS_DR_SPELLINGS = {
@@ -137,7 +58,14 @@ def tokenize(program: str | Iterable[str]) -> tuple[str, ...]:
 
 def needs_dynamics(program: Iterable[str]) -> bool:
     """Whether it reads events that were not observed: those of the future, or those without an object."""
-    return not {"unseen_events", "get_counterfact"}.isdisjoint(program)
+    return not (_REMOVALS | {"unseen_events"}).isdisjoint(program)
+
+
+def with_choice(choice: Sequence[str], question: Sequence[str]) -> tuple[str, ...]:
+    """A choice's program and its question's, as one. A choice about motion is looked for among the motion events."""
+    if choice[0] == "motion_events" and question[0] == "events":
+        question = ("motion_events", *question[1:])
+    return (*choice, *question)
 
 
 def normalize(tokens: Iterable[str]) -> tuple[str, ...]:
@@ -153,14 +81,6 @@ def normalize(tokens: Iterable[str]) -> tuple[str, ...]:
     return tuple(official)
 
 
-@functools.cache
-def _table(vocabulary: Vocabulary) -> Mapping[str, tuple[Signature, ...]]:
-    table: dict[str, tuple[Signature, ...]] = {}
-    for token, signature in _rows(vocabulary):
-        table[token] = (*table.get(token, ()), signature)
-    return table
-
-
 @dataclasses.dataclass(frozen=True)
 class Language:
     """Programs are postfix: a token pops its arguments and pushes one result."""
@@ -169,7 +89,7 @@ class Language:
 
     @functools.cached_property
     def signatures(self) -> Mapping[str, tuple[Signature, ...]]:
-        return _table(self.vocabulary)
+        return signature_table(self.vocabulary)
 
     @functools.cached_property
     def tokens(self) -> tuple[str, ...]:
@@ -177,6 +97,8 @@ class Language:
 
     def resolve(self, stack: tuple[Type, ...], token: str) -> Signature | None:
         """The token's signature that fits the top of the stack, if any."""
+        if NUMERAL.fullmatch(token):
+            return self.signatures[NUMBER_TOKEN][0]._replace(parameter=int(token))
         for signature in self.signatures.get(token, ()):
             if not signature.arguments or stack[-len(signature.arguments) :] == signature.arguments:
                 return signature

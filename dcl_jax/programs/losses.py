@@ -5,10 +5,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.programs.codes import NO, YES, ZERO, asks_for_truth
+from dcl_jax.programs.codes import COUNT_OPERATORS, NO, TRUTH_OPERATORS, WORD_OPERATORS, YES, ZERO
 from dcl_jax.programs.compiler import Program
 from dcl_jax.programs.executor import Execution
-from dcl_jax.programs.language import Operator
 from dcl_jax.programs.tables import EXCLUDED
 
 
@@ -32,9 +31,9 @@ def answer_losses(
     code = answers - c
     loss = jnp.select(
         [
-            last == Operator.QUERY,
-            asks_for_truth(last) & ((code == NO) | (code == YES)),
-            (last == Operator.COUNT) & (code >= ZERO),
+            jnp.isin(last, WORD_OPERATORS),
+            jnp.isin(last, TRUTH_OPERATORS) & ((code == NO) | (code == YES)),
+            jnp.isin(last, COUNT_OPERATORS) & (code >= ZERO),
         ],
         [
             -jnp.sum(jax.nn.log_softmax(execution.word_logits), axis=-1, where=word),

@@ -14,7 +14,8 @@ from jaxtyping import Float, Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.facts import EventKind
-from dcl_jax.programs.language import ORDERS, Node, Operator
+from dcl_jax.programs.language import Node
+from dcl_jax.programs.signatures import ORDERS, Operator
 from dcl_jax.scene import CERTAIN, NO_OBJECT, Scene, end_frame
 from dcl_visa.errors import InputError
 

@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.programs.language import ORDERS, Operator
+from dcl_jax.programs.signatures import ORDERS, Operator
 from dcl_jax.programs.tables import Tables
 
 # How "and" is read: as independent probabilities, or as the paper's minimum. "Or" is the dual.
 Conjunction: TypeAlias = Literal["product", "min"]
-_BOTH = {"product": jnp.multiply, "min": jnp.minimum}
+BOTH = {"product": jnp.multiply, "min": jnp.minimum}
 
 # These give candidates, of which the executor keeps one.
 CHOOSING = (Operator.UNIQUE, Operator.FILTER_ORDER, Operator.GET_FRAME, Operator.GET_OBJECT, Operator.GET_PARTNER)
@@ -57,7 +57,7 @@ def to_sets(
     instruction: Instruction, tables: Tables, operands: Operands, conjunction: Conjunction
 ) -> tuple[Float[Array, " N"], Float[Array, " X"]]:
     """The objects that an operator gives, and the events or the frame. One of the two is zero."""
-    both, (objects, events, event), literal = _BOTH[conjunction], operands, instruction.literal
+    both, (objects, events, event), literal = BOTH[conjunction], operands, instruction.literal
     participants, motion_then = jnp.sum(event * tables.participants, 1), jnp.tensordot(event, tables.motion_at, axes=1)
     qualities = {
         Operator.FILTER_ATTRIBUTE: row(tables.concepts, literal),
@@ -95,10 +95,17 @@ def to_truth(
         Operator.EVENT_BELONGS: event @ tables.alike,
     }
     members = jnp.concatenate(
-        [_BOTH[conjunction](events, instruction.select(cases)), objects * (instruction.operator == Operator.EXIST)]
+        [BOTH[conjunction](events, instruction.select(cases)), objects * (instruction.operator == Operator.EXIST)]
     )
     log_none = _log_complement(members).sum() if conjunction == "product" else _log_complement(members.max())
     return jnp.log(TINY - jnp.expm1(log_none)) - log_none
+
+
+def any_of(probabilities: Array, axis: int, conjunction: Conjunction) -> Array:
+    """The "or" along an axis. An instruction also computes the operators that it lacks, which may give sums over 1."""
+    if conjunction == "min":
+        return probabilities.max(axis)
+    return -jnp.expm1(_log_complement(jnp.where(probabilities > 1, 1, probabilities)).sum(axis))
 
 
 @jax.custom_jvp
@@ -116,7 +123,7 @@ def _row_tangent(primals: tuple[Array, Array], tangents: tuple[Array, Array]) ->
 
 def _involves(tables: Tables, objects: Float[Array, " N"], conjunction: Conjunction) -> Float[Array, " X"]:
     first, second = objects @ tables.roles[0], objects @ tables.roles[1]
-    return first + second - _BOTH[conjunction](first, second)
+    return first + second - BOTH[conjunction](first, second)
 
 
 def _log_complement(probabilities: Float[Array, "*slots"]) -> Float[Array, "*slots"]:

@@ -32,7 +32,7 @@ EVEN_ODDS = Thresholds()
 
 class Tables(struct.PyTreeNode):
     object_constants: Float[Array, "2 N"]  # In the order of the compiler's constants, as are those of events.
-    event_constants: Float[Array, "6 X"]
+    event_constants: Float[Array, "7 X"]
     concepts: Float[Array, "C N"]
     motion_overall: Float[Array, "M N"]
     motion_at: Float[Array, "X M N"]  # At each event's frame.
@@ -74,7 +74,9 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, thresholds: Thresholds, *, ha
     end = jnp.sum(events.frames * is_end)
     seen = events.frames <= end
     happens = probability(events.logits, jnp.where(seen, 0.0, logit(thresholds.future)))
-    timed = jnp.pad(jnp.stack([happens * seen, happens * ~seen, is_start, is_end]), ((0, 0), (0, len(pairs))))
+    stored = happens * (events.kinds <= EventKind.COLLISION)  # The motion events are not among the `events`.
+    timed = jnp.stack([stored * seen, stored * ~seen, is_start, is_end, happens * seen])
+    timed = jnp.pad(timed, ((0, 0), (0, len(pairs))))
     timeless = jnp.pad(present[pairs].prod(axis=-1), (e, 0))
 
     earlier = events.frames[:, None] < events.frames
@@ -96,7 +98,7 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, thresholds: Thresholds, *, ha
 
     return Tables(
         object_constants=jnp.stack([jnp.zeros(n), present]),
-        event_constants=jnp.stack([jnp.zeros_like(timeless), timed[0], timed[1], timeless, timed[2], timed[3]]),
+        event_constants=jnp.stack([jnp.zeros_like(timeless), timed[0], timed[1], timeless, *timed[2:]]),
         concepts=_concepts(scene.attributes, vocabulary, hard).T,
         motion_overall=probability(_overall(scene.motion, observed, vocabulary)).T,
         motion_at=on_all_slots((probability(at_events) * visible_at_events[..., None]).transpose(1, 2, 0), 1),
@@ -108,7 +110,7 @@ def tabulate(scene: Scene, vocabulary: Vocabulary, thresholds: Thresholds, *, ha
         later=on_all_slots(earlier.T),
         simultaneous=on_all_slots(simultaneous),
         precedes=on_all_slots(precedes),
-        ancestors=on_all_slots(_closure(causes.astype(float), happens, n)),
+        ancestors=on_all_slots(_closure(causes.astype(float), stored, n)),
         alike=(identity[:, None] == identity).astype(float),
         counterfactual=would_collide * (kinds == EventKind.COLLISION),
     )

@@ -54,7 +54,9 @@ def answer_report(reply: Reply, rollout: Rollout | None, route: str, config: Per
         size=size,
         fps=config.fps,
         route=route,
-        programs=list(trace(reply.scene, reply.answers[1:] or reply.answers, video.vocabulary)),
+        programs=list(
+            trace(reply.scene, reply.answers[1:] if reply.question.choices else reply.answers[:1], video.vocabulary)
+        ),
         causes=causal_graph(len(styles), [event for event, _ in timelines["Observed"].events]),
         names=_Names(video, styles),
     )
@@ -90,7 +92,7 @@ class _Names:
         return f"{self.noun(thing)}{f' of {who}' if who else ''}{when}"
 
     def glyph(self, event: Event) -> str:
-        return {EventKind.IN: "in", EventKind.OUT: "out"}.get(event.kind, "hit")
+        return event.kind.name.lower() if event.kind in (EventKind.IN, EventKind.OUT) else "hit"
 
 
 def _lanes(timeline: Timeline, size: tuple[int, int]) -> Iterator[dict[str, Any]]:

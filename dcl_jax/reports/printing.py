@@ -125,10 +125,10 @@ def format_description(description: Mapping[str, list[Any]]) -> str:
 
 
 def format_reply(reply: Mapping[str, Any]) -> str:
-    lines = [] if "choices" in reply else _steps(reply)
+    lines = _steps(reply) if "answer" in reply else []
     if "events" in reply:
         lines += [event["event"] + _chance(event) for event in reply["events"]] or ["no likely event"]
-    if "answer" in reply:
+    elif "answer" in reply:
         lines.append(reply["answer"] + _chance(reply))
     for choice in reply.get("choices", ()):
         lines += [*_steps(choice), f"{choice['answer']}: {choice['choice']}{_chance(choice)}"]

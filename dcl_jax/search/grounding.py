@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.facts import Event, EventKind
-from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.parser.parser import Parser
-from dcl_jax.programs.language import OBJECT, Language, Node
+from dcl_jax.parser.roles import EXPRESSION
+from dcl_jax.programs.answer import answer_programs
+from dcl_jax.programs.language import Language, Node
 from dcl_jax.programs.matching import NEVER, match, stacked, summarize
+from dcl_jax.programs.signatures import OBJECT
 from dcl_jax.scene import NO_OBJECT
 from dcl_visa.errors import InputError
 
+_MATCHING = 0.51, 1 - 1e-6  # The least and the greatest score of a match.
 _LISTED = 4  # Of an ambiguous expression's matches.
 
 
@@ -44,8 +47,20 @@ def parse_expressions(parser: Parser, texts: Sequence[str]) -> list[Expression]:
     return [Expression(text, parse.program, language.parse(parse.program)) for text, parse in pairs]
 
 
+def for_retrieval(expression: Expression) -> Expression:
+    """Refuses an expression that needs the tracks, which an index does not keep."""
+    if expression.root.is_extended:
+        raise InputError(
+            f"The expression {expression.text!r:.120} is about a place, a direction, a speed or a change of motion, "
+            "which an index does not keep. Retrieve by looks, entries, exits and collisions, or use ground."
+        )
+    return expression
+
+
 def candidates(video: EncodedVideo, expression: Node) -> list[Candidate]:
     """All that the expression could name, however unlikely, with the likeliest first."""
+    if expression.is_extended:
+        return _executed(video, expression)
     summary = summarize(video.scene, video.vocabulary)
     logits = match(expression, stacked([summary]))[:, 0]
 
@@ -58,6 +73,25 @@ def candidates(video: EncodedVideo, expression: Node) -> list[Candidate]:
 
     ranked = (candidate(slot) for slot in np.argsort(-logits, kind="stable").tolist() if logits[slot] > NEVER)
     return [found for found in ranked if found.slots]
+
+
+def _executed(video: EncodedVideo, expression: Node) -> list[Candidate]:
+    """Only the executor has our operators. It gives the matches, and no unlikely candidates."""
+    tokens = expression.tokens
+    tokens = (
+        (*tokens[:-2], "get_objects")
+        if tokens[-2:] == ("unique", "get_object")
+        else tokens[: -1 if tokens[-1] == "unique" else None]
+    )
+    (answer,) = answer_programs(video.with_geometry(video.scene), [tokens], video.vocabulary)
+    value = () if answer.problem else answer.values[answer.root]
+    found = []
+    for member in value if type(value) is tuple else (value,):
+        score = float(logit(np.clip(answer.member_probabilities.get(member, 0), *_MATCHING)))
+        found.append(
+            Candidate(score, member.objects, member) if isinstance(member, Event) else Candidate(score, (member,))
+        )
+    return sorted(found, key=lambda candidate: -candidate.logit)
 
 
 def referents(video: EncodedVideo, expression: Expression) -> list[Candidate]:
@@ -80,8 +114,8 @@ def referents(video: EncodedVideo, expression: Expression) -> list[Candidate]:
 
 def locate(video: EncodedVideo, candidate: Candidate) -> dict[str, Any]:
     """The result of `Model.ground`, but for its program."""
-    logit, slots, event = candidate
-    found = {"object_ids": video.ids(slots), "description": _name(video, candidate), "score": float(expit(logit))}
+    score, slots, event = candidate
+    found = {"object_ids": video.ids(slots), "description": _name(video, candidate), "score": float(expit(score))}
     if event is None:
         return {"type": "object", **found, "track": video.track(slots[0])}
     found = {"type": event.kind.name.lower(), **found, "frame_id": video.frame_id(event.frame or 0)}

@@ -13,8 +13,8 @@ from ml_collections import ConfigDict
 from dcl_jax.data.parsed_programs import read_parsed_programs
 from dcl_jax.data.questions import Choice, Question, VideoQuestions, complete_programs, places_of, unanswered_notes
 from dcl_jax.encoding.reading import VideoReader
-from dcl_jax.parser.grammar import CHOICE, QUESTION
 from dcl_jax.parser.parser import Parser
+from dcl_jax.parser.roles import CHOICE, QUESTION
 from dcl_jax.parser.text import normalise
 from dcl_jax.programs.language import Language
 from dcl_jax.training.plan import Plan
@@ -84,9 +84,8 @@ def _load_split(plan: Plan, name: str, builder: Any, findings: Findings) -> Spli
     with findings.fatal.collect():
         names = filter(None, map(str.strip, data["programs"].get(name, "").split(",")))
         programs = read_parsed_programs([Path(data["root"], file) for file in names], videos)
-    if plan.base and "parser" in plan.fixed:
-        base = plan.base.parser
-        findings.notes += _refusals(Parser(base.config, plan.vocabulary, base.words, base.params), questions)
+    if plan.trained_parser:
+        findings.notes += _refusals(plan.trained_parser, questions)
     return Split(name, records, files, videos, usable, programs, builder.identity, data)
 
 
@@ -122,7 +121,7 @@ def _check_training(plan: Plan, splits: dict[str, Split], findings: Findings) ->
     questions = [question for video in training.questions for question in video.questions]
     if not any(question.is_answered for question in questions):
         findings.fatal.add(["The training split has no usable video with an answer. Add some."])
-    if "parser" not in plan.fixed:
+    if not plan.trained_parser:
         if plan.supervision.programs == "given" and questions and not any(entry.program for entry in questions):
             remedy = 'Add some, or set config.supervision.programs="templates".'
             findings.fatal.add([f"No training question has a program, and the parser learns from them. {remedy}"])

@@ -1,4 +1,4 @@
-"""Trains the parser on a few annotated programs (eq. 12), and parses the training questions with it."""
+"""Trains the BiLSTM on a few annotated programs (eq. 12), and parses the training questions with it."""
 
 import collections
 import functools
@@ -12,12 +12,13 @@ from jaxtyping import Array, Float, Key
 
 from dcl_jax.concepts.vocabulary import NOUN, Vocabulary
 from dcl_jax.data.questions import VideoQuestions, parse_questions
-from dcl_jax.parser.grammar import CHOICE, END, EXPRESSION, KINDS, QUESTION, opening_mark
-from dcl_jax.parser.lexicon import Lexicon, Words, collect_words, outline, word_classes
-from dcl_jax.parser.model import ParserConfig
-from dcl_jax.parser.parser import Parser
+from dcl_jax.parser.bilstm.lexicon import Lexicon, Words, collect_words, outline, word_classes
+from dcl_jax.parser.kinds import build_parser
+from dcl_jax.parser.parser import ParserConfig
+from dcl_jax.parser.roles import CHOICE, END, EXPRESSION, KINDS, QUESTION, opening_mark
 from dcl_jax.parser.templates.examples import template_examples
 from dcl_jax.parser.text import Sentence, bare_expression, normalise, paraphrases
+from dcl_jax.programs.signatures import Operator
 from dcl_jax.training.run import Run
 from dcl_jax.training.split import Record
 from dcl_jax.training.stage1_concepts import answered_programs
@@ -28,10 +29,10 @@ _log = logging.getLogger(__name__)
 
 
 def train_parser(run: Run) -> None:
-    """Trains the "parser" weights unless they are fixed, and sets `run.words` and `run.programs`."""
+    """Trains the "parser" weights unless they are fixed or pretrained, and sets `run.words` and `run.programs`."""
     plan, config, vocabulary = run.plan, run.plan.model.parser, run.plan.vocabulary
-    if plan.base and "parser" in plan.fixed:
-        run.words = plan.base.parser.words
+    if trained := plan.trained_parser:
+        run.words, run.params["parser"] = trained.words, trained.params
     else:
         source, budget = plan.supervision.programs, plan.supervision.programs_per_type
         examples = [] if source == "templates" else parser_examples(run.split.questions, vocabulary, budget, plan.seed)
@@ -42,12 +43,12 @@ def train_parser(run: Run) -> None:
         run.fit("parser", "parser", ParserTask(config, vocabulary, run.words), examples)
 
     # The data set's programs teach only the parser. The later stages run the parser's.
-    parser = Parser(config, vocabulary, run.words, run.params["parser"])
+    parser = build_parser(config, vocabulary, run.words, run.params["parser"])
 
     def parse(index: int) -> Record:
         return answered_programs(parse_questions(parser, [run.split.questions[index]])[0], vocabulary)
 
-    run.programs = run.split.cached("programs", parse, config, vocabulary, run.words, parser.params)
+    run.programs = run.split.cached("programs", parse, list(Operator), config, vocabulary, run.words, parser.params)
     count = sum(len(run.programs[index]["answers"]) - 1 for index in range(len(run.split)))
     _log.info("The parser gives programs for %d of the training answers.", count)
 

@@ -1,6 +1,7 @@
 """A config, checked before any work starts."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -13,6 +14,9 @@ from dcl_jax.data.resnet_weights import import_resnet
 from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.loading import load, parameter_shapes, trained_parts
 from dcl_jax.model import Model, ModelConfig
+from dcl_jax.parser.bilstm.parser import BiLSTMParser
+from dcl_jax.parser.kinds import build_parser
+from dcl_jax.parser.parser import Parser
 from dcl_jax.perception.detector import STRIDE
 from dcl_jax.training.new_concepts import Teacher, extend_params
 from dcl_jax.training.settings import WINDOW, WINDOW_MARGIN, DynamicsTraining, Start, Supervision
@@ -64,7 +68,8 @@ class Plan:
             sections["model"] = dataclasses.replace(sections["model"], perception=perception)
         known = base.encoder.vocabulary if base and {"parser", "concepts"} & {*fixed, *tuned} else None
         vocabulary = read_concepts(values["concepts"], known) if values["concepts"] else known or clevrer_vocabulary()
-        if known and vocabulary.attribute_names != known.attribute_names:  # The parser has weights for each attribute.
+        has_bilstm = base and isinstance(base.parser, BiLSTMParser)  # It has weights for each attribute.
+        if has_bilstm and known and vocabulary.attribute_names != known.attribute_names:
             fixed = tuple(part for part in fixed if part != "parser")
 
         plan = cls(
@@ -87,6 +92,15 @@ class Plan:
     def inherited(self) -> tuple[str, ...]:
         """The parts that start from the base model's weights."""
         return self.fixed + self.tuned
+
+    @functools.cached_property
+    def trained_parser(self) -> Parser | None:
+        """The base model's or the packaged one, for this vocabulary, unless the run trains its own."""
+        is_inherited = self.base and "parser" in self.fixed
+        if not is_inherited and self.supervision.programs != "pretrained":
+            return None
+        source = (self.base if self.base and is_inherited else load()).parser
+        return build_parser(self.model.parser, self.vocabulary, source.words, source.params)
 
     @property
     def trains_dynamics(self) -> bool:

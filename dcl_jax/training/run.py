@@ -7,7 +7,7 @@ from etils import epath
 from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.model import Model
-from dcl_jax.parser.lexicon import Words
+from dcl_jax.parser.parser import Words
 from dcl_jax.perception.domain import Domain
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.split import Split

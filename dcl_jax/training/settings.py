@@ -29,9 +29,10 @@ class Start:
 class Supervision:
     """`config.supervision`: what the parser and the concepts learn from."""
 
-    programs_per_type: int = 1000  # The annotated programs that the parser learns from.
-    # The data's "given" ones, those of "templates", or "both" in that order. Expressions have only templates.
-    programs: Literal["given", "templates", "both"] = "both"
+    programs_per_type: int = 1000  # The annotated programs that the BiLSTM learns from.
+    # "pretrained" takes the packaged parser, which needs none. The others train the paper's BiLSTM: on the data's
+    # "given" programs, on those of "templates", or on "both" in that order. Expressions have only templates.
+    programs: Literal["pretrained", "given", "templates", "both"] = "pretrained"
     answers_per_example: int = 48
     crops_per_example: int = 12  # Shared among the video's tracks.
     conjunction: Conjunction = "product"  # "min" is the paper's.

@@ -29,6 +29,7 @@ from dcl_jax.perception.observation import Observation, pad_observation
 from dcl_jax.programs.codes import NO_CODE, encode_answer
 from dcl_jax.programs.compiler import Program, compile_program, compiles, stack_programs
 from dcl_jax.programs.executor import execute
+from dcl_jax.programs.language import needs_dynamics
 from dcl_jax.programs.losses import answer_losses
 from dcl_jax.programs.tables import within_attribute
 from dcl_jax.scene import NO_OBJECT, Scene
@@ -104,12 +105,18 @@ def answered_programs(video: VideoQuestions, vocabulary: Vocabulary) -> dict[str
         key = QuestionKey(video.scene_index, question.question_id)
         answers[key] = question.answer
         answers |= {key._replace(choice_id=choice.choice_id): choice.answer for choice in question.choices}
-    unseen = {question.question_id for question in video.questions if question.kind in UNSEEN_KINDS}
+    unseen = {
+        question.question_id
+        for question in video.questions
+        if question.kind in UNSEEN_KINDS or needs_dynamics(question.program or ())
+    }
     programs = complete_programs(video)
     keys = [key for key in programs if answers[key] and compiles(programs[key], vocabulary)]
     keys.sort(key=lambda key: key.question_id in unseen)
     rows = [_PADDING_PROGRAM, *(programs[key] for key in keys)]
-    return vars(stack_programs([compile_program(tokens, vocabulary) for tokens in rows])) | {
+    compiled = stack_programs([compile_program(tokens, vocabulary) for tokens in rows])
+    return vars(compiled) | {
+        "extended": np.array(compiled.extended),
         "answers": np.array([NO_CODE, *(encode_answer(str(answers[key]), vocabulary) for key in keys)], np.int32),
         "observed": np.array(1 + sum(key.question_id not in unseen for key in keys)),
     }
@@ -124,6 +131,7 @@ class ConceptTask:
     objects: int  # Examples are padded to these sizes.
     frames: int
     teacher: Teacher | None = dataclasses.field(default=None, kw_only=True)
+    extended: bool = dataclasses.field(default=False, kw_only=True)  # Whether any video's programs are.
     wide_layers: ClassVar[str] = "^(frame_)?backbone/"
 
     @staticmethod
@@ -132,13 +140,18 @@ class ConceptTask:
         sizes = [tracks[index]["visible"].shape for index in range(len(tracks))]
         objects, frames = np.max([*sizes, (2, 1)], 0).tolist()
         objects = min(objects, run.plan.supervision.max_objects)
-        return ConceptTask(run.encoder().learner, run.plan.supervision, objects, frames, teacher=run.plan.teacher)
+        extended = any(run.programs[index]["extended"] for index in range(len(tracks)))
+        return ConceptTask(
+            run.encoder().learner, run.plan.supervision, objects, frames, teacher=run.plan.teacher, extended=extended
+        )
 
     @property
     def may_mirror(self) -> bool:
-        """A declared position or motion may tell left from right."""
+        """A declared position or motion may tell left from right, as our operators do."""
         vocabulary = self.learner.vocabulary
-        return not vocabulary.positional and set(vocabulary.motions) <= set(clevrer_vocabulary().motions)
+        return not (vocabulary.positional or self.extended) and set(vocabulary.motions) <= set(
+            clevrer_vocabulary().motions
+        )
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         crops, answers = self.supervision.crops_per_example, self.supervision.answers_per_example
@@ -147,7 +160,9 @@ class ConceptTask:
         rows = np.pad(chosen, (0, answers - len(chosen)))
         return {
             "observation": pad_observation(observation, self.objects, self.frames, crops),
-            "programs": jax.tree.map(lambda array: array[rows], from_record(Program, record)),
+            "programs": jax.tree.map(
+                lambda array: array[rows], from_record(Program, record).replace(extended=self.extended)
+            ),
             "answers": record["answers"][rows],
             **(padded_labels(record, self.objects, self.frames) if self.supervision.oracle else {}),
         }

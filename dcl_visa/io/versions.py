@@ -38,6 +38,7 @@ CHANGED_DEFAULTS = (
 # started a workdir still opens it.
 CHANGED_RECIPES = (
     ChangedDefault("start.model", FIXED_CAMERA, "", version=2),
+    ChangedDefault("supervision.programs", "both", "pretrained", version=2),
     ChangedDefault("model.network.matching", False, True, version=2),
     ChangedDefault("model.network.word_match", False, True, version=2),
     ChangedDefault("model.network.learned_share", 1.0, 0.0, version=2),

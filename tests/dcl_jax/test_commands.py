@@ -124,8 +124,8 @@ def test_without_choices_the_events_are_listed(run, model, annotation):
     shared = statistics.mode(item["material"] for item in objects)
     with pytest.raises(dcl_jax.InputError, match="is ambiguous"):
         model.ask(video, f"What will happen if the {shared} object is removed?")
-    for named, count in (("the object is", "none"), ("the red cube and the blue sphere are", "2")):
-        with pytest.raises(dcl_jax.InputError, match=f"must name exactly one object, and this names {count}"):
+    for named in ("the object is", "the red cube and the blue sphere are"):
+        with pytest.raises(dcl_jax.InputError, match="was not understood"):
             model.ask(video, f"What will happen if {named} removed?")
     with pytest.raises(dcl_jax.InputError, match="Only collisions"):
         model.ask(video, "What will happen next?", f"the {min(colors)} object's exit")
@@ -328,7 +328,7 @@ BAD_INPUT = {
     "not understood": ["ask", "good.mp4", "Who won the match?"],
     "is ambiguous": ["ask", "sim_0.json", "What color is the object to collide with the metal sphere?"],
     "needs choices": ["ask", "good.mp4", "Which of the following is responsible for the cube's exit?"],
-    "takes no choices": ["ask", "good.mp4", COUNT, "--choice", "the presence of the cube"],
+    "does not state one answer": ["ask", "good.mp4", COUNT, "--choice", "the presence of the cube"],
     "nothing for any of the 4 videos": [
         "evaluate",
         "--questions",

@@ -1,12 +1,13 @@
 """Random scenes and random well-typed programs, for the tests of the executor."""
 
+import functools
 import itertools
 
 import numpy as np
 
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.facts import EventKind
-from dcl_jax.programs import language
+from dcl_jax.programs import signatures
 from dcl_jax.programs.language import Language
 from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene
 
@@ -48,23 +49,44 @@ def random_scene(rng, n, frames=10):
     )
 
 
-def _rules():
+def moving_scene(rng, n, frames=40):
+    """With tracks that enter, leave, rest and turn, and motion scores that last."""
+    scene, end = random_scene(rng, n, frames), frames - 3
+    legs = rng.integers(4, size=(n, 1)) + np.cumsum(rng.random((n, frames)) < 0.07, 1)
+    speeds = rng.normal(0, 0.008, (n, frames, 2)) * (rng.random((n, frames, 1)) < 0.65)
+    steps = speeds[np.arange(n)[:, None], legs]
+    moving = np.where(steps.any(-1) ^ (rng.random((n, frames)) < 0.02), 1, -1) * rng.uniform(0.5, 4, (n, frames))
+    first, last = rng.choice([0, 0, 5, 12], (n, 1)), rng.choice([end, end, frames, 25, -1], (n, 1))
+    return scene.replace(
+        centers=(rng.uniform(0.2, 0.8, (n, 1, 2)) + np.cumsum(steps, 1)).astype(np.float32),
+        visible=(np.arange(frames) >= first) & (np.arange(frames) <= last) & (rng.random((n, frames)) < 0.99),
+        motion=np.stack([moving, -moving], -1).astype(np.float32),
+    )
+
+
+@functools.cache
+def _rules(extended):
     rules = {}
-    for token, signatures in LANGUAGE.signatures.items():
-        for signature in signatures:
-            rules.setdefault(signature.result, []).append((token, signature.arguments))
+    for token, group in LANGUAGE.signatures.items():
+        for signature in group:
+            for spelling in ("0", "1", "2", "3", "20", "50") if signature.result == signatures.NUMBER else (token,):
+                if extended or not signature.is_extended:
+                    rules.setdefault(signature.result, []).append((spelling, signature.arguments))
     return rules
 
 
-_RULES = _rules()
-_WAY_OUT = {language.OBJECT: "unique", language.FRAME: "get_frame", language.BOOL: "exist"}
+_WAY_OUT = {signatures.OBJECT: "unique", signatures.FRAME: "get_frame", signatures.BOOL: "exist"}
 
 
-def random_program(rng, result=None, depth=4):
+def random_program(rng, result=None, depth=4, extended=False):
     """Drawn from the language's own table, so every token and every signature can appear."""
-    result = result or [*language.ANSWER_TYPES, language.BOOL][rng.integers(4)]
-    rules = _RULES[result]
-    if depth <= 0 or (result in (language.OBJECTS, language.EVENTS) and rng.random() < 0.3):
+    results = [kind for kind in (*signatures.ANSWER_TYPES, signatures.BOOL) if kind in _rules(extended)]
+    result = result or results[rng.integers(len(results))]
+    rules = _rules(extended)[result]
+    if depth <= 0 or (result in (signatures.OBJECTS, signatures.EVENTS) and rng.random() < 0.3):
         rules = [rule for rule in rules if not rule[1] or rule[0] == _WAY_OUT.get(result)] or rules
-    token, arguments = rules[rng.integers(len(rules))]
-    return [*(word for argument in arguments for word in random_program(rng, argument, depth - 1)), token]
+    return program_ending_in(rng, *rules[rng.integers(len(rules))], depth, extended)
+
+
+def program_ending_in(rng, token, arguments, depth, extended):
+    return [*(word for argument in arguments for word in random_program(rng, argument, depth - 1, extended)), token]

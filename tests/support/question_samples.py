@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from dcl_jax.data.question_files import parse_video_questions
-from dcl_jax.parser.grammar import CHOICE, QUESTION
+from dcl_jax.parser.roles import CHOICE, QUESTION
 from dcl_visa.data_prep.worlds.clevrer.questions import QuestionCounts, ask_about
 from dcl_visa.data_prep.worlds.clevrer.world import sample_world
 

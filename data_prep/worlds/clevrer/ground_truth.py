@@ -12,7 +12,7 @@ from dcl_jax.programs.interpreter import Result, interpret
 from .simulation import MOVING_SPEED
 from .world import World
 
-DIRECTIONS = {EventKind.IN: "in", EventKind.OUT: "out"}
+DIRECTIONS: dict[int, str] = {EventKind.IN: "in", EventKind.OUT: "out"}
 # Odds among the descriptions that single an object out. They give about the mix of real questions.
 REFERENCE_WEIGHTS = {
     ("shape",): 12.0,

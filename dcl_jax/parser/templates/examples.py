@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.parser.grammar import CHOICE, EXPRESSION, QUESTION
+from dcl_jax.parser.roles import CHOICE, EXPRESSION, QUESTION
 from dcl_jax.parser.templates import wordings
 from dcl_jax.parser.templates.expressions import Filler, forms
 from dcl_jax.parser.templates.wordings import Phrase, pick

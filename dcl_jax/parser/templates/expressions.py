@@ -10,7 +10,7 @@ import numpy as np
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.parser.templates import wordings
 from dcl_jax.parser.templates.wordings import VERBS, Phrase, pick
-from dcl_jax.programs.language import ORDERS
+from dcl_jax.programs.signatures import ORDERS
 
 TYPES = ("object", "in", "out", "collision")
 _MAX_VALUES = 3  # In one description.

@@ -6,7 +6,7 @@ from question_samples import entries, generated_videos
 
 from dcl_jax.data.question_files import read_questions
 from dcl_jax.data.questions import parse_questions
-from dcl_jax.parser.grammar import KINDS, QUESTION
+from dcl_jax.parser.roles import KINDS, QUESTION
 
 
 def exact_match(model, videos):

@@ -10,7 +10,7 @@ from scipy.special import logit
 from dcl_jax import Events, make_scene
 from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.facts import EventKind
-from dcl_jax.programs import executor, language
+from dcl_jax.programs import executor, signatures
 from dcl_jax.programs.answer import answer_programs, answer_scenes
 from dcl_jax.programs.codes import encode_answer
 from dcl_jax.programs.compiler import DEFAULT_LENGTH, ProgramTooLongError, compile_program, lay_out, stack_programs
@@ -23,7 +23,9 @@ from dcl_visa.errors import InputError
 
 SIZES = Sizes(objects=6, frames=12, events=48)
 PROGRAMS = 64
-LITERALS = {token for token, (first, *_) in LANGUAGE.signatures.items() if first.operator == language.Operator.LITERAL}
+LITERALS = {
+    token for token, (first, *_) in LANGUAGE.signatures.items() if first.operator == signatures.Operator.LITERAL
+}
 
 
 def fitting_programs(rng, facts, count, sound_share):
@@ -67,7 +69,9 @@ def test_hard_executor_equals_interpreter_at_every_step():
                 assert answer.text == expected.answer, tokens
                 covered |= {(node.token, node.signature) for node in LANGUAGE.parse(tokens).operations()}
                 covered |= {(token, LANGUAGE.signatures[token][0]) for token in tokens if token in LITERALS}
-    assert covered == {(token, one) for token, signatures in LANGUAGE.signatures.items() for one in signatures}
+    assert covered == {
+        (token, one) for token, group in LANGUAGE.signatures.items() for one in group if not one.is_extended
+    }
     assert problems == {True, False}
 
 
@@ -95,8 +99,8 @@ def test_bad_referents_go_on_with_the_likeliest_candidate():
     programs = [f"objects {color} filter_color unique query_shape".split() for color in ("red", "blue", "green")]
     red, blue, green = answer_programs(scene.replace(attributes=attributes), programs, VOCABULARY)
     assert (red.text, blue.text, green.text) == ("sphere", "cylinder", "cylinder")
-    assert red.problem.startswith('"the red object" is ambiguous')
-    assert blue.problem.startswith('"the blue object" is absent')
+    assert red.problem.startswith("the red object is ambiguous")
+    assert blue.problem.startswith("the blue object is absent")
     assert green.problem is None
 
 

@@ -11,7 +11,7 @@ from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.question_files import read_questions
 from dcl_jax.facts import Event, EventKind, Facts
-from dcl_jax.programs import language
+from dcl_jax.programs import signatures
 from dcl_jax.programs.compiler import ProgramTooLongError, compile_program
 from dcl_jax.programs.interpreter import interpret
 from dcl_jax.programs.language import Language, normalize
@@ -87,11 +87,11 @@ def test_hand_computed_answers(program, answer):
 @pytest.mark.parametrize(
     ("program", "problem"),
     [
-        ("objects red filter_color cube filter_shape unique query_material", '"the red cube" is absent'),
-        ("objects metal filter_material unique query_color", '"the metal object" is ambiguous'),
-        ("objects null filter_moving unique query_color", '"the object that is moving" is ambiguous'),
-        (f"events {BLUE} filter_collision unique", '"the collision of the blue object" is ambiguous'),
-        ("events objects filter_in second filter_order", '"the second entry" is absent'),
+        ("objects red filter_color cube filter_shape unique query_material", "the red cube is absent"),
+        ("objects metal filter_material unique query_color", "the metal object is ambiguous"),
+        ("objects null filter_moving unique query_color", "the object that is moving is ambiguous"),
+        (f"events {BLUE} filter_collision unique", "the collision of the blue object is ambiguous"),
+        ("events objects filter_in second filter_order", "the second entry is absent"),
     ],
 )
 def test_problems_name_the_referent(program, problem):
@@ -106,7 +106,9 @@ def test_clevrer_has_its_47_tokens():
     others = """objects events unseen_events all_events start end get_frame get_object get_col_partner get_counterfact
         unique query_color query_material query_shape count exist belong_to negate"""
     expected = [*literals.split(), *(f"filter_{name}" for name in filters.split()), *others.split()]
-    assert sorted(LANGUAGE.tokens) == sorted(expected)
+    clevrers = [token for token, group in LANGUAGE.signatures.items() if not group[0].is_extended]
+    assert sorted(clevrers) == sorted(expected)
+    assert not any(token.removeprefix("filter_").isalpha() for token in {*LANGUAGE.tokens} - {*expected})
     assert len(expected) == 47
 
 
@@ -124,8 +126,8 @@ def test_stepping_follows_well_typed_programs_and_refuses_others():
         assert normalize(respell(tokens)) == tuple(tokens)
         for token in tokens:
             stack = LANGUAGE.step(stack, token)
-        assert stack in [(result,) for result in language.ANSWER_TYPES]
-    assert LANGUAGE.step(LANGUAGE.step((language.OBJECTS,), "red"), "filter_shape") is None
+        assert stack in [(result,) for result in signatures.ANSWER_TYPES]
+    assert LANGUAGE.step(LANGUAGE.step((signatures.OBJECTS,), "red"), "filter_shape") is None
     assert LANGUAGE.step((), "unique") is None
     assert LANGUAGE.step((), "pink") is None
 
@@ -167,7 +169,7 @@ def test_repeated_subexpressions_run_once():
 def test_official_programs_compile(real_data):
     videos = read_questions(real_data / "clevrer/questions/explanatory_programs.json")
     programs = [choice.program + q.program for video in videos for q in video.questions for choice in q.choices]
-    belongs = (language.Operator.OBJECT_BELONGS, language.Operator.EVENT_BELONGS)
+    belongs = (signatures.Operator.OBJECT_BELONGS, signatures.Operator.EVENT_BELONGS)
     assert len(programs) == 4 * 564
     assert all(compile_program(tokens, VOCABULARY).operators[-1] in belongs for tokens in programs)
 

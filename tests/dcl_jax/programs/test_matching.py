@@ -8,8 +8,8 @@ from dcl_jax.concepts.conversion import facts_of
 from dcl_jax.facts import EventKind
 from dcl_jax.parser.templates.expressions import Filler, forms
 from dcl_jax.programs.interpreter import interpret
-from dcl_jax.programs.language import OBJECT
 from dcl_jax.programs.matching import match, stacked, summarize
+from dcl_jax.programs.signatures import OBJECT
 from dcl_jax.search.gallery import Gallery
 from dcl_visa.errors import InputError
 

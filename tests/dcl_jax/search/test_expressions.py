@@ -11,7 +11,7 @@ from video_files import frames_of, write_video
 import dcl_jax
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
 from dcl_jax.evaluation.expressions import average_precision
-from dcl_jax.parser.grammar import EXPRESSION
+from dcl_jax.parser.roles import EXPRESSION
 from dcl_jax.parser.templates.expressions import TYPES, Filler, forms
 from dcl_jax.perception.boxes import box_iou
 from dcl_visa.data_prep import cli as data_cli

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import json
 from pathlib import Path
 
@@ -15,8 +16,8 @@ from dcl_jax.concepts.vocabulary import Vocabulary, clevrer_vocabulary
 from dcl_jax.data.concepts import read_concepts
 from dcl_jax.data.scenes import read_scene
 from dcl_jax.encoding.encoder import VideoEncoder
-from dcl_jax.parser.grammar import QUESTION
-from dcl_jax.parser.parser import Parser
+from dcl_jax.parser.kinds import build_parser
+from dcl_jax.parser.roles import QUESTION
 from dcl_jax.parser.templates.examples import template_examples
 from dcl_jax.parser.text import FUNCTION_WORDS, normalise
 from dcl_jax.programs.language import Language
@@ -101,9 +102,18 @@ def test_the_trained_parser_reads_new_values_and_motions_without_training(model,
     vocabulary = read_concepts(
         declare(ADDED | {"attributes": {"color": ["pink"]}, "positions": {}, "synonyms": {}}), CLEVRER
     )
-    parser = Parser(model.parser.config, vocabulary, model.parser.words, model.parser.params)
+    parser = build_parser(model.parser.config, vocabulary, model.parser.words, model.parser.params)
     (parse,) = parser.parse(["How many pink objects are spinning?"], [QUESTION])
     assert (parse.problem, " ".join(parse.program)) == (None, "objects pink filter_color null filter_spinning count")
+
+
+def test_by_default_a_run_takes_the_packaged_parser_which_reads_its_vocabulary(declare):
+    assert Plan.of(dcl_jax.load_config("dcl_small:paper")).trained_parser is None
+    added = Plan.of(dcl_jax.load_config("dcl_videos", [f"--config.concepts={declare(ADDED)}"]))
+    for plan in (Plan.of(dcl_jax.load_config("dcl_towers")), added):
+        examples = list(itertools.islice(template_examples(plan.vocabulary, 0), 600))
+        parses = plan.trained_parser.parse([e.phrase.text for e in examples], [e.role for e in examples])
+        assert [" ".join(parse.program) for parse in parses] == [example.phrase.program for example in examples]
 
 
 def test_extending_the_weights_changes_no_old_score(model, world, declare):
@@ -122,11 +132,13 @@ def test_extending_the_weights_changes_no_old_score(model, world, declare):
     np.testing.assert_array_equal(after.events.logits, before.events.logits)
 
 
-def test_a_new_attribute_needs_a_new_parser_and_new_concepts_need_training(declare):
+def test_a_new_attribute_needs_a_new_bilstm_and_new_concepts_need_training(declare):
     def plan(document, *more):
         return Plan.of(dcl_jax.load_config("dcl_videos", [f"--config.concepts={declare(document)}", *more]))
 
-    assert "parser" in plan({"attributes": {"color": ["pink"]}}).fixed and "parser" not in plan(ADDED).fixed
+    bilstm = "--config.start.model=packaged:fixed_camera"
+    assert "parser" in plan({"attributes": {"color": ["pink"]}}, bilstm).fixed
+    assert "parser" not in plan(ADDED, bilstm).fixed and "parser" in plan(ADDED).fixed
     with pytest.raises(InputError, match="while new ones are declared"):
         plan(ADDED, "--config.start.fixed=concepts", "--config.start.tuned=")
 

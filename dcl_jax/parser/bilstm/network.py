@@ -1,13 +1,13 @@
 """The attention BiLSTM of eq. 7-8, which copies concepts from the words that it attends to."""
 
-import dataclasses
-from typing import Annotated, TypeAlias
+from typing import TypeAlias
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
-from pydantic import Field
+
+from dcl_jax.parser.parser import ParserConfig
 
 Carry: TypeAlias = tuple[Float[Array, "B F"], Float[Array, "B F"]]
 
@@ -15,18 +15,6 @@ _MASKED = -1e9
 _EPSILON = 1e-12
 _KERNEL = nn.initializers.lecun_uniform()
 _EMBEDDING = nn.initializers.variance_scaling(1.0, "fan_in", "uniform", in_axis=(), out_axis=(0, 1))  # Variance 1.
-
-
-@dataclasses.dataclass(frozen=True)
-class ParserConfig:
-    """`config.model.parser`. The paper's sizes are `embedding=300, hidden=256`."""
-
-    embedding: int = 32
-    hidden: int = 64
-    max_words: int = 24
-    max_tokens: int = 32  # Of a program, with its opening and closing marks.
-    paraphrase_rate: Annotated[float, Field(ge=0, le=1)] = 0.7  # The share of training examples that are reworded.
-    min_confidence: Annotated[float, Field(ge=0, le=1)] = 0.5  # A less probable program is refused.
 
 
 def attend(

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from dcl_jax.parser.grammar import Grammar
-from dcl_jax.parser.model import Carry, Seq2Seq
+from dcl_jax.parser.bilstm.grammar import Grammar
+from dcl_jax.parser.bilstm.network import Carry, Seq2Seq
 from dcl_visa.training.task import Params
 
 
@@ -29,7 +29,7 @@ def decode(
         grammar: The tokens that may follow each state.
         words: The sentences, from `Lexicon.encode_sentence`.
         names: The token that each word names, from the same.
-        roles: Each sentence's index in `grammar.ROLES`.
+        roles: Each sentence's index in `roles.ROLES`.
 
     Returns:
         The tokens, padded with END, and their probability. That is not renormalised over the allowed tokens, so a token

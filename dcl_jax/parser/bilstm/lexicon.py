@@ -2,19 +2,16 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.parser.grammar import output_tokens
-from dcl_jax.parser.model import ParserConfig, Seq2Seq
+from dcl_jax.parser.bilstm.grammar import output_tokens
+from dcl_jax.parser.bilstm.network import Seq2Seq
+from dcl_jax.parser.parser import ParserConfig, Words
 from dcl_jax.parser.text import Sentence, chunks
-from dcl_jax.programs.language import ORDERS
-
-# {"words": the network's input words, "phrases": the trigrams that it was trained on}. Plain JSON.
-Words: TypeAlias = Mapping[str, Sequence[str]]
+from dcl_jax.programs.signatures import ORDERS
 
 DESCRIPTION, STOP = "<description>", "<stop>"
 
@@ -50,7 +47,7 @@ def trigrams(sentence: Sentence, role: str, vocabulary: Vocabulary) -> list[str]
 
 
 def collect_words(sentences: Iterable[tuple[Sentence, str]], vocabulary: Vocabulary) -> dict[str, list[str]]:
-    """The `Words` of some sentences, each of which comes with its role."""
+    """The `Words` of some sentences with their roles: the network's inputs, and the trigrams that it is trained on."""
     words = {word_class for word_class, _ in copied_words(vocabulary).values()}
     seen: set[str] = set()
     for sentence, role in sentences:

@@ -1,17 +1,18 @@
-"""Human wording gives the clean wording's program, or a message that names the cause."""
+"""With a stored BiLSTM, human wording gives the clean wording's program, or a message that names the cause."""
 
 import numpy as np
 import pytest
 from question_samples import entries, generated_videos
 
-from dcl_jax.parser.grammar import CHOICE, QUESTION
+import dcl_jax
+from dcl_jax.parser.roles import CHOICE, QUESTION
 
 PARTNER = "What is the color of the object to collide with the gray sphere?"
 
 
 @pytest.fixture(scope="module")
-def parser(model):
-    return model.parser
+def parser():
+    return dcl_jax.load("packaged:fixed_camera").parser
 
 
 @pytest.mark.parametrize(
@@ -66,22 +67,22 @@ def test_not_negates(parser):
     ("text", "cause"),
     [
         ("", "empty"),
-        ("How many cylnders are moving?", "Did you mean 'cylinders'?"),
+        ("How many cylnders are moving?", "Did you mean cylinders?"),
         ("How many pink cubes are moving?", "'pink' is unknown"),
         ("How many orange cubes are moving?", "color: gray, red, blue"),
         ("Welche Farbe hat die Kugel?", "Use English"),
         ("球体是什么颜色", "Use English"),
         pytest.param("How many cubes are moving? " * 60, "300 words", id="300 words"),
         ("How many red blue cubes are moving?", "more than one color"),
-        ("What color is the scene?", "scene"),
-        ("Is the cube red?", "starts with 'is the'"),
-        ("Which of the cube the the?", "the cube the"),
-        ("How many cubes are not moving?", "cube is not"),
-        ("What will not happen next?", "not happen next"),
+        ("What color is the scene?", "learned from"),
+        ("Is the cube red?", "starts like it"),
+        ("Which of the cube the the?", "learned from"),
+        ("How many cubes are not moving?", "is worded so"),
+        ("What will not happen next?", "is worded so"),
         ("How many moving cubes are stationary?", "not understood"),
-        ("What color is the first cube to collide with the sphere?", "first cube"),
-        ("How many cubes are moving? How many spheres are moving?", "moving how"),
-        ("The cube collides with the sphere", "no known question"),
+        ("What color is the first cube to collide with the sphere?", "learned from"),
+        ("How many cubes are moving? How many spheres are moving?", "is worded so"),
+        ("The cube collides with the sphere", "no question that"),
     ],
 )
 def test_other_text_is_refused_with_its_cause(parser, text, cause):

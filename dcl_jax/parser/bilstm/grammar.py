@@ -9,13 +9,9 @@ import numpy as np
 from jaxtyping import Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.programs.language import ANSWER_TYPES, BOOL, EVENT, OBJECT, Language, Type
-
-QUESTION, CHOICE, EXPRESSION = ROLES = ("question", "choice", "expression")
-DESCRIPTIVE = "descriptive"
-KINDS = (DESCRIPTIVE, "explanatory", "predictive", "counterfactual")
-# The decoder opens with one of three marks, which fixes the first stack and the last. END also starts and pads.
-END, OPEN_ENDED, MULTIPLE_CHOICE, ONE_THING = MARKS = ("<end>", "<open-ended>", "<multiple-choice>", "<thing>")
+from dcl_jax.parser.roles import CHOICE, END, EXPRESSION, MARKS, MULTIPLE_CHOICE, ONE_THING, OPEN_ENDED, QUESTION, ROLES
+from dcl_jax.programs.language import Language
+from dcl_jax.programs.signatures import ANSWER_TYPES, BOOL, EVENT, OBJECT, Type
 
 MAX_DEPTH = 5  # CLEVRER's deepest stack: a choice, two sets of events, objects and a literal.
 _CHOSEN = Type("choice")  # An object or an event: a question must compile after either.
@@ -29,16 +25,9 @@ class Grammar(NamedTuple):
     distances: Int[np.ndarray, " X"]  # The fewest tokens that finish a program, END included.
 
 
-def opening_mark(role: str, kind: str) -> str:
-    """The first token that the decoder writes. `kind` is a question's type."""
-    if role != QUESTION:
-        return ONE_THING
-    return OPEN_ENDED if kind == DESCRIPTIVE else MULTIPLE_CHOICE
-
-
 def output_tokens(vocabulary: Vocabulary) -> tuple[str, ...]:
-    """All that the decoder can write, in the order of the V axis."""
-    return (*MARKS, *Language(vocabulary).tokens)
+    """All that the decoder can write, in the order of the V axis: the marks, and CLEVRER's tokens."""
+    return (*MARKS, *dict.fromkeys(token for token, _, _ in _signatures(Language(vocabulary))))
 
 
 @functools.cache
@@ -80,7 +69,7 @@ def grammar(vocabulary: Vocabulary) -> Grammar:
 def _signatures(language: Language) -> Iterator[tuple[str, tuple[Type, ...], Type]]:
     """Each token's argument and result types. A test that takes objects and events alike also takes a choice."""
     for token, signatures in language.signatures.items():
-        for arguments, result, *_ in signatures:
+        for arguments, result, *_ in (signature for signature in signatures if not signature.is_extended):
             yield token, arguments, result
             if arguments[:1] == (OBJECT,) and language.step((EVENT, *arguments[1:]), token) == (BOOL,):
                 yield token, (_CHOSEN, *arguments[1:]), result

@@ -9,8 +9,9 @@ import itertools
 from collections.abc import Collection, Sequence
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.parser.grammar import EXPRESSION, QUESTION
-from dcl_jax.parser.lexicon import copied_words, trigrams, word_classes
+from dcl_jax.parser.bilstm.lexicon import copied_words, trigrams, word_classes
+from dcl_jax.parser.parser import example_remedy
+from dcl_jax.parser.roles import EXPRESSION
 from dcl_jax.parser.text import Sentence, chunks, plain_forms
 
 # A program has each of these tokens exactly as often as its text has the words.
@@ -30,15 +31,6 @@ _CUES = {
 _COLLISION_CUES = ("collide", "colliding", "collision")  # One such word filters once or twice.
 
 
-def example_remedy(role: str) -> str:
-    """The end of a refusal, which shows wordings that work."""
-    if role == QUESTION:
-        return "Word it like 'How many cubes are moving?' or 'What color is the object to collide with the sphere?'."
-    if role == EXPRESSION:
-        return "Word it like 'The red cube that is moving' or 'The collision between the cube and the sphere'."
-    return "Word it like 'The cube collides with the sphere' or 'the presence of the cube'."
-
-
 def unknown_word(sentence: Sentence, known: Collection[str], vocabulary: Vocabulary) -> str | None:
     """The first word that the network has no embedding for, with the nearest one that it has."""
     for word, word_class in zip(sentence, word_classes(sentence, vocabulary), strict=True):
@@ -51,7 +43,7 @@ def unknown_word(sentence: Sentence, known: Collection[str], vocabulary: Vocabul
                 if all(part in known for part in word_classes(tuple(forms.get(form, form).split()), vocabulary))
             ]
             nearest = difflib.get_close_matches(word, usable, n=1, cutoff=0.74)
-            hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
+            hint = f"Did you mean {nearest[0]}? " if nearest else ""
             values = "; ".join(f"{name}: {', '.join(values)}" for name, values in vocabulary.attributes)
             return f"the word {word!r} is unknown. {hint}Use English, and describe objects by {values}."
     return None
@@ -62,7 +54,7 @@ def contradiction(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
     for chunk in chunks(sentence, vocabulary):
         for attribute, values in vocabulary.attributes:
             if sum(word in values for word in chunk) > 1:
-                return f"'{' '.join(chunk)}' gives one object more than one {attribute}. Keep one."
+                return f"it gives one object more than one {attribute}. Keep one."
     return None
 
 
@@ -76,18 +68,17 @@ def unclear_removal(sentence: Sentence, vocabulary: Vocabulary) -> str | None:
         return None
     return (
         f"a removal must name exactly one object, and this names {named or 'none'}. "
-        "Word it like 'What will happen if the red cube is removed?', and give any event as a choice."
+        "Give any event as a choice. Try: What will happen if the red cube is removed?"
     )
 
 
 def unfamiliar_phrase(sentence: Sentence, role: str, known: Collection[str], vocabulary: Vocabulary) -> str | None:
     """A trigram that training never had. The network's confidence says little about such word orders."""
-    pieces = [" ".join(chunk) for chunk in chunks(sentence, vocabulary)]
+    count = len(chunks(sentence, vocabulary))
     for last, phrase in enumerate(trigrams(sentence, role, vocabulary)):
         if phrase not in known:
-            place = "starts with" if last < min(2, len(pieces)) else "ends with" if last == len(pieces) else "has"
-            quoted = " ".join(pieces[max(last - 2, 0) : last + 1])
-            return f"no known {role} {place} '{quoted}'. {example_remedy(role)}"
+            place = "starts like it" if last < min(2, count) else "ends like it" if last == count else "is worded so"
+            return f"no {role} that this model's parser learned from {place}. {example_remedy(role)}"
     return None
 
 
@@ -102,10 +93,10 @@ def mismatch(sentence: Sentence, role: str, program: Sequence[str], vocabulary: 
     for words, in_text, in_program in counts:
         if in_text > in_program:
             word = next(word for word in words if word in sentence)
-            return f"no reading accounts for '{word}'. {example_remedy(role)}"
+            return f"no reading accounts for the word {word}. {example_remedy(role)}"
     for words, in_text, in_program in counts:
         if in_text < in_program:
-            return f"it is outside the language: the nearest reading adds '{words[0]}'. {example_remedy(role)}"
+            return f"it is outside the language: the nearest reading adds the word {words[0]}. {example_remedy(role)}"
 
     if not _same_objects(sentence, role, program, vocabulary):
         return f"no reading accounts for the objects that it describes. {example_remedy(role)}"
