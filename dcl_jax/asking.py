@@ -9,10 +9,13 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from scipy.special import expit
+
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.questions import CORRECT, WRONG
-from dcl_jax.encoded import EncodedVideo
-from dcl_jax.facts import Event
+from dcl_jax.encoded import EncodedVideo, scored_events
+from dcl_jax.facts import Event, EventKind
 from dcl_jax.parser.options import NONE_OF_THEM, Option, is_right, read_options
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.roles import CHOICE, QUESTION
@@ -104,7 +107,7 @@ def _question(parser: Parser, text: str, program: Tokens, offered: Sequence[str]
     if not is_open:
         kind = Language(vocabulary).parse(program).signature.result
         compile_programs([program], vocabulary)
-        options = list(zip(texts, read_options(texts, kind, parser), strict=True)) if texts else []
+        options = list(zip(texts, read_options(texts, text, kind, parser), strict=True)) if texts else []
         return Question(text, program, [], options, None, shows_steps)
     choices = list(zip(texts, _parsed(parser, texts, CHOICE), strict=True))
     question = Question(text, program, choices, [], tuple(body), shows_steps)
@@ -185,10 +188,19 @@ class Reply:
     @property
     def collision_probabilities(self) -> dict[tuple[int, ...], float]:
         """For each pair of objects that are not removed: whether its collision is among the question's candidates."""
-        likeliest_last = self.answers[0].event_probabilities.items()
+        likeliest_last = list(self.answers[0].event_probabilities.items())
+        if not self.question.candidates:  # Then every collision of the run counts.
+            likeliest_last = self._predicted_collisions()
         found = {tuple(sorted(event.objects)): probability for event, probability in likeliest_last}
         pairs = itertools.combinations(range(len(self.video.object_ids)), 2)
         return {pair: found.get(pair, 0.0) for pair in pairs if self.removed not in pair}
+
+    def _predicted_collisions(self) -> list[tuple[Event, float]]:
+        if self.removed is None:
+            future = (row for row in scored_events(self.scene) if (row[0].frame or 0) >= len(self.video.source_frames))
+            return sorted(future, key=lambda row: row[1])
+        chances = expit(np.asarray(self.scene.counterfactual[self.removed], float))
+        return [(Event(EventKind.COLLISION, pair, None), float(chances[pair])) for pair in np.ndindex(chances.shape)]
 
     def document(self) -> dict[str, Any]:
         """The result of `Model.ask`."""
@@ -204,7 +216,11 @@ class Reply:
             reply = self._answer(first)
             reply |= {"choices": self._options(reply)} if question.options else {}
         if question.needs_dynamics and (question.choices or first.root.signature.result == signatures.BOOL):
-            threshold = self.thresholds.future if self.removed is None else self.thresholds.counterfactual
+            threshold = (
+                self.thresholds.future
+                if question.shows_rollout and self.removed is None
+                else self.thresholds.counterfactual
+            )
             reply["threshold"] = 1 - threshold if question.negated else threshold
         reply |= {"understood": _in_english(question.program, question, self.video), "program": list(question.program)}
         return reply | self._steps(first) | self.video.caveat
@@ -219,10 +235,17 @@ class Reply:
 
     def _options(self, reply: dict[str, Any]) -> list[dict[str, Any]]:
         first, *diagonal = self.answers
-        objects, options = None, self.question.options
+        named, options, video = [{first.text}], self.question.options, self.video
         if first.root.signature.result in (signatures.OBJECTS, signatures.OBJECT):
-            objects = [frozenset(self.video.concepts[slot].values()) for slot in _members(first)]
-        verdicts = [is_right(option, reply, objects, diagonal[0].text if diagonal else None) for _, option in options]
+            named = [{*video.concepts[slot].values()} for slot in _members(first)]
+            for slot, told in zip(_members(first), named, strict=True):
+                unknown = {
+                    name: values for name, values in video.vocabulary.attributes if name not in video.concepts[slot]
+                }
+                possible = told.union(*unknown.values())
+                if any(d <= possible and not d <= told for _, option in options for d in option.descriptions):
+                    raise InputError(video.doubt(unknown, [slot]))
+        verdicts = [is_right(option, reply, named, diagonal[0].text if diagonal else None) for _, option in options]
         return [
             {
                 "choice": text,

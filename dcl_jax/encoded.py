@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,9 @@ class EncodedVideo:
     camera_motion: Motion = dataclasses.field(default_factory=lambda: np.zeros((1, 4)))  # In fractions of the picture.
     unknown: Bool[np.ndarray, "N A"] | np.bool = np.False_  # The attributes that the model cannot tell.
     names: Sequence[str] = ()  # Those that the user gave. They are the values of the vocabulary's last attribute.
-    camera: Camera = dataclasses.field(default_factory=Camera)  # The model's, for a video without `views`.
+    camera: Camera = dataclasses.field(
+        default_factory=Camera
+    )  # For a video without `views`. A scene file's is CLEVRER's.
     fps: float = FOLDER_FPS  # The model's rate.
 
     @property
@@ -107,12 +109,15 @@ class EncodedVideo:
                 values if compares else sorted(values, key=lambda v: v not in tokens)[: len({*values} & {*tokens}) + 2]
                 for _, values in attributes
             ]
-            what, whose = " or ".join(name for name, _ in attributes), ", ".join(f"object {n}" for n in self.ids(group))
-            doubt = f"{self.name}: the answer depends on the {what} of {whose}, which the model cannot tell."
+            doubt = self.doubt([name for name, _ in attributes], group)
             for values in itertools.product(*options):
                 changed, certain = logits.copy(), np.where(np.isin(vocabulary.concepts, values), CERTAIN, -CERTAIN)
                 changed[group] = np.where(unknown[group] @ vocabulary.membership, certain, logits[group])
                 yield doubt, changed
+
+    def doubt(self, attributes: Iterable[str], slots: Sequence[int]) -> str:
+        what, whose = " or ".join(attributes), ", ".join(f"object {n}" for n in self.ids(slots))
+        return f"{self.name}: the answer depends on the {what} of {whose}, which the model cannot tell."
 
     @property
     def _unknown(self) -> Bool[np.ndarray, "N A"]:

@@ -26,6 +26,7 @@ from dcl_jax.parser.kinds import build_parser
 from dcl_jax.parser.names import named_parser, read_names
 from dcl_jax.parser.parser import Parser, ParserConfig, Words
 from dcl_jax.perception.domain import Domain
+from dcl_jax.programs.language import Language
 from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report
@@ -102,7 +103,11 @@ class Model:
         """
         sources = Sources(proposals, boxes, () if objects is None else read_names(objects))
         encoded, perception = self.reader.read(video, sources, fps, force), self.config.perception
-        return dataclasses.replace(encoded, fps=perception.fps)
+        return (
+            encoded
+            if encoded.boxes is None
+            else dataclasses.replace(encoded, camera=perception.camera, fps=perception.fps)
+        )
 
     def describe(self, video: Video, *, tracks: bool = False) -> dict[str, list[Any]]:
         """Lists what the model sees.
@@ -286,7 +291,8 @@ class Model:
         if isinstance(video, Scene):
             predicts &= self.config.dynamics.route != "observed"  # Which leaves a user's predictions as they are.
             for program in question.programs:
-                check_answerable(encoded.scene, program, self.vocabulary, predicts)
+                measures = Language(self.vocabulary).parse(program).reads_tracks
+                check_answerable(encoded.scene, program, self.vocabulary, measures, predicts)
         scene = self.predicted_scene(encoded) if predicts else encoded.scene
         return answer_question(question, encoded, scene, self.thresholds)
 

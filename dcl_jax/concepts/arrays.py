@@ -13,6 +13,20 @@ from dcl_jax.facts import EventKind
 from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene, end_frame, observed_counterfactual
 from dcl_visa.errors import InputError
 
+_NOWHERE = 0.5  # Every centre of a scene that has no tracks.
+_OF_SPEED = (
+    "get_direction",
+    "get_fastest",
+    "get_slowest",
+    "get_longest",
+    "filter_going",
+    "filter_faster",
+    "filter_slow",
+    "filter_speeding",
+    "filter_changing",
+    "filter_ending",
+    "filter_longer",
+)
 _FAR_OUTSIDE = 2.0  # In images, from the middle.
 
 
@@ -79,7 +93,7 @@ def make_scene(
     return Scene(
         present=present,
         attributes=attributes,
-        centers=checked("centers", centers, 0.5, n, t, 2),
+        centers=checked("centers", centers, _NOWHERE, n, t, 2),
         visible=checked("visible", visible, True, n, t) & present[:, None],
         motion=checked("motion", motion, -CERTAIN, n, t, len(vocabulary.motions)),
         events=events,
@@ -120,10 +134,19 @@ def check_values(scene: Scene, vocabulary: Vocabulary) -> None:
             raise InputError(f"The scene {rule}. Correct its arrays.")
 
 
-def check_answerable(scene: Scene, program: Sequence[str], vocabulary: Vocabulary, predicts: bool) -> None:
-    """Refuses a program that needs what a user's scene leaves out. With `predicts`, the dynamics are about to run."""
+def check_answerable(
+    scene: Scene, program: Sequence[str], vocabulary: Vocabulary, measures: bool, predicts: bool
+) -> None:
+    """Refuses a program that needs what a user's scene leaves out.
+
+    With `measures`, the program reads places or speeds. With `predicts`, the dynamics are about to run.
+    """
     arrays: Any = scene
-    if any(f"filter_{name}" in program for name in vocabulary.motion_names) and (arrays.motion <= -CERTAIN).all():
+    of_motion = {"motion_events", "filter_moving_without", *(f"filter_{name}" for name in vocabulary.motion_names)}
+    if measures and (arrays.centers[arrays.visible] == _NOWHERE).all() and arrays.visible.any():
+        raise InputError("The question is about a place or a speed, and the scene has no tracks. Give `centers`.")
+    is_of_motion = any(token in of_motion or token.startswith(_OF_SPEED) for token in program)
+    if is_of_motion and arrays.motion.size and (arrays.motion <= -CERTAIN).all():
         raise InputError("The question is about motion, and the scene has none. Give `motion`.")
     if not predicts:
         return

@@ -175,7 +175,8 @@ def _retrieve(
     positive = np.array([[name in query.positives for name in labelled.gallery] for query in labelled.queries])
     scores = np.full(positive.shape, -np.inf)
     for row, query in zip(scores, labelled.queries, strict=True):
-        row[usable] = gallery.logits(nodes[query.text]) if query.text in nodes else -np.inf
+        if query.text in nodes and not nodes[query.text].is_extended:
+            row[usable] = gallery.logits(nodes[query.text])
     return scores, positive
 
 

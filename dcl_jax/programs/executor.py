@@ -161,12 +161,18 @@ class _Machine:
             place = slot + 1 - length  # From the end of the registers, as the constants come first.
             matches, frames = jnp.where(instruction.among(*self.choosing), object_matches + event_matches, 1), None
             if self.extension and registers.frames is not None:
-                marked = self.extension.more.frames[0, events[0].argmax()].astype(int)
-                frame, is_absent = extended_operators.to_frame(instruction, self.extension.tracks, marked)
+                tracks, table, tables, _ = self.extension
+                frame, is_absent = extended_operators.to_frame(
+                    instruction, tracks, tables.frames[0, events[0].argmax()].astype(int)
+                )
+                now = extended_operators.at(table, registers.frames[sources[5]], tracks.end)
+                first_view = Operands(*(operand[0] for operand in operands))
+                is_absent |= extended_operators.lacks_subject(
+                    instruction, now, first_view, registers.objects[sources[3], 0]
+                )
                 matches, frames = matches * ~is_absent, registers.frames.at[place].set(frame)
-            return _Registers(
-                registers.objects.at[place].set(objects), registers.events.at[place].set(events), frames
-            ), matches
+            written = registers.objects.at[place].set(objects), registers.events.at[place].set(events)
+            return _Registers(*written, frames), matches
 
         def with_room(*filled: Array) -> Array:
             return jnp.pad(jnp.concatenate(filled), ((0, length - 1 - split), (0, 0), (0, 0)))

@@ -179,6 +179,15 @@ def to_sets(
     )
 
 
+def lacks_subject(
+    instruction: Instruction, now: Now, operands: Operands, others: Float[Array, " N"]
+) -> Bool[Array, ""]:
+    """Whether it compares with an object that is out of view, or asks why of no event."""
+    is_why = (instruction.operator == Operator.GET_CAUSES) & (instruction.literal == 1)
+    is_gone = (instruction.operator == Operator.FILTER_COMPARED) & (others @ now.tracks.seen < 0.5)
+    return is_gone | (is_why & ((operands.events + operands.event).sum() < 0.5))
+
+
 def read_out(
     instruction: Instruction,
     now: Now,

@@ -13,6 +13,14 @@ from dcl_visa.errors import InputError
 MAX_TOKENS = 256
 NO_ANSWER = "error"  # As in CLEVRER's submissions.
 NUMERAL = re.compile("[0-9]{1,6}")
+_MEASURING = (
+    Operator.FILTER_TRACK,
+    Operator.FILTER_COMPARED,
+    Operator.GET_EXTREME,
+    Operator.GET_NEAREST,
+    Operator.TRACK_LABEL,
+    Operator.PAIR_LABEL,
+)
 _REMOVALS = frozenset(("get_counterfact", "filter_moving_without", "get_causes", "get_other_causes"))
 
 
@@ -36,6 +44,12 @@ class Node(NamedTuple):
     @property
     def tokens(self) -> tuple[str, ...]:
         return tuple(node.token for node in self.postfix())
+
+    @property
+    def reads_tracks(self) -> bool:
+        """Whether it is about a place, a direction or a speed."""
+        measured = (node for node in self.postfix() if node.signature.operator in _MEASURING)
+        return any(node.token not in ("filter_in_view", "get_most_hit") for node in measured)
 
     @property
     def is_extended(self) -> bool:

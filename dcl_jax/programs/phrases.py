@@ -100,6 +100,10 @@ def problem_with(node: Node, *, ambiguous: bool) -> str:
     if node.signature.result in signatures.ANSWER_TYPES:
         cause = "it is a tie" if ambiguous else "what it is about is absent at that time"
         return f"there is no one answer to {_question(node)[:-1].lower()}: {cause}"
+    if operator == Operator.FILTER_COMPARED:
+        return f"{_phrase(node.arguments[1])} is absent{_phrase(node.arguments[2])}"
+    if operator == Operator.GET_CAUSES:
+        return f"there is no {_phrase(node.arguments[0]).partition(' ')[2]} in the video"
     if ambiguous and operator in (Operator.FILTER_ORDER, Operator.GET_NTH):
         return f"{_phrase(node)} is ambiguous: it is a tie, since several such events happen in the same frame"
     if ambiguous:

@@ -90,6 +90,8 @@ class ExtendedRun(Run):
                 return ranked(first, slice(max(int(second) - 1, 0), int(second)), node)
             case Operator.GET_TRIGGER:
                 return only(self.triggers(first), node)
+            case Operator.GET_CAUSES if parameter and not first:
+                return only([], node)
             case Operator.GET_CAUSES:
                 return tuple(k for k in self.everything if any(self.causes(k, e, parameter) for e in _members(first)))
             case Operator.FILTER_MOVING_WITHOUT:
@@ -128,7 +130,8 @@ class ExtendedRun(Run):
                 return tuple(n for n in first if tracks.passes(TRACK_TESTS[parameter], n, second))
             case Operator.FILTER_COMPARED:
                 measures = self.measures(parameter, self.everything, third)
-                return tuple(n for n in first if n in measures and measures[n] > measures.get(second, math.inf))
+                bound = only([measures[second]] if second in measures else [], node)
+                return tuple(n for n in first if n in measures and measures[n] > bound)
             case Operator.GET_EXTREME:
                 return _highest(self.measures(parameter, first, second), node)
             case Operator.GET_NEAREST:

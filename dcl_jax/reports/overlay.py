@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from scipy.special import expit
 
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.encoding.settings import PerceptionConfig
@@ -41,7 +42,7 @@ def write_overlay(path: files.PathLike, video: EncodedVideo, config: PerceptionC
     if focus:
         timeline = timeline._replace(
             visible=timeline.visible & np.isin(np.arange(len(timeline.visible)), focus.slots)[:, None],
-            events=[row for row in timeline.events if row[0] == focus.event],
+            events=[(focus.event, float(expit(focus.logit)))] if focus.event else [],
         )
     size = even_size(video.source_size)
     painter = _Painter(timeline, object_styles(video), size, solid=video.boxes is None)

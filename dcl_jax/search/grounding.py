@@ -11,7 +11,7 @@ from dcl_jax.encoded import EncodedVideo
 from dcl_jax.facts import Event, EventKind
 from dcl_jax.parser.parser import Parser
 from dcl_jax.parser.roles import EXPRESSION
-from dcl_jax.programs.answer import answer_programs
+from dcl_jax.programs.answer import Answer, answer_programs
 from dcl_jax.programs.language import Language, Node
 from dcl_jax.programs.matching import NEVER, match, stacked, summarize
 from dcl_jax.programs.signatures import OBJECT
@@ -48,11 +48,11 @@ def parse_expressions(parser: Parser, texts: Sequence[str]) -> list[Expression]:
 
 
 def for_retrieval(expression: Expression) -> Expression:
-    """Refuses an expression that needs the tracks, which an index does not keep."""
+    """Refuses an expression with our operators, which only run on a whole scene."""
     if expression.root.is_extended:
         raise InputError(
-            f"The expression {expression.text!r:.120} is about a place, a direction, a speed or a change of motion, "
-            "which an index does not keep. Retrieve by looks, entries, exits and collisions, or use ground."
+            f"The expression {expression.text!r:.120} needs a whole scene, which an index does not keep. Retrieve "
+            "by looks, moving, resting, entries, exits and the first, second or last collisions, or use ground."
         )
     return expression
 
@@ -75,15 +75,18 @@ def candidates(video: EncodedVideo, expression: Node) -> list[Candidate]:
     return [found for found in ranked if found.slots]
 
 
+def _execute(video: EncodedVideo, expression: Node) -> Answer:
+    """Runs it without its last `unique`, so that it gives all its matches."""
+    tokens = expression.tokens
+    if tokens[-2:] == ("unique", "get_object"):
+        tokens = (*tokens[:-2], "get_objects")
+    program = tokens[:-1] if tokens[-1] == "unique" else tokens
+    return answer_programs(video.with_geometry(video.scene), [program], video.vocabulary)[0]
+
+
 def _executed(video: EncodedVideo, expression: Node) -> list[Candidate]:
     """Only the executor has our operators. It gives the matches, and no unlikely candidates."""
-    tokens = expression.tokens
-    tokens = (
-        (*tokens[:-2], "get_objects")
-        if tokens[-2:] == ("unique", "get_object")
-        else tokens[: -1 if tokens[-1] == "unique" else None]
-    )
-    (answer,) = answer_programs(video.with_geometry(video.scene), [tokens], video.vocabulary)
+    answer = _execute(video, expression)
     value = () if answer.problem else answer.values[answer.root]
     found = []
     for member in value if type(value) is tuple else (value,):
@@ -103,7 +106,10 @@ def referents(video: EncodedVideo, expression: Expression) -> list[Candidate]:
         if len(named) <= 1 and named != {found.slots for found in matches}:
             raise InputError(doubt)
     if not matches:
-        raise InputError(f"{video.name}: nothing matches {text!r}. `dcl-jax describe` lists what was seen.")
+        problem = _execute(video, expression.root).problem if expression.root.is_extended else None
+        raise InputError(
+            f"{video.name}: {problem or f'nothing matches {text!r}'}. `dcl-jax describe` lists what was seen."
+        )
     if len({(found.event and found.event.kind, found.slots) for found in matches}) > 1:
         listed = "; ".join(_name(video, found) for found in matches[:_LISTED]) + "; ..." * (len(matches) > _LISTED)
         raise InputError(

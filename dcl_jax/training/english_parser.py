@@ -34,7 +34,7 @@ from dcl_visa.training.task import Batch, Example, Params
 from dcl_visa.training.trainer import fit
 
 PRETRAINED = "sentence-transformers/all-MiniLM-L6-v2"
-SCHEDULE = Schedule(6000, 8, 2.5e-3, warmup_fraction=0.03, log_every=100)
+SCHEDULE = Schedule(7500, 8, 2.5e-3, warmup_fraction=0.03, log_every=100)
 ROW_WORDS, ROW_SENTENCES = 64, 6
 ENCODER_RATE = 0.12  # The pretrained weights are trained divided by this, so they move that much slower.
 _COMMON_WORDS, _ALL_WORDS = 8000, 15_000  # After the commonest come those nearest to the grammar's words.
@@ -139,7 +139,8 @@ def train_english_parser(workdir: files.PathLike, schedule: Schedule = SCHEDULE)
     start = _scaled({"encoder": pretrained_encoder(weights)}, 1 / ENCODER_RATE)
     params = fit(task, range(1024), schedule, workdir=workdir, stage="parser", seed=0, params=start)
     network = jax.tree.map(lambda leaf: leaf.astype(np.float16), _scaled(params, ENCODER_RATE))
-    words = {"words": list(vectors), "expected": sorted(grammar_words(False)), "symbols": list(SYMBOLS)}
+    expected, refused = sorted(grammar_words(False)), sorted(grammar_words(True) - grammar_words(False))
+    words = {"words": list(vectors), "expected": expected, "refused": refused, "symbols": list(SYMBOLS)}
     return words, {"vectors": task.vectors, "network": network}
 
 

@@ -214,8 +214,8 @@ def test_a_predicted_collision_has_the_scene_s_probability_and_the_model_s_thres
         (["How many collisions happen?", "--program", "objects count"], "either a QUESTION or --program"),
         (["--program", ""], "must leave one result"),
         (["--program", "objects blorp"], "token 2, 'blorp', is not in the language"),
-        (["--program", "objects unique"], '"the object" is ambiguous'),
-        (["--program", "objects count", "--choice", "The presence of the red object"], "takes no choices"),
+        (["--program", "objects unique"], "the object is ambiguous"),
+        (["--program", "objects count", "--choice", "The presence of the red object"], "does not state one answer"),
         (["--program", "events belong_to"], "needs choices"),
         (["--program", "unseen_events objects red filter_color filter_collision belong_to negate"], "needs choices"),
     ],
@@ -259,7 +259,7 @@ def test_an_order_among_events_in_one_frame_is_a_tie(model, frames, tied):
             f"The {order} object to enter the scene",
         )
         if order in tied:
-            with pytest.raises(InputError, match=f'"the {order} entry" is ambiguous: it is a tie'):
+            with pytest.raises(InputError, match=f"the {order} entry is ambiguous: it is a tie"):
                 model.ask(entries, question)
             with pytest.raises(InputError, match="is ambiguous"):
                 model.ground(entries, expression)

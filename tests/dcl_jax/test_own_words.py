@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from own_words import scores
 from own_words.__main__ import outcomes_of
@@ -55,7 +56,11 @@ def test_each_kind_of_question(ask, question, expected):
         ("What colour is the ball?", ["None of the above"], ["grey", "pink"]),
         ("What leaves the scene?", ["the grey cylnder", "The rubber one"], ["the ball", "nothing"]),
         ("Which way does the ball go?", ["To the right", "from left to right"], ["left", "up", "It is stationary."]),
-        ("Which way does the blue cube go?", ["right", "Up and to the right."], ["Down and to the right.", "up"]),
+        (
+            "Which way does the blue cube go?",
+            ["right", "Up and to the right."],
+            ["Down and to the right.", "Right to left"],
+        ),
         ("Which way does the cyan cube go?", ["The cube is stationary."], ["Up and to the left."]),
         ("When does the cylinder leave?", ["frame 90", "3.6 s"], ["frame 40", "after 1 second"]),
         (
@@ -70,10 +75,35 @@ def test_any_question_takes_choices(ask, question, correct, wrong):
     assert verdicts == ["correct"] * len(correct) + ["wrong"] * len(wrong)
 
 
-@pytest.mark.parametrize("choice", ["more than 3", "1 or 2", "", "red"])
-def test_a_choice_that_states_no_one_answer_is_refused(ask, choice):
-    with pytest.raises(dcl_jax.InputError, match="does not state one answer"):
-        ask("How many cubes are there?", [choice])
+@pytest.mark.parametrize(
+    ("question", "choices"),
+    [
+        ("How many cubes are there?", ["more than 3", "1 or 2", "", "red", "twenty two"]),
+        ("What is the ball made of?", ["non-metal", "Both metal and rubber", "anything but metal"]),
+        ("What hits the blue cube?", ["the pink sphere", "two cubes", "only the red sphere"]),
+        ("Which way does the cyan cube go?", ["It is not stationary", "It is still moving", "It comes from the left"]),
+        ("When does the ball enter?", ["before frame 10", "not 0.4 s"]),
+    ],
+)
+def test_a_choice_that_states_no_one_answer_is_refused(ask, question, choices):
+    for choice in choices:
+        with pytest.raises(dcl_jax.InputError, match="was not understood"):
+            ask(question, [choice])
+
+
+def test_a_choice_that_turns_on_an_unknown_attribute_is_refused(model):
+    video = dcl_jax.EncodedVideo("It", VOCABULARY, scene_of(FACTS, CENTERS, VOCABULARY), range(4), np.arange(100))
+    video = video.without(np.arange(12).reshape(4, 3) == 6)  # The cylinder's colour.
+    assert model.ask(video, "What leaves the scene?", ["the red ball"])["choices"][0]["answer"] == "wrong"
+    with pytest.raises(dcl_jax.InputError, match="depends on the color of object 2"):
+        model.ask(video, "What leaves the scene?", ["the gray cylinder"])
+
+
+def test_a_scene_without_tracks_has_no_places(model):
+    scene = dcl_jax.make_scene(VOCABULARY, scene_of(FACTS, CENTERS, VOCABULARY).attributes)
+    for question, lacking in (("Where is the ball?", "centers"), ("Does the ball stop?", "motion")):
+        with pytest.raises(dcl_jax.InputError, match=f"Give `{lacking}`"):
+            model.ask(scene, question)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +111,10 @@ def test_a_choice_that_states_no_one_answer_is_refused(ask, choice):
     [
         ("What colour is the block?", "the cube is ambiguous"),
         ("Which way does the green ball go?", "the green sphere is absent"),
-        ("When do things collide?", ""),
+        ("When does the blue cube hit the cyan cube?", "is absent"),
+        ("Why does the blue cube hit the cyan cube?", "there is no collision between"),
+        ("Is the ball left of the cylinder at the end?", "the cylinder is absent at the end"),
+        ("How many times does the ball stop?", "cannot be counted"),
         ("Which way is the cylinder going at the end?", "absent at that time"),
         ("What will happen if the green ball is removed?", "the green sphere is absent"),
     ],

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.facts import MotionKind
 from dcl_jax.parser.english import mentions
 from dcl_jax.parser.english.mentions import Word
 from dcl_jax.parser.english.sketches import NO_POINTER, Step
 from dcl_jax.programs.language import Node
-from dcl_jax.programs.signatures import EVENTS, Operator
+from dcl_jax.programs.signatures import EVENTS, OBJECT, Operator
 
 _SMALL_NUMBERS = {"two": "2", "twice": "2"}  # The network writes these without a pointer.
 _BEFORE_A_GROUP = ("the", "all", "any", "which", "what", "these", "those", "do", "did", "there", "between", "are")
+_ONE_EACH = [f"filter_{kind.name.lower()}" for kind in MotionKind]
 _OF_EVENTS = (
     "filter_in",
     "filter_out",
@@ -60,4 +62,7 @@ def unknown_events(root: Node, vocabulary: Vocabulary) -> str | None:
         is_predicted = source.signature.operator in (Operator.UNSEEN_EVENTS, Operator.ALL_EVENTS)
         if is_predicted and node.signature.operator == Operator.FILTER_KIND and node.token != "filter_collision":
             return "only collisions are predicted."
+        counted = node.arguments[0] if node.signature.operator == Operator.COUNT else node
+        if counted is not node and counted.token in _ONE_EACH and counted.arguments[1].signature.result == OBJECT:
+            return "only an object's first start, stop and turn are found, so they cannot be counted."
     return None

@@ -7,6 +7,7 @@ belongs to a concept, and the same weights serve any vocabulary.
 import collections
 import contextlib
 import difflib
+import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -54,6 +55,7 @@ _SPELLINGS = {
     **{"dose": "does", "fist": "first", "cub": "cube", "cubs": "cubes", "tow": "two", "whit": "with", "bal": "ball"},
     **{"ll": "will", "re": "are", "ve": "have", "d": "would", "m": "am", "sec": "second", "secs": "seconds"},
 }
+_NUMBER = re.compile(f"{NUMERAL.pattern}(st|nd|rd|th)?")
 _APOSTROPHES = str.maketrans(dict.fromkeys("\u2018\u2019\u02bc\u00b4`", "'"))
 # A word, or any sign other than ordinary punctuation: a sign may carry meaning, so it is kept as an unknown word.
 _WORD = re.compile(r"\d+\.\d+|\w+n't|(?<=\w)'s\b|[^\W_]+|[^\s.,;:?!'\"()/_\u201c\u201d\u2013\u2014\ufeff-]")
@@ -88,8 +90,9 @@ class Reader:
         self._nouns = {*dict(vocabulary.attributes).get(NOUN_ATTRIBUTE, ()), *names.values(), NOUN}
         self._forms = _forms(vocabulary)
         self._names = {tuple(split_words(name)): concept for name, concept in names.items()}
+        self._name_words = {form for name in self._names for word in name for form in (word, *plurals(word))}
         self._near = collections.defaultdict(set)
-        for word in (*expected, *self._forms, *(word for name in self._names for word in name)):
+        for word in (*expected, *self._forms, *self._name_words):
             for key in _deletions(word):
                 self._near[key].add(word)
 
@@ -98,43 +101,37 @@ class Reader:
         typed = split_words(text)
         if len(typed) > 2 * limit:  # Before any time is spent on typos.
             raise UnreadableError(f"it has {len(typed)} words, over the limit of {limit}. Shorten it.")
-        # Elsewhere 1 and 2 are read as words, since "the 2 cubes" counts nothing.
-        typed = [
-            f"0{word}" if word in ("1", "2") and last == "frame" else word
-            for last, word in zip(["", *typed], typed, strict=False)
-        ]
-        words = self._described([word for word in self._with_names(typed) for word in self._read(word, skip_unknown)])
+        plain: list[Word] = []
+        for last, word in itertools.pairwise(["", *typed]):
+            with contextlib.suppress(*[UnreadableError] * skip_unknown):
+                # Elsewhere 1 and 2 are read as words, since "the 2 cubes" counts nothing.
+                as_typed = word in self._forms or (last == "frame" and word.isdecimal())
+                spelled = word if as_typed else _SPELLINGS.get(word.replace("n't", "nt"), word).replace("n't", " not")
+                plain += [Word(self._mended(part, word), word) for part in spelled.split()]
+        words = self._described(_with_lists(list(self._with_mentions(plain)), self._attribute_of))
         if len(words) > limit:
             raise UnreadableError(f"it has {len(words)} words, over the limit of {limit}. Shorten it.")
         return words
 
-    def _with_names(self, typed: list[str]) -> Iterator[str | Word]:
-        while typed:
-            found: str | Word = typed[0]
-            size = 1
+    def _with_mentions(self, words: list[Word]) -> Iterator[Word]:
+        while words:
+            (form, typed, _), size = words[0], 1
+            digits = re.sub("(?<=[0-9])(st|nd|rd|th)$", "", form)
+            found = self._forms.get(form) or (Word(form, "") if form in self._known else None)
+            if NUMERAL.fullmatch(digits):
+                found = Word(CARDINAL if digits == form else ORDINAL, "", (str(int(digits)),))
             for name in sorted(self._names, key=len):  # "red ball" outranks "ball".
-                *first, last = typed[: len(name)]
+                *first, last = (word.form for word in words[: len(name)])
                 if tuple(first) == name[:-1] and last in (name[-1], *plurals(name[-1])):
-                    form = SINGULAR if last == name[-1] else PLURAL
-                    found, size = Word(form, " ".join(typed[: len(name)]), (self._names[name],)), len(name)
-            yield found
-            typed = typed[size:]
+                    found, size = Word(SINGULAR if last == name[-1] else PLURAL, "", (self._names[name],)), len(name)
+            if found is None:
+                raise UnreadableError(f"the word {typed!r:.60} is only part of a name.")
+            yield found._replace(typed=" ".join(word.typed for word in words[:size]))
+            words = words[size:]
 
-    def _read(self, typed: str | Word, skip_unknown: bool) -> list[Word]:
-        if isinstance(typed, Word):
-            return [typed]
-        spelled = typed if typed in self._forms else _SPELLINGS.get(typed.replace("n't", "nt"), typed)
-        with contextlib.suppress(*[UnreadableError] * skip_unknown):
-            return [self._word(word, typed) for word in spelled.replace("n't", " not").split()]
-        return []
-
-    def _word(self, word: str, typed: str) -> Word:
-        if word in self._forms:
-            return self._forms[word]._replace(typed=typed)
-        if NUMERAL.fullmatch(digits := re.sub("(?<=[0-9])(st|nd|rd|th)$", "", word)):
-            return Word(CARDINAL if digits == word else ORDINAL, typed, (str(int(digits)),))
-        if word in self._known:
-            return Word(word, typed)
+    def _mended(self, word: str, typed: str) -> str:
+        if word in self._forms or word in self._known or word in self._name_words or _NUMBER.fullmatch(word):
+            return word
         candidates = sorted({near for key in _deletions(word) for near in self._near.get(key, ())})
         # A slip seldom changes the first letter, while another real word often differs in just that.
         candidates = [
@@ -143,12 +140,12 @@ class Reader:
             if len(near) > 2 and (near[0] == word[0] or len(near) != len(word) or sorted(near) == sorted(word))
         ]
         if not (word.isalpha() and len(word) > 2 and candidates):
-            raise UnreadableError(f"the word {typed!r} is unknown.")
+            raise UnreadableError(f"the word {typed!r:.60} is unknown.")
 
         def closeness(near: str) -> tuple[bool, float, bool]:
             return sorted(near) == sorted(word), difflib.SequenceMatcher(None, word, near).ratio(), near in self._forms
 
-        return self._word(max(candidates, key=closeness), typed)
+        return max(candidates, key=closeness)
 
     def _described(self, words: list[Word]) -> list[Word]:
         """Joins the words that describe one object: adjectives, then a noun."""
@@ -178,10 +175,17 @@ class Reader:
     def _with_positions(self, words: list[Word]) -> list[Word]:
         """Reads "the object at the top" as "the top object", where top is a declared position."""
         joined: list[Word] = []
-        for word in words:
+        for index, word in enumerate(words):
             before = " ".join(earlier.form for earlier in joined)
             found = re.search(rf"\b({SINGULAR}|{NOUN})(s?) ((that|which) (is|are) )?(at|in|on)( the)?$", before)
-            if found and word.form == ADJECTIVE and word.values:
+            if (
+                found
+                and word.form == ADJECTIVE
+                and index + 1 == len(words)
+                and before.startswith(("is the", "are the"))
+            ):
+                joined[len(joined) - len(found[0].split()) + 1 :] = [word]  # There it is what the question asks.
+            elif found and word.form == ADJECTIVE and word.values:
                 noun, *_ = joined[-(size := len(found[0].split())) :]
                 joined[-size:] = [self._join(word, noun._replace(form=SINGULAR + found[2]))]
             else:
@@ -198,6 +202,16 @@ class Reader:
                 if adjectives and noun in self._nouns and self._nouns.isdisjoint(word.values):
                     words[index] = word._replace(values=(*word.values, noun))
         return words
+
+
+def _with_lists(words: list[Word], attribute_of: Mapping[str, str]) -> list[Word]:
+    """Reads "red, blue or green" as "red or blue or green"."""
+    for index in reversed(range(len(words) - 2)):
+        one, other, link = words[index : index + 3]
+        are_listed = one.form == other.form == ADJECTIVE and link.form in ("and", "or")
+        if are_listed and {*map(attribute_of.get, one.values)} == {*map(attribute_of.get, other.values)}:
+            words.insert(index + 1, link)
+    return words
 
 
 def split_words(text: str) -> list[str]:

@@ -33,6 +33,7 @@ class EnglishParser(Parser):
     def __init__(self, config: ParserConfig, vocabulary: Vocabulary, words: Words, params: Params) -> None:
         super().__init__(config, vocabulary, words, params)
         self._expected = frozenset(words["expected"])  # The words of the training sentences that have a program.
+        self._trained = (*words["expected"], *words["refused"])  # A typo is taken for one of these.
 
     @staticmethod
     def parameter_shapes(config: ParserConfig, vocabulary: Vocabulary, words: Words) -> Params:
@@ -43,7 +44,7 @@ class EnglishParser(Parser):
 
     def with_names(self, names: Mapping[str, str], vocabulary: Vocabulary) -> Parser:
         named = EnglishParser(self.config, vocabulary, self.words, self.params)
-        named.decoder, named.reader = self.decoder, Reader(vocabulary, self.decoder.ids, self._expected, names)
+        named.decoder, named.reader = self.decoder, Reader(vocabulary, self.decoder.ids, self._trained, names)
         return named
 
     def parse_distinct(self, requests: Sequence[tuple[str, str]]) -> list[Parse]:
@@ -55,7 +56,7 @@ class EnglishParser(Parser):
 
     @functools.cached_property
     def reader(self) -> Reader:
-        return Reader(self.vocabulary, self.decoder.ids, self._expected, {})
+        return Reader(self.vocabulary, self.decoder.ids, self._trained, {})
 
     def _parse_or_offer(self, text: str, role: str) -> Parse:
         parse = self._parse(text, role)
@@ -77,7 +78,7 @@ class EnglishParser(Parser):
         if cause or not confidence >= self.config.min_confidence:
             return Parse((), confidence, cause or f"its best reading has a probability of only {confidence:.2f}.")
         try:
-            root, program = sketches.expand(steps, words, role, self.vocabulary)
+            root, program = sketches.expand(steps, words, self.vocabulary)
         except InputError:  # Such as "moving", in a vocabulary that lacks it.
             return Parse((), confidence, "it asks about a motion that this model does not know.")
         return Parse(program, confidence, checks.unknown_events(root, self.vocabulary), kind_of(mark, program))
@@ -98,7 +99,7 @@ class EnglishParser(Parser):
             guesses += [(Step(OPEN_ENDED), Step("$objects", index), Step("count")) for index in objects[:1]]
             for steps in guesses:
                 with contextlib.suppress(InputError):
-                    root, program = sketches.expand(steps, words, QUESTION, self.vocabulary)
+                    root, program = sketches.expand(steps, words, self.vocabulary)
                     parse = self._parse(question := understood(root), QUESTION)
                     if not parse.problem and parse.program == program:
                         return f"Try: {question}"

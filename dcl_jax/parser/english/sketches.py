@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.parser.english import mentions
 from dcl_jax.parser.english.mentions import Word
-from dcl_jax.parser.roles import END, EXPRESSION, MARKS, MULTIPLE_CHOICE, ONE_THING, OPEN_ENDED, QUESTION
+from dcl_jax.parser.roles import END, MARKS, MULTIPLE_CHOICE, ONE_THING, OPEN_ENDED, QUESTION
 from dcl_jax.programs.language import Language, Node
 from dcl_jax.programs.signatures import (
     ANSWER_TYPES,
@@ -92,9 +92,7 @@ def can_point(symbol: str, word: Word) -> bool:
     return word.form in POINTING[symbol] and bool(word.values) and is_plain
 
 
-def expand(
-    steps: Sequence[Step], words: Sequence[Word], role: str, vocabulary: Vocabulary
-) -> tuple[Node, tuple[str, ...]]:
+def expand(steps: Sequence[Step], words: Sequence[Word], vocabulary: Vocabulary) -> tuple[Node, tuple[str, ...]]:
     """The expression and the program of a sketch, whose first step is its mark."""
     attribute_of = {value: name for name, values in vocabulary.attributes for value in (name, *values)}
     (mark, _), *body = steps
@@ -110,19 +108,18 @@ def expand(
         else:
             tokens.append(symbol)
     chosen = ("start",) * (mark == MULTIPLE_CHOICE)
-    program = _simplified(Language(vocabulary).parse((*chosen, *tokens)), mark, role)
+    program = _simplified(Language(vocabulary).parse((*chosen, *tokens)), mark)
     return Language(vocabulary).parse(program), program[len(chosen) :]
 
 
-def _simplified(node: Node, mark: str, role: str) -> tuple[str, ...]:
+def _simplified(node: Node, mark: str) -> tuple[str, ...]:
     """Says the same with CLEVRER's operators where that is possible, and reads motion "at" an impact just before it."""
-    parts = [_simplified(argument, mark, role) for argument in node.arguments]
+    parts = [_simplified(argument, mark) for argument in node.arguments]
     if node.token in _OF_MOTION and mark == OPEN_ENDED and _is_impact(node.arguments[-1]):
         parts[-1] = (*parts[-1][:-1], "just_before")  # In the frame of the impact, what is hit moves already.
     if node.token == "filter_among" and _is_description(node.arguments[1]):
         return (*parts[0], *parts[1][1:])
-    # An expression's "the cube" may be any, so there two alike make a pair.
-    if node.token == "filter_between" and mark != OPEN_ENDED and (parts[1] != parts[2] or role == EXPRESSION):
+    if node.token == "filter_between" and mark != OPEN_ENDED and parts[1][-1] == parts[2][-1] == "unique":
         return (*parts[0], *parts[1], "filter_collision", *parts[2], "filter_collision")
     return (*(token for part in parts for token in part), node.token)
 

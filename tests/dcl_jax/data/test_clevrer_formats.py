@@ -218,7 +218,7 @@ def test_from_files_to_a_submission_whatever_the_labels(tmp_path):
         predictions = {key: prediction(key, answer) for key, answer in answers.items()}
         problems = {key: answer.problem for key, answer in answers.items() if answer.problem}
         assert list(problems) == [Key(4, 1, 1)]
-        assert problems[Key(4, 1, 1)].startswith('"the cylinder" is absent')
+        assert problems[Key(4, 1, 1)].startswith("the cylinder is absent")
         assert len(question_accuracies(videos, predictions)) == table_size
         write_submission(tmp_path / "out.json", videos, predictions)
         answered, without_scene = json.loads((tmp_path / "out.json").read_text())

@@ -37,6 +37,7 @@ def read(text):
         ("the gold and the teal blocks", "the red(yellow,cube) and the cubes(cyan,cube)"),
         ("a cube-shaped thing at frame 040", "a cube(cube) at frame five(40)"),
         ("the 3rd or the 2nd colision", "the third(3) or the second collision"),
+        ("red, blue or green at frame 2", "red(red) or red(blue) or red(green) at frame five(2)"),
         ("teh purpel cylnder", "the cube(purple,cylinder)"),
     ],
 )
@@ -50,8 +51,14 @@ def test_another_word_is_not_taken_for_a_typo(word):
         read(f"Is the cube {word}?")
 
 
+def test_a_typo_in_a_name_is_mended_and_half_a_name_is_refused(model):
+    texts = ["Which way does the billard ball go?", "Which way does the billiard ball go?", "Is the billiard moving?"]
+    typo, clean, half = model.parser_for(("billiard ball",)).parse(texts, [QUESTION] * 3)
+    assert "billiard_ball" in typo.program and typo.program == clean.program and half.problem
+
+
 def test_the_grammar_teaches_every_symbol_in_words_that_the_packaged_parser_has(model):
-    samples = list(itertools.islice(grammar.Sampler(0, ["zebra"]), 12_000))
+    samples = list(itertools.islice(grammar.Sampler(0, ["zebra"]), 20_000))
     unused = set(sketches.SYMBOLS) - {step.symbol for sample in samples for step in sample.steps}
     assert unused == {"0", "filter_attribute"}  # Pointers stand for these.
     assert {word for sample in samples for word in sample.words} - {"zebra"} <= WORDS <= {*model.parser.words["words"]}
@@ -73,7 +80,7 @@ def test_a_row_of_sentences_is_scored_as_each_alone_and_the_packaged_weights_fit
         }
         for k in range(row["sentences"].owners.max() + 1)
     ]
-    weights = jax.tree.map(np.float32, params["network"])
+    weights = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), params["network"])
     weights["encoder"] = jax.tree.map(lambda leaf: leaf / english_parser.ENCODER_RATE, weights["encoder"])
     together, *parts = jax.jit(task.losses)(weights, jax.tree.map(lambda *rows: np.stack(rows), row, *alone), None)[
         "loss"
