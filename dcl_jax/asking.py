@@ -6,7 +6,7 @@ then runs it in the executor, whatever its type, and `Reply.document` words the 
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from dcl_jax.programs import language, signatures
 from dcl_jax.programs.answer import MAX_LENGTH, Answer, answer_programs, compile_programs
 from dcl_jax.programs.compiler import compiles
 from dcl_jax.programs.language import Language, Node
-from dcl_jax.programs.nearest import nearby_programs
+from dcl_jax.programs.nearest import nearby_programs, readings, substituted
 from dcl_jax.programs.phrases import understood, understood_choice
 from dcl_jax.programs.signatures import Operator
 from dcl_jax.programs.tables import Thresholds
@@ -32,6 +32,7 @@ from dcl_visa.errors import InputError
 
 Tokens = tuple[str, ...]
 LISTED_PROBABILITY = 0.1  # Without choices, less likely events are left out.
+_MOST_REREAD = 3  # Of the things that one question and its choices name.
 _EVENT_TYPES = signatures.EVENT, signatures.EVENTS
 _TIME_TYPES = signatures.FRAME, signatures.MOMENT
 _COLLIDING = "filter_collision", "filter_between"
@@ -136,10 +137,37 @@ def answer_question(question: Question, video: EncodedVideo, scene: Scene, thres
             matters = bool(problem) or _results(others) != _results(answers)
         if matters:
             raise InputError(doubt)
+    if problem and (question.choices or question.options) and not question.shows_steps:
+        replies = list(_other_readings(Reply(question, video, scene, answers, thresholds), _MOST_REREAD))
+        verdicts = {tuple(choice["answer"] for choice in reply.document()["choices"]) for reply in replies}
+        if len(verdicts) == 1:  # Whichever was meant.
+            return answer_question(replies[0].question, video, scene, thresholds)
     if problem:
         remedy = _nearest_question(question, video, scene, answers[0]) or "`dcl-jax describe` lists what was seen."
         raise InputError(f"{video.name}: {problem}. {remedy}")
     return Reply(question, video, scene, answers, thresholds)
+
+
+def _other_readings(reply: "Reply", depth: int) -> Iterator["Reply"]:
+    """The replies without a problem, to each way of reading what is ambiguous or loosely said."""
+    question, video = reply.question, reply.video
+    answer = next((answer for answer in reply.answers if answer.culprit), None)
+    if answer is None or answer.culprit is None:
+        yield reply
+        return
+    culprit = answer.culprit
+    is_object = culprit.token == "unique" and culprit.signature.result == signatures.OBJECT
+    if not depth or not (is_object or "filter_ancestor" in question.program):
+        return
+    matches = [video.concepts[slot] for slot in answer.values[culprit.arguments[0]]] if is_object else []
+    for meant in readings(culprit, matches, video.vocabulary):
+        other = question._replace(
+            program=substituted(question.program, culprit, meant),
+            choices=[(text, substituted(program, culprit, meant)) for text, program in question.choices],
+            candidates=question.candidates and substituted(question.candidates, culprit, meant),
+        )
+        answers = answer_programs(reply.scene, other.programs, video.vocabulary, reply.thresholds)
+        yield from _other_readings(dataclasses.replace(reply, question=other, answers=answers), depth - 1)
 
 
 def _nearest_question(question: Question, video: EncodedVideo, scene: Scene, answer: Answer) -> str | None:

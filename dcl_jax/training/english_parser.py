@@ -34,7 +34,7 @@ from dcl_visa.training.task import Batch, Example, Params
 from dcl_visa.training.trainer import fit
 
 PRETRAINED = "sentence-transformers/all-MiniLM-L6-v2"
-SCHEDULE = Schedule(7500, 8, 2.5e-3, warmup_fraction=0.03, log_every=100)
+SCHEDULE = Schedule(8000, 8, 2.5e-3, warmup_fraction=0.03, log_every=100)
 ROW_WORDS, ROW_SENTENCES = 64, 6
 ENCODER_RATE = 0.12  # The pretrained weights are trained divided by this, so they move that much slower.
 _COMMON_WORDS, _ALL_WORDS = 8000, 15_000  # After the commonest come those nearest to the grammar's words.

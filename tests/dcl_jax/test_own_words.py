@@ -91,6 +91,17 @@ def test_a_choice_that_states_no_one_answer_is_refused(ask, question, choices):
             ask(question, [choice])
 
 
+def test_with_choices_an_ambiguity_counts_only_if_it_changes_a_verdict(ask):
+    assert [c["answer"] for c in ask("What is the cube made of?", ["rubber", "metal"])["choices"]] == [
+        "correct",
+        "wrong",
+    ]
+    with pytest.raises(dcl_jax.InputError, match="the cube is ambiguous"):
+        ask("What colour is the cube?", ["blue", "red"])
+    reply = ask("Which of the following is responsible for the cube hits the cylinder?", ["the blue cube's entrance"])
+    assert "blue rubber cube" in reply["understood"] and "first motion" in reply["choices"][0]["understood"]
+
+
 def test_a_choice_that_turns_on_an_unknown_attribute_is_refused(model):
     video = dcl_jax.EncodedVideo("It", VOCABULARY, scene_of(FACTS, CENTERS, VOCABULARY), range(4), np.arange(100))
     video = video.without(np.arange(12).reshape(4, 3) == 6)  # The cylinder's colour.
