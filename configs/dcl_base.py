@@ -62,10 +62,12 @@ def with_variants(config: ConfigDict, variants: str) -> ConfigDict:
     Returns:
         The same config.
     """
-    for name in filter(None, variants.split(",")):
+    for name in (names := list(filter(None, variants.split(",")))):
         if name not in VARIANTS:
             raise InputError(f'There is no variant "{name}". Choose from: {", ".join(VARIANTS)}.')
         VARIANTS[name](config)
+    if "smoke" in names:  # A later variant may have brought its own schedule, or a download.
+        _cut_short(config)
     return config
 
 
@@ -82,6 +84,11 @@ def _smoke(config: ConfigDict) -> None:
         config.model.perception.update(detector_width=16, concepts={"backbone_width": 8, "sampled_frames": 4})
     config.supervision.update(crops_per_example=6, answers_per_example=8)
     config.rehearsal.steps = 2
+    _cut_short(config)
+
+
+def _cut_short(config: ConfigDict) -> None:
+    config.start.backbone = ""
     for stage, schedule in config.stages.items():
         schedule.optimizer = "muon" if stage == "detector" else "adamw"  # Muon is slow to compile.
         schedule.update(steps={"parser": 150, "detector": 200}.get(stage, 10), batch_size=8, log_every=10)
@@ -93,11 +100,34 @@ def _oracle(config: ConfigDict) -> None:
 
 
 def _paper(config: ConfigDict) -> None:
-    """The paper's features, linear concept maps, conjunction and dynamics."""
-    config.model.perception.concepts.update(motion_features="boxes", frame_features=True, hidden=())
+    """The paper's form: all four groups of settings in which the default departs from it."""
+    for group in (_paper_pixels, _paper_motion, _paper_language, _paper_dynamics):
+        group(config)
+
+
+def _paper_pixels(config: ConfigDict) -> None:
+    """ImageNet features of each object, of the whole frame and of each pair's union box."""
+    config.model.perception.concepts.update(backbone="frozen_resnet18", frame_features=True)
+    config.start.backbone = "timm/resnet18.a1_in1k"
+
+
+def _paper_motion(config: ConfigDict) -> None:
+    """Motion and events from windows of boxes, through linear maps."""
+    config.model.perception.concepts.update(motion_features="unsigned_boxes", hidden=())
+    config.stages.refined_concepts.steps = max(config.stages.refined_concepts.steps, 600)
+
+
+def _paper_language(config: ConfigDict) -> None:
+    """A parser that learns only from the data's programs, and an executor whose "and" is a minimum."""
     config.supervision.update(conjunction="min", programs="given")
+
+
+def _paper_dynamics(config: ConfigDict) -> None:
+    """PropNet in the image's coordinates, trained one step ahead, which predicts every object after a removal."""
     config.model.dynamics.update(route="paper", propnet={"stride": 4, "coordinates": "image", "reach": 100.0})
     config.rehearsal.update(steps=1, objects=6, box_loss="squared")
+    # It has to learn each direction and each place by itself.
+    config.stages.box_dynamics.steps = max(config.stages.box_dynamics.steps, 1500)
 
 
 def read_from(config: ConfigDict, root: str = "data/clevrer") -> None:
@@ -112,4 +142,13 @@ def read_from(config: ConfigDict, root: str = "data/clevrer") -> None:
     config.data.options = ConfigDict()
 
 
-VARIANTS = {"clevrer": read_from, "smoke": _smoke, "oracle": _oracle, "paper": _paper}
+VARIANTS = {
+    "clevrer": read_from,
+    "smoke": _smoke,
+    "oracle": _oracle,
+    "paper": _paper,
+    "paper_pixels": _paper_pixels,
+    "paper_motion": _paper_motion,
+    "paper_language": _paper_language,
+    "paper_dynamics": _paper_dynamics,
+}

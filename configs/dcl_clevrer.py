@@ -16,6 +16,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config.model.parser.update(embedding=300, hidden=256)
     config.model.dynamics.propnet.width = 512
     config.supervision.update(crops_per_example=192, consistency=0.0)  # Six tracks in all 32 sampled frames.
+    config.supervision.timing = 0.0
     for stage in ("concepts", "refined_concepts", "box_dynamics", "patch_dynamics", "all_questions"):
         config.stages[stage].update(
             steps=_EPOCHS * _VIDEOS // _BATCH,

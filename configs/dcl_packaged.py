@@ -9,6 +9,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = base_config()
     config.data.videos.update(train=700, validation=100)
     config.supervision.programs = "templates"  # So the parser can be trained again without the videos.
+    config.supervision.timing = 0.0  # With so many answers, the concept dates collisions well by itself.
     steps = {"parser": 3000, "detector": 18_000, "concepts": 400, "refined_concepts": 2500}
     for stage, count in (steps | {"box_dynamics": 2500, "patch_dynamics": 600, "all_questions": 400}).items():
         config.stages[stage].steps = count

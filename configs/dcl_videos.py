@@ -11,6 +11,7 @@ def get_config(variant: str = "") -> ConfigDict:
     # Without boxes, the detector cannot be trained.
     config.start.update(fixed="parser,detector,propnet", tuned="concepts")
     config.start.extension_boost = 10.0  # At the gentle rate below, most orange objects stay brown.
+    config.supervision.timing = 0.0  # The packaged concept already dates collisions.
     for stage, steps in {"refined_concepts": 100, "all_questions": 30}.items():
         config.stages[stage].update(steps=steps, batch_size=8, optimizer="adamw", learning_rate=1e-4, log_every=10)
     return with_variants(config, variant)

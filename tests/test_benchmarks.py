@@ -15,8 +15,8 @@ from dcl_visa.training.step import TrainStep
 
 @pytest.fixture(scope="module")
 def stages():
-    configs = "dcl_small:smoke,paper", "visa_small:smoke"
-    return {stage.name: stage for name in configs for stage in stages_of(load_config(name))}
+    paper = load_config("dcl_small:smoke,paper", ["--config.model.perception.concepts.backbone=small"])  # To train it.
+    return {stage.name: stage for config in (paper, load_config("visa_small:smoke")) for stage in stages_of(config)}
 
 
 @pytest.mark.slow

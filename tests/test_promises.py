@@ -132,6 +132,21 @@ def test_an_old_run_of_visa_keeps_its_network_by_the_same_command_and_by_its_sto
         assert not (model.network.matching or model.network.word_match or model.frontend.use_probe)
 
 
+def test_an_old_run_of_the_paper_s_form_keeps_its_features_and_its_schedule(tmp_path):
+    old = dcl_jax.load_config("dcl_small:paper")
+    old.model.perception.concepts.update(backbone="small", motion_features="boxes")
+    old.start.backbone, old.supervision.timing = "", 0.0
+    old.stages.update(refined_concepts={"steps": 250}, box_dynamics={"steps": 300})
+    stored = versions.with_old_defaults(old.to_dict(), version=2)
+    del stored["supervision"]["timing"]
+    files.write_json(tmp_path / "config.json", stored)
+    files.write_json(tmp_path / versions.MARKER, {versions.KEY: 2})
+    with open_workdir(tmp_path, config := dcl_jax.load_config("dcl_small:paper")) as folder:
+        started = started_config(folder, config)
+    assert (started.model, started.start, started.supervision) == (old.model, old.start, old.supervision)
+    assert started.stages.refined_concepts.steps == 250
+
+
 def test_an_old_default_is_a_choice_in_a_new_run(tmp_path):
     with open_workdir(tmp_path, config := dcl_jax.load_config("dcl_small", OLD_OVERRIDES)) as folder:
         assert priors_of(started_config(folder, config).model) == OLD_DEFAULTS

@@ -14,6 +14,7 @@ from dcl_jax.dynamics.routes import Dynamics
 from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.perception.detections import collect_detections
+from dcl_jax.perception.regions import with_blank_features
 from dcl_jax.training.detector import DetectorTask
 from dcl_jax.training.parser import ParserTask, parser_words, templated_examples
 from dcl_jax.training.plan import Plan
@@ -117,9 +118,11 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
 
     tracks = np.arange(FRAMES * OBJECTS).reshape(FRAMES, OBJECTS).T
     observation: Any = encoder.observe(collect_detections(frames, proposals), tracks)
+    if is_frozen := model.perception.concepts.is_frozen:
+        observation = with_blank_features(observation, model.perception.concepts.sampled_frames)
     question = Question(0, "How many objects are there?", "descriptive", program=("objects", "count"), answer="6")
     record = vars(observation) | answered_programs(VideoQuestions(0, "video", (question,)), vocabulary)
-    record["pictures"] = encoder.pictures(frames[: FRAMES * model.perception.concepts.frame_features])
+    record["pictures"] = encoder.pictures(frames[: FRAMES * model.perception.concepts.reads_pictures])
     task = ConceptTask(encoder.learner, plan.supervision, OBJECTS, FRAMES)
     yield (concepts := stage("concepts", task, record))
 
@@ -138,6 +141,9 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
         return scene_predictor(init_propnet(propnet, key), trajectories, plan.supervision.imagined_objects, last, None)
 
     blank = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), jax.eval_shape(predict, jax.random.key(0)))
+    if is_frozen:
+        observations = with_blank_features(blank.observations, model.perception.concepts.sampled_frames)
+        blank = blank._replace(observations=observations, patches=blank.patches[:, :0])
     rollouts = rollout_record(blank)
     all_questions = AllQuestionsTask.extending(task, [rollouts], propnet.stride)
     yield stage("all_questions", all_questions, record | rollouts)._replace(earlier=concepts)

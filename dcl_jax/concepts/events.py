@@ -50,28 +50,43 @@ def number_contacts(distances: Float[Array, "P T"]) -> Int[Array, "P T"]:
     return jnp.cumsum(jnp.concatenate([returns[1:], jnp.zeros_like(returns[:1])]), 0).T
 
 
-def one_for_each_contact(
-    scores: Float[Array, "P K"], frames: Int[Array, "P K"], contacts: Int[Array, "P K"], sharp: Bool[Array, "P K"]
-) -> Float[Array, "P K"]:
-    """Non-maximum suppression among the candidates for one collision.
+def same_collision(
+    frames: Int[Array, "P K"], contacts: Int[Array, "P K"], sharp: Bool[Array, "P K"]
+) -> Bool[Array, "P K K"]:
+    """Which of a pair's candidates stand for one collision.
 
     Args:
-        scores: Each pair's candidates' logits.
-        frames: Their frames.
+        frames: The candidates' frames.
         contacts: From `number_contacts`, at those frames.
         sharp: The impact is too hard to be a tracker's error. Two such are two collisions even if the pair never
             parted, as when a row of touching balls is struck again.
 
     Returns:
-        The scores, with -CERTAIN for each candidate that has a better one for the same collision.
+        A truth value for each two candidates.
     """
+    struck_again = sharp[:, None] & sharp[..., None] & (abs(frames[:, None] - frames[..., None]) > SAME_COLLISION)
+    return (contacts[:, None] == contacts[..., None]) & ~struck_again
+
+
+def one_for_each_contact(scores: Float[Array, "P K"], same: Bool[Array, "P K K"]) -> Float[Array, "P K"]:
+    """Non-maximum suppression: -CERTAIN for each candidate that has a better one for the `same` collision."""
     order = jnp.arange(scores.shape[1])
     better = jnp.where(
         order < order[:, None], scores[:, None] >= scores[..., None], scores[:, None] > scores[..., None]
     )
-    struck_again = sharp[:, None] & sharp[..., None] & (abs(frames[:, None] - frames[..., None]) > SAME_COLLISION)
-    same = (contacts[:, None] == contacts[..., None]) & ~struck_again
     return jnp.where((better & same).any(-1), -CERTAIN, scores)
+
+
+def timing_loss(scores: Float[Array, "P K"], same: Bool[Array, "P K K"], cue: Float[Array, "P K"]) -> Float[Array, ""]:
+    """Among each collision's candidates, the cross-entropy of the scores against a cue of its moment.
+
+    Answers tell only the order of events, which the objects' parting keeps as well as their impact does. Without this
+    loss, the concept may learn either. It says nothing of whether there is a collision.
+    """
+    rivals = same & (scores > -CERTAIN)[:, None]
+    chosen, wanted = (jax.nn.log_softmax(jnp.where(rivals, logits[:, None], -1e4)) for logits in (scores, cue))
+    happens = jax.lax.stop_gradient(jax.nn.sigmoid(one_for_each_contact(scores, same)))
+    return -jnp.sum(happens[..., None] * jnp.exp(wanted) * chosen, where=rivals)
 
 
 def event_slots(

@@ -10,9 +10,16 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from dcl_jax.concepts.embeddings import ConceptEmbeddings, PredictionCorrection
-from dcl_jax.concepts.events import event_slots, find_peaks_in_time, number_contacts, one_for_each_contact
+from dcl_jax.concepts.events import (
+    event_slots,
+    find_peaks_in_time,
+    number_contacts,
+    one_for_each_contact,
+    same_collision,
+    timing_loss,
+)
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.perception import features, kinematics
+from dcl_jax.perception import features, kinematics, regions
 from dcl_jax.perception.backbones import Backbone
 from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.camera import Camera
@@ -27,6 +34,8 @@ PEAK_CANDIDATES, EVEN_CANDIDATES = 6, 32  # The frames scored for a collision, w
 SHARP_CANDIDATES = 20  # Further peaks are scored too, up to this many in all, if they are sharp.
 SHARP = 10.0  # A drop in closing speed, in `SPEED_UNIT`s, that occlusion seldom imitates.
 CANDIDATE_RADIUS = 3  # Peaks nearer than this, in frames, are one.
+# Cached features cannot be augmented. At full scale, f^u memorises which objects collide in the training videos.
+FROZEN_UNION_SCALE = 0.02
 CORRECTION = "allowance"  # The name under which stored models keep the weights of `PredictionCorrection`.
 
 
@@ -46,20 +55,30 @@ class ConceptConfig:
     concept_width: int = 64  # Each concept space of eq. 9.
     hidden: tuple[int, ...] = (64, 64)  # Layers between the temporal or pair features and their concept space.
     sampled_frames: int = 32  # K: the crops of a track that its visual feature averages.
-    # "kinematic" reads velocities on the ground plane. "boxes" is appendix B's f^s and f^loc.
-    motion_features: Literal["kinematic", "boxes"] = "kinematic"
+    # "kinematic" reads velocities on the ground plane. The others are appendix B's f^s and f^loc, from the boxes.
+    # "boxes" keeps the sign of each difference, which tells up from down, but needs hidden layers to see a collision.
+    motion_features: Literal["kinematic", "boxes", "unsigned_boxes"] = "kinematic"
     repeat_penalty: float = 0.0  # Taken from the logits of all but a pair's likeliest collision, if repeats are rare.
     frame_features: bool = False  # Appendix B's global context and union regions, from whole frames.
     # The "small" CNN reads each object's crops. A ResNet reads whole frames, from which the objects are pooled.
-    backbone: Literal["small", "resnet18", "resnet34"] = "small"
+    # The frozen one is not trained: it is the model's part "backbone", and the learner reads only its features.
+    backbone: Literal["small", "resnet18", "resnet34", "frozen_resnet18"] = "small"
 
     def __post_init__(self) -> None:
-        if self.has_resnet and not self.frame_features:
+        if self.backbone != "small" and not self.frame_features:
             raise InputError(f"The backbone {self.backbone} reads whole frames. Set frame_features to True.")
 
     @property
-    def has_resnet(self) -> bool:
-        return self.backbone != "small"
+    def trains_resnet(self) -> bool:
+        return self.backbone in BLOCKS
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.backbone == "frozen_resnet18"
+
+    @property
+    def reads_pictures(self) -> bool:
+        return self.frame_features and not self.is_frozen
 
     @property
     def picture_count(self) -> int:
@@ -67,7 +86,7 @@ class ConceptConfig:
 
     @property
     def picture_shrink(self) -> int:
-        return 1 if self.has_resnet else 4
+        return 1 if self.trains_resnet else 4
 
 
 class ConceptLearner(nn.Module):
@@ -82,7 +101,7 @@ class ConceptLearner(nn.Module):
         self.backbone = Backbone(config.backbone_width)
         self.region = nn.Dense(config.object_width)
         small = config.backbone_width // 3 + 1
-        self.frame_backbone = ResNet(BLOCKS[config.backbone][:3]) if config.has_resnet else Backbone(small)
+        self.frame_backbone = ResNet(BLOCKS[config.backbone][:3]) if config.trains_resnet else Backbone(small)
         self.union = nn.Dense(config.object_width)
         self.static = ConceptEmbeddings.for_vocabulary(self.vocabulary.visual, config.concept_width)
         self.place = ConceptEmbeddings.for_vocabulary(
@@ -110,8 +129,10 @@ class ConceptLearner(nn.Module):
         measured, size = kinematics.measure(observation, self.camera), self._size(observation)
         if self.config.motion_features == "kinematic":
             temporal = kinematics.motion_features(observation, measured)
-        else:
+        elif self.config.motion_features == "boxes":
             temporal = features.sequence_features(observation, size)
+        else:
+            temporal = features.unsigned_sequence_features(observation, size)
         pairs, attributes = pair_slots(count), [self.static(average)]
         if self.vocabulary.positional:
             attributes.append(self.place(features.place_features(observation, size)))
@@ -141,7 +162,7 @@ class ConceptLearner(nn.Module):
     ) -> tuple[Float[Array, "P K"], Int[Array, "P K"]]:
         """Finds the collisions of a predicted scene, which has one crop for each object: their logits and frames."""
         maps = self._frame_maps(observation.pictures)
-        if self.config.has_resnet:  # Its activations on all the rollouts' frames would fill 25 GB for one video.
+        if self.config.trains_resnet:  # Its activations on all the rollouts' frames would fill 25 GB for one video.
             maps = jax.lax.stop_gradient(maps)
         # Pasted pixels are too coarse to teach what the attributes look like.
         attributes = jax.lax.stop_gradient(jnp.tanh(self.static(self._sampled_visual(observation, maps)) / 2))
@@ -153,28 +174,57 @@ class ConceptLearner(nn.Module):
         """Scores the static concepts on single detections, for eq. 3. With frame features, all are in one picture."""
         return self.static(self._visual(crops, self._frame_maps(picture), jnp.zeros(len(crops), int), boxes))
 
+    def classify_features(self, crop_features: Float[Array, "R F"]) -> Float[Array, "R C"]:
+        """As `classify`, for a frozen backbone."""
+        return self.static(self._frozen_visual(crop_features))
+
     def _size(self, observation: Observation) -> Any:
         """The width and height of the video's frames."""
         return observation.camera_fields(self.camera)[0, -2:]
 
     def _frame_maps(self, pictures: Float[Array, "K H W 3"]) -> Float[Array, "K h w F"] | None:
-        return self.frame_backbone(pictures) if self.config.frame_features else None
+        return self.frame_backbone(pictures) if self.config.reads_pictures else None
 
     def _sampled_visual(self, observation: Observation, maps: Float[Array, "K h w F"] | None) -> Float[Array, "R F"]:
+        if self.config.is_frozen:
+            return self._frozen_visual(observation.crop_features)
         if maps is None:
             return self._visual(observation.crops, None, None, None)
-        which = features.nearest_picture(observation, observation.crop_frames)
+        which = features.nearest_picture(observation.crop_frames, len(maps), observation.length)
         frames = jnp.asarray(sampled_frames(len(maps), observation.length))[which]
         return self._visual(observation.crops, maps, which, observation.boxes[observation.owners, frames])
 
     def _visual(self, crops: Float[Array, "R H W 3"], maps: Any, which: Any, boxes: Any) -> Float[Array, "R F"]:
         """Appendix B's f_k^n. With `maps`, each crop also has its box on the map `which`."""
-        if self.config.has_resnet:
+        if self.config.trains_resnet:
             pooled = features.pool_regions(maps, which, boxes / np.tile(self.camera.size, 2))
         else:
             pooled = self.backbone(crops).reshape(len(crops), -1)
-        regions = nn.standardize(self.region(pooled))
-        return regions if maps is None else jnp.concatenate([regions, maps.mean((1, 2))[which]], -1)
+        visual = nn.standardize(self.region(pooled))
+        return visual if maps is None else jnp.concatenate([visual, maps.mean((1, 2))[which]], -1)
+
+    def _frozen_visual(self, crop_features: Float[Array, "R F"]) -> Float[Array, "R f"]:
+        pooled, context = jnp.split(crop_features.astype(jnp.float32), [regions.CELLS * regions.WIDTH], -1)
+        return jnp.concatenate([nn.standardize(self.region(pooled)), context], -1)
+
+    def _union(
+        self,
+        observation: Observation,
+        maps: Float[Array, "K h w F"] | None,
+        pairs: Int[np.ndarray, "P 2"],
+        frames: Int[Array, "P K"],
+    ) -> Float[Array, "P K f"]:
+        """Appendix B's f^u, in the sampled frame that is nearest to each of the `frames`."""
+        count = self.config.sampled_frames if maps is None else len(maps)
+        which = features.nearest_picture(frames, count, observation.length)
+        if maps is None:
+            low, high = pairs.T[..., None]
+            pooled = jnp.asarray(observation.union_features)[high * (high - 1) // 2 + low, which].astype(jnp.float32)
+            return FROZEN_UNION_SCALE * nn.standardize(self.union(pooled))
+        if self.config.motion_features == "unsigned_boxes":  # Models of the other kinds have learned on boxes that lag.
+            frames = jnp.asarray(sampled_frames(count, observation.length))[which]
+        boxes = features.union_boxes(*observation.boxes[pairs.T[..., None], frames]) / np.tile(self.camera.size, 2)
+        return nn.standardize(self.union(features.pool_regions(maps, which, boxes)))
 
     def _crossings(
         self, observation: Observation, temporal: Float[Array, "N T F"]
@@ -209,14 +259,13 @@ class ConceptLearner(nn.Module):
             possible = strengths > np.where(is_further, np.arcsinh(SHARP), -CERTAIN)
             inputs = [kinematics.pair_features(observation, measured, order, frames) for order in orders]
         else:
-            frames, possible = (array[:, :: CLIP_FRAMES // EVEN_CANDIDATES] for array in (every_frame, near))
-            inputs = [
-                features.location_features(observation, self._size(observation), order, frames) for order in orders
-            ]
-        if maps is not None:
-            boxes = features.union_boxes(observation, pairs, frames) / np.tile(self.camera.size, 2)
-            regions = features.pool_regions(maps, features.nearest_picture(observation, frames), boxes)
-            union = nn.standardize(self.union(regions))
+            is_signed, step = self.config.motion_features == "boxes", CLIP_FRAMES // EVEN_CANDIDATES
+            start = 0 if is_signed else min(step // 2, length - 1)  # The frames that a clip's pictures show.
+            frames, possible = (array[:, start::step] for array in (every_frame, near))
+            locate = features.location_features if is_signed else features.unsigned_location_features
+            inputs = [locate(observation, self._size(observation), order, frames) for order in orders]
+        if self.config.frame_features:
+            union = self._union(observation, maps, pairs, frames)
             inputs = [jnp.concatenate([union, part], -1) for part in inputs]
         # Only stage 4 trains the correction, so a model may have none.
         if predicted is not None and (self.is_initializing() or self.has_variable("params", CORRECTION)):
@@ -228,7 +277,10 @@ class ConceptLearner(nn.Module):
         scores = jnp.where(possible, self.collision(jnp.stack(inputs))[..., 0].mean(0), -CERTAIN)
         one, other = measured.positions[pairs.T]
         contacts = number_contacts(jnp.linalg.norm(one - other, axis=-1))
-        at_candidates = (jnp.take_along_axis(values, frames, 1) for values in (contacts, braking > SHARP))
-        logits = one_for_each_contact(scores, frames, *at_candidates)
+        same = same_collision(frames, *(jnp.take_along_axis(part, frames, 1) for part in (contacts, braking > SHARP)))
+        if self.is_mutable_collection("intermediates"):  # Only training asks for it.
+            cue = jnp.take_along_axis(kinematics.end_of_approach(measured, pairs, observation.length), frames, 1)
+            self.sow("intermediates", "timing_loss", timing_loss(scores, same, cue))
+        logits = one_for_each_contact(scores, same)
         is_repeat = jnp.arange(logits.shape[1]) != logits.argmax(1, keepdims=True)
         return jnp.maximum(logits - self.config.repeat_penalty * is_repeat, -CERTAIN), frames

@@ -37,6 +37,7 @@ from dcl_jax.perception.domain import appearance
 from dcl_jax.perception.ground_plane import View, estimate_view
 from dcl_jax.perception.identity import with_returns_joined, without_overlays
 from dcl_jax.perception.observation import NO_FRAMES, Observation, observe, pad_observation, sampled_frames
+from dcl_jax.perception.regions import FrozenBackbone, cut_from, init_backbone, with_blank_features
 from dcl_jax.perception.tracking import NO_DETECTION, link
 from dcl_jax.scene import LIMITS, Scene
 from dcl_visa.errors import InputError
@@ -76,7 +77,7 @@ class VideoEncoder:
     Attributes:
         config: Their settings.
         vocabulary: The concepts that the weights were trained on.
-        params: The weights, under "detector" and "concepts". A step needs only those that it uses.
+        params: The weights, under "detector", "concepts" and any frozen "backbone". A step needs only those it uses.
     """
 
     config: PerceptionConfig
@@ -90,6 +91,10 @@ class VideoEncoder:
     @property
     def learner(self) -> ConceptLearner:
         return ConceptLearner(self.config.concepts, self.vocabulary, self.config.camera)
+
+    @functools.cached_property
+    def backbone(self) -> FrozenBackbone:
+        return FrozenBackbone(self.params["backbone"], self.config.concepts.sampled_frames, self.config.camera.size)
 
     def open(self, source: PathLike | Picture, folder_fps: float = FOLDER_FPS) -> Picture:
         """Finds a video's bars, fades and cuts. Every later step sees the picture alone, from its first frame."""
@@ -203,6 +208,11 @@ class VideoEncoder:
         concepts, rows = self.config.concepts, np.arange(len(detections.frames))
         if not len(rows):
             return np.zeros((0, len(self.vocabulary.visual.concepts)), bool)
+        if concepts.is_frozen:
+            draw = cut_from(frames, concepts.sampled_frames)
+            features = self.backbone.crop_features(detections.crops, detections.frames, len(frames), draw)
+            batches = features[np.resize(rows, (-(-len(rows) // _CROP_BATCH), _CROP_BATCH))]
+            return np.concatenate(self._classifier([(batch,) for batch in batches]))[: len(rows)]
         size = _CROP_BATCH_IN_FRAME if concepts.frame_features else _CROP_BATCH
         runs = np.split(rows, np.flatnonzero(np.diff(detections.frames * concepts.frame_features)) + 1)
         groups = [run[start : start + size] for run in runs for start in range(0, len(run), size)]
@@ -275,7 +285,10 @@ class VideoEncoder:
         config, size, shots = self.config, detections.size, detections.shots
         observation: Any = observe(detections, tracks, size, config.concepts.sampled_frames, config.any_camera)
         if not config.any_camera:
-            observation = observation.replace(pictures=self.pictures(frames)) if len(frames) else observation
+            if len(frames) and config.concepts.is_frozen:
+                observation = self.backbone.with_features(observation, cut_from(frames, config.concepts.sampled_frames))
+            elif len(frames):
+                observation = observation.replace(pictures=self.pictures(frames))
             return observation, [View(config.camera, -np.inf)] * len(shots), detections.camera_motion
         clear = observation.visible & ~observation.imputed.any(-1)
         motion = corrected(detections.camera_motion, observation.boxes, clear, size)
@@ -307,8 +320,9 @@ class VideoEncoder:
         """What `params` must look like, found without computing any weight."""
         frames = np.zeros((1, self.config.camera.height, self.config.camera.width, 3), np.uint8)
         detections = collect_detections(frames, np.zeros((1, 1, 5)))
-        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int), frames), 2, CLIP_FRAMES, 2)
-        observation = jax.device_put(observation)
+        observation = pad_observation(self.observe(detections, np.zeros((0, 1), int)), 2, CLIP_FRAMES, 2)
+        observation = with_blank_features(observation, self.config.concepts.sampled_frames)
+        observation = jax.device_put(observation.replace(pictures=self.pictures(frames)))
 
         def call_every_layer(learner: ConceptLearner) -> None:
             learner(observation)
@@ -320,6 +334,7 @@ class VideoEncoder:
             return {
                 "detector": detector["params"],
                 "concepts": self.learner.init(key, method=call_every_layer)["params"],
+                **({"backbone": init_backbone(key)} if self.config.concepts.is_frozen else {}),
             }
 
         return jax.eval_shape(init, jax.random.key(0))
@@ -338,8 +353,10 @@ class VideoEncoder:
 
     @functools.cached_property
     def _classifier(self) -> BatchRunner:
+        method = "classify_features" if self.config.concepts.is_frozen else "classify"
+
         def quantize(params: Params, pixels: Any) -> Bool[Array, "R C"]:
-            logits = cast(Array, self.learner.apply({"params": params}, *pixels, method="classify"))
+            logits = cast(Array, self.learner.apply({"params": params}, *pixels, method=method))
             best = jnp.where(self.vocabulary.visual.membership, logits[:, None], -jnp.inf).argmax(-1)
             return jax.nn.one_hot(best, logits.shape[-1]).any(1)
 

@@ -33,7 +33,8 @@ _UNLIKELY = -3.0  # A candidate event with a lower logit is dropped, to leave ro
 
 def needs_stitching(observation: Any) -> bool:
     returns = np.diff(1 * observation.visible, prepend=0).clip(0).sum(1).max(initial=0) > 1
-    return bool(returns or (observation.length > WINDOW and not len(observation.pictures)))
+    reads_frames = len(observation.pictures) or observation.union_features.shape[1]  # They sample the whole video.
+    return bool(returns or (observation.length > WINDOW and not reads_frames))
 
 
 def stitched_scene(observation: Any, score: Callable[[Observation], Scene], name: str) -> Scene:
@@ -88,6 +89,7 @@ def _visits(observation: Any, window: slice) -> tuple[Any, np.ndarray]:
         crops=observation.crops[crops],
         owners=owners.astype(np.int32),
         crop_frames=observation.crop_frames[crops],
+        crop_features=observation.crop_features[crops],
         shots=(observation.shots[objects] - window.start).clip(0, len(frames) - 1),
         cameras=observation.cameras[objects],
     )

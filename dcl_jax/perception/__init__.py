@@ -12,6 +12,7 @@ In the order that data flows:
     observation   Fills each track's gaps, restores what `occlusion` hid, and samples its crops: an `Observation`.
     camera_motion, ground_plane   Measure the camera from the video: how it moves, and how it looks at the floor.
     backbones, resnet   Turn pixels into the visual feature f^v.
+    regions       Does so once and for all with a frozen ResNet, for each object and each close pair.
     features      The paper's motion and collision features, from windows of boxes.
     kinematics    The default ones, from velocities on the ground plane of a `camera`.
 

@@ -93,6 +93,18 @@ def approach_deceleration(kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"])
     return jnp.sum((other - one) * direction, -1)
 
 
+def end_of_approach(kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"], length: Any) -> Float[Array, "P T"]:
+    """Highest in the frame at which a pair has been closing in, stops doing so, and is near. In `SPEED_UNIT`s."""
+    distance, _ = _line_of_centers(*kinematics.positions[pairs.T])
+
+    def rate(span: int) -> Float[Array, "P T"]:
+        """By how much a frame the distance grows towards another time."""
+        return (distance[:, jnp.clip(np.arange(distance.shape[1]) + span, 0, length - 1)] - distance) / abs(span)
+
+    rebound = sum(rate(-span) + rate(span) for span in (2, 3, 5)) / 3
+    return (rebound + rate(-5) - distance / 10) / SPEED_UNIT
+
+
 def pair_features(
     observation: Observation, kinematics: Kinematics, pairs: Int[np.ndarray, "P 2"], frames: Int[Array, "P K"]
 ) -> Float[Array, "P K F"]:

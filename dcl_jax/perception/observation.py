@@ -35,6 +35,9 @@ class Observation(struct.PyTreeNode):
     pictures: UInt8[Array, "K h w 3"]  # Evenly sampled frames, for a model that reads whole ones.
     shots: Int[Array, "N 2"]  # The first and the last frame of each object's shot.
     cameras: Float[Array, "N 5"]  # The fields of that shot's `Camera`. Zeros stand for the model's.
+    # What a frozen backbone made of the pixels, which then takes their place. For any other, F is 0.
+    crop_features: Float[Array, "R F"]
+    union_features: Float[Array, "P K F"]  # In the order of `np.tril_indices`, to which more objects only append.
 
     def camera_fields(self, camera: Camera) -> Float[Array, "N 5"]:
         """`cameras`, with this one in place of zeros."""
@@ -105,6 +108,8 @@ def observe(
         "pictures": NO_FRAMES,
         "shots": shots.astype(np.int32),
         "cameras": np.zeros((len(tracks), 5), np.float32),
+        "crop_features": np.zeros((len(picks), 0), np.float16),
+        "union_features": np.zeros((0, 0, 0), np.float16),
     }
     return Observation(**fields)
 
@@ -163,4 +168,6 @@ def pad_observation(observation: Observation, objects: int, frames: int, crops: 
         crops=pad_to(observation.crops, crops),
         owners=pad_to(observation.owners, crops, value=NO_OBJECT),
         crop_frames=pad_to(observation.crop_frames, crops),
+        crop_features=pad_to(observation.crop_features, crops),
+        union_features=pad_to(observation.union_features, objects * (objects - 1) // 2),
     )

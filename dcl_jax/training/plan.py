@@ -14,6 +14,7 @@ from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.loading import load, parameter_shapes, trained_parts
 from dcl_jax.model import Model, ModelConfig
 from dcl_jax.perception.detector import STRIDE
+from dcl_jax.perception.regions import init_backbone
 from dcl_jax.training.new_concepts import Teacher, extend_params
 from dcl_jax.training.settings import WINDOW, WINDOW_MARGIN, DynamicsTraining, Start, Supervision
 from dcl_visa.errors import InputError
@@ -108,16 +109,22 @@ class Plan:
 
     def initial_params(self) -> dict[str, Params]:
         """The parts, or the layers of a part, that are not drawn at random."""
-        params = {}
+        params, concepts = {}, self.model.perception.concepts
         if self.base is not None:
             known = self.base.encoder.vocabulary
             shapes = parameter_shapes(self.model, known, self.base.parser.words)
-            params = {part: weights for part, weights in self.base.params.items() if part in self.inherited}
+            parts = {*self.inherited, *["backbone"] * (concepts.is_frozen and "concepts" in self.inherited)}
+            params = {part: weights for part, weights in self.base.params.items() if part in parts}
             expected = trained_parts({part: shapes[part] for part in params}, params)
             export.check_shapes(params, expected, "config.start.model")
             if self.adds_concepts:
                 params["concepts"] = extend_params(params["concepts"], known, self.vocabulary, self.seed)
-        if self.start.backbone and "concepts" not in params:
+        if concepts.is_frozen and "concepts" not in params:
+            key, source = jax.random.key(self.seed), self.start.backbone
+            params["backbone"] = (
+                import_resnet(source, jax.eval_shape(init_backbone, key)) if source else jax.jit(init_backbone)(key)
+            )
+        elif self.start.backbone and "concepts" not in params:
             shapes = VideoEncoder(self.model.perception, self.vocabulary, {}).parameter_shapes()["concepts"]
             params["concepts"] = {"frame_backbone": import_resnet(self.start.backbone, shapes["frame_backbone"])}
         return jax.tree.map(np.asarray, params)
@@ -151,7 +158,7 @@ class Plan:
             ),
             "start.tuned cannot hold the parser, whose word list cannot change": "parser" not in self.tuned,
             "start.backbone must be empty unless the backbone is a ResNet": (
-                perception.concepts.has_resnet or not self.start.backbone
+                perception.concepts.backbone != "small" or not self.start.backbone
             ),
             "start.model needs some parts in fixed or tuned": self.inherited or not self.start.model,
         }

@@ -36,6 +36,7 @@ class Supervision:
     crops_per_example: int = 12  # Shared among the video's tracks.
     conjunction: Conjunction = "product"  # "min" is the paper's.
     consistency: float = 0.1  # The weight of each crop's agreement with its track. It needs no labels.
+    timing: float = 0.03  # The weight of dating each collision where the pair's approach ends. It needs no labels.
     retention: float = 1.0  # The weight of the distillation loss on old concepts, while a model learns new ones.
     # In stage 4, a video with more tracks teaches only by what was observed.
     imagined_objects: Annotated[int, Field(ge=2, le=route.SLOTS[-1])] = 6

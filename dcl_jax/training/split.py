@@ -22,7 +22,7 @@ from dcl_visa.io.cache import CachedSource
 from dcl_visa.training.preprocessing import materialize
 from dcl_visa.training.task import Source
 
-CACHE_VERSION = 8  # Raise it when the code comes to derive other arrays from the same inputs.
+CACHE_VERSION = 9  # Raise it when the code comes to derive other arrays from the same inputs.
 Record = Mapping[str, Any]  # One video's arrays, by name.
 Fields = TypeVar("Fields")
 _log = logging.getLogger(__name__)

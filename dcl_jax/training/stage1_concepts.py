@@ -25,7 +25,7 @@ from dcl_jax.evaluation.perception import aligned
 from dcl_jax.perception.augmentation import color_jitter, mirrored
 from dcl_jax.perception.boxes import box_iou
 from dcl_jax.perception.detections import Detections
-from dcl_jax.perception.observation import Observation, pad_observation
+from dcl_jax.perception.observation import NO_FRAMES, Observation, pad_observation
 from dcl_jax.programs.codes import NO_CODE, encode_answer
 from dcl_jax.programs.compiler import Program, compile_program, compiles, stack_programs
 from dcl_jax.programs.executor import execute
@@ -54,22 +54,23 @@ def train_concepts(run: Run) -> None:
 def link_tracks(run: Run, *, by_attributes: bool) -> CachedSource:
     """Each video's `tracks` by eq. 1 or eq. 2, with the fields of their `Observation` and any oracle's labels."""
     split, encoder, oracle = run.split, run.encoder(), run.plan.supervision.oracle
-    detected = split.detections(encoder)
+    detected, is_frozen = split.detections(encoder), encoder.config.concepts.is_frozen
 
     def link(index: int) -> Record:
         detections = from_record(Detections, detected[index])
-        attributes = encoder.attributes(detections, split.frames(index, encoder)) if by_attributes else None
+        frames = split.frames(index, encoder) if by_attributes or is_frozen else NO_FRAMES
+        attributes = encoder.attributes(detections, frames) if by_attributes else None
         tracks = split.checked_tracks(
             index, encoder, encoder.track(detections, attributes, returns=False, given=split.data["use_proposals"])
         )
-        observation = encoder.observe(detections, tracks)
+        observation = encoder.observe(detections, tracks, frames if is_frozen else NO_FRAMES)
         record = vars(observation) | {"tracks": tracks}
         if oracle:
             annotation = read_scene(cast(Path, split.files(index).annotation), encoder.vocabulary)
             record |= track_labels(observation, aligned(annotation, detected[index]["source_frames"]), detections.size)
         return record
 
-    weights = by_attributes and encoder.params["concepts"]
+    weights = by_attributes and encoder.params["concepts"], encoder.params.get("backbone")
     key = detected.folder.name, encoder.config, oracle, weights, split.data["skip_bad"]
     return split.cached(f"stage {1 + by_attributes} tracks", link, *key)
 
@@ -82,11 +83,11 @@ def concept_records(run: Run, tracks: Source, *more: Source) -> Source:
     def sample(index: int) -> Record:
         return {"pictures": encoder.pictures(split.frames(index, encoder))}
 
-    if config.concepts.frame_features and not config.concepts.has_resnet:  # A ResNet's would fill 15 MB a video.
-        pictures: Source = split.cached("pictures", sample, config.fps, config.camera, config.concepts.sampled_frames)
-    else:
-        pictures = Computed(sample, len(split))
-    records, most = Merged((tracks, pictures, run.programs, *more)), run.plan.supervision.max_objects
+    if config.concepts.trains_resnet:  # Its pictures would fill 15 MB a video.
+        more += (Computed(sample, len(split)),)
+    elif config.concepts.reads_pictures:
+        more += (split.cached("pictures", sample, config.fps, config.camera, config.concepts.sampled_frames),)
+    records, most = Merged((tracks, run.programs, *more)), run.plan.supervision.max_objects
     if not (kept := [index for index in range(len(split)) if len(tracks[index]["visible"]) <= most]):
         raise InputError(f"Every training video has over {most} tracks. Raise config.supervision.max_objects.")
     return Computed(lambda index: records[kept[index]], len(kept))
@@ -168,7 +169,7 @@ class ConceptTask:
 
         def losses_of(example: Example) -> dict[str, Float[Array, ""]]:
             observation, programs, answers = example["observation"], example["programs"], example["answers"]
-            scene, crop_logits = cast(tuple[Scene, Array], self.learner.apply({"params": params}, observation))
+            (scene, crop_logits), sown = self.learner.apply({"params": params}, observation, mutable="intermediates")
             distillation = self.teacher.loss(scene, observation, vocabulary) if self.teacher else 0.0
             scene = self.with_predictions(params, scene, example)
             execution = execute(scene, programs, vocabulary, False, supervision.conjunction)
@@ -178,6 +179,8 @@ class ConceptTask:
             disagreement = _disagreement(crop_logits, scene, observation.owners, vocabulary.visual)
             loss = losses.sum() / count + supervision.consistency * disagreement + oracle
             loss += supervision.retention * distillation
+            if supervision.timing and vocabulary.events:
+                loss += supervision.timing * sown["intermediates"]["timing_loss"][0]
             return {"loss": loss, "accuracy": correct.sum() / count, "disagreement": disagreement}
 
         return jax.vmap(losses_of)(batch)
@@ -193,6 +196,7 @@ class ConceptTask:
             crops=color_jitter(rng, observation.crops[picks]),
             owners=owners[picks],
             crop_frames=observation.crop_frames[picks],
+            crop_features=observation.crop_features[picks],
         )
         if rng.random() < 0.5 and self.may_mirror:
             return mirrored(observation, self.learner.camera.width)

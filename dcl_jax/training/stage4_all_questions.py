@@ -41,6 +41,7 @@ def _rollouts(run: Run) -> Source:
     """Each video's future and counterfactual scenes. They are empty if it has a cut, or too many tracks or frames."""
     records, dynamics, objects = trajectory_records(run), run.dynamics(), run.plan.supervision.imagined_objects
     predictor, params = dynamics.scene_predictor, dynamics.params["propnet"]
+    encoder = run.encoder()
 
     def roll_out(index: int) -> Record:
         trajectories = from_record(Trajectories, records[index])
@@ -54,7 +55,8 @@ def _rollouts(run: Run) -> Source:
             _log.warning(message, run.split.video_name(index), cause)
             trajectories = Trajectories(*(array[:0, :1] for array in trajectories))
         last = dynamics.config.last_frame(trajectories.visible.shape[1] - 1)
-        return rollout_record(predictor(params, trajectories, objects, last, None))
+        scenes = predictor(params, trajectories, objects, last, None)
+        return rollout_record(scenes.with_features(encoder.backbone) if encoder.config.concepts.is_frozen else scenes)
 
     key = records.folder.name, predictor, params, dynamics.config.future_frames, objects, run.programs.folder.name
     return run.split.cached("rollouts", roll_out, *key)

@@ -70,7 +70,9 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
             stage(run)
 
         # A run that an earlier release started has trained under its defaults, and its model gets today's.
-        perception = dataclasses.replace(plan.model.perception, concepts=requested.model.perception.concepts)
+        penalty = requested.model.perception.concepts.repeat_penalty  # The other settings belong to the weights.
+        concepts = dataclasses.replace(plan.model.perception.concepts, repeat_penalty=penalty)
+        perception = dataclasses.replace(plan.model.perception, concepts=concepts)
         run.plan = dataclasses.replace(plan, model=dataclasses.replace(requested.model, perception=perception))
         model = run.model()
         hosts.on_lead(lambda: model.save(folder / MODEL))

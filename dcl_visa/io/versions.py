@@ -13,7 +13,7 @@ from etils import epath
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
 
-VERSIONS = {"model": 2, "workdir": 2, "checkpoint": 1, "prepared data": 1, "generated world": 1, "index": 1}
+VERSIONS = {"model": 3, "workdir": 3, "checkpoint": 1, "prepared data": 1, "generated world": 1, "index": 1}
 FIXED_CAMERA = "packaged:fixed_camera"  # Names the DCL weights that release 0.1 packaged.
 KEY = "format_version"
 MARKER = "format.json"  # Holds the version of a folder that has no manifest.
@@ -37,6 +37,12 @@ CHANGED_DEFAULTS = (
 # These make another network or another run, so a stored model or config.json keeps the old value. The command that
 # started a workdir still opens it.
 CHANGED_RECIPES = (
+    ChangedDefault("supervision.timing", 0.0, 0.03, version=3),
+    ChangedDefault("start.backbone", "", "timm/resnet18.a1_in1k", version=3),  # DCL's variant "paper", as are the next.
+    ChangedDefault("model.perception.concepts.backbone", "small", "frozen_resnet18", version=3),
+    ChangedDefault("model.perception.concepts.motion_features", "boxes", "unsigned_boxes", version=3),
+    ChangedDefault("stages.refined_concepts.steps", 250, 600, version=3),
+    ChangedDefault("stages.box_dynamics.steps", 300, 1500, version=3),
     ChangedDefault("start.model", FIXED_CAMERA, "", version=2),
     ChangedDefault("model.network.matching", False, True, version=2),
     ChangedDefault("model.network.word_match", False, True, version=2),
@@ -97,6 +103,9 @@ def migrate_config(stored: Any) -> Any:
             config["data"]["builder"] = re.sub(
                 r"^(dcl_visa\.data_prep)\.(clevrer|grounding):", r"\1.builders.\2:", builder
             )
+    match config:
+        case {"supervision": dict(supervision)}:
+            config["supervision"] = {"timing": 0.0} | supervision
     match config:
         case {"model": {"network": dict(), "frontend": dict()} as model, "data": dict(data)}:
             config["model"], config["data"] = migrate_config(model), _FIRST_VISA["data"] | data

@@ -148,6 +148,13 @@ def test_a_user_s_copy_of_the_first_release_s_dcl_small_loads(tmp_path):
         assert load_config(f"{copy}{variant}") == load_config(f"dcl_small{variant}")
 
 
+def test_the_paper_s_form_is_its_four_groups_and_its_smoke_is_short_and_downloads_nothing():
+    groups = "paper_dynamics,paper_language,paper_motion,paper_pixels"
+    assert load_config(f"dcl_small:{groups}") == load_config("dcl_small:paper")
+    for config in map(load_config, ("dcl_small:paper,smoke", "dcl_small:smoke,paper", "dcl_clevrer:smoke")):
+        assert not config.start.backbone and max(stage.steps for stage in config.stages.values()) <= 200
+
+
 @pytest.mark.parametrize("name", packaged_configs())
 def test_a_stored_config_loads_as_it_was(tmp_path, name):
     config = load_config(name)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.detections import CROP_SIZE
 from dcl_jax.perception.observation import NO_FRAMES, Observation, sampled_frames
+from dcl_jax.perception.regions import FrozenBackbone, in_batches
 from dcl_jax.scene import NO_OBJECT, pair_slots
 from dcl_visa.padding import pad_to
 from dcl_visa.training.task import Params
@@ -48,6 +50,34 @@ class PredictedScenes(NamedTuple):
 
         frames = sampled_frames(len(self.patches), observation.length)
         return observation.replace(pictures=jax.vmap(picture)(frames, self.patches))
+
+    def with_features(self, backbone: FrozenBackbone) -> "PredictedScenes":
+        """On the host: every rollout with a frozen backbone's features of its pasted frames, and no more patches."""
+        scenes = jax.device_get(self)
+
+        def read(run: Any) -> Observation:
+            observation = run.observations
+            frames = sampled_frames(len(run.patches), observation.length)
+            boxes, visible = (part[:, frames].swapaxes(0, 1) for part in (observation.boxes, observation.visible))
+            paste = functools.partial(_paste_regions, run.patches, boxes, visible, run.floor)
+            return backbone.with_features(observation, functools.partial(in_batches, paste))
+
+        runs = [read(jax.tree.map(operator.itemgetter(run), scenes)) for run in range(len(scenes.floor))]
+        observations = jax.tree.map(lambda *parts: np.stack(parts), *runs)
+        return scenes._replace(observations=observations, patches=scenes.patches[:, :0])
+
+
+@jax.jit
+def _paste_regions(
+    patches: UInt8[Array, "K N H W 3"],
+    boxes: Float[Array, "K N 4"],
+    visible: Bool[Array, "K N"],
+    floor: UInt8[Array, " 3"],
+    which: Int[Array, " U"],
+    windows: Float[Array, "U 4"],
+) -> UInt8[Array, "U h w 3"]:
+    paste = jax.vmap(functools.partial(pasting.paste, shape=(CROP_SIZE, CROP_SIZE)), (0, 0, 0, None, 0))
+    return paste(patches[which], boxes[which], visible[which], floor, windows).round().astype(jnp.uint8)
 
 
 class _Inputs(NamedTuple):
@@ -187,6 +217,8 @@ class ScenePredictor:
             pictures=jnp.asarray(NO_FRAMES),
             shots=jnp.tile(jnp.array([0, inputs.last]), (count, 1)),
             cameras=jnp.zeros((count, 5)),
+            crop_features=jnp.zeros((count, 0), jnp.float16),
+            union_features=jnp.zeros((0, 0, 0), jnp.float16),
         )
         shown = jax.vmap(patches_at)(sampled_frames(self.pictures, observation.length))
         return PredictedScenes(observation, jnp.cumsum(free, 1), _as_bytes(shown), _as_bytes(floor))

@@ -16,6 +16,7 @@ from dcl_jax.dynamics.propnet.trajectories import Trajectories, reprojected
 from dcl_jax.facts import EventKind
 from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.camera import Camera
+from dcl_jax.perception.regions import FrozenBackbone
 from dcl_jax.scene import CERTAIN, Scene, pair_slots
 from dcl_visa.errors import InputError
 from dcl_visa.padding import padded_size
@@ -65,12 +66,15 @@ class PropNetRoute:
 
     scene_predictor: ScenePredictor
     learner: ConceptLearner
-    params: Params  # Has the keys "propnet" and "concepts".
+    params: Params  # Has the keys "propnet" and "concepts", and "backbone" if that is frozen.
     trajectories: Trajectories  # As the model's camera would see them.
     camera: Camera  # The video's.
 
     def __call__(self, request: Request) -> Forecast:
         rollouts, stride = self._predict(request), self.scene_predictor.config.stride
+        if (concepts := self.learner.config).is_frozen:
+            backbone = FrozenBackbone(self.params["backbone"], concepts.sampled_frames, self.learner.camera.size)
+            rollouts = rollouts.with_features(backbone)
         forecast = score_rollouts(self.learner, self.params["concepts"], rollouts, request.end, stride)
         (ever, future, frames), objects, count = (
             jax.device_get(forecast),

@@ -1,11 +1,12 @@
 """A pair's collisions are all found, and each of them once."""
 
+import jax
 import numpy as np
 import pytest
 from perception_samples import detections_of
 
 import dcl_jax
-from dcl_jax.concepts.events import check_room, number_contacts, one_for_each_contact
+from dcl_jax.concepts.events import check_room, number_contacts, one_for_each_contact, same_collision, timing_loss
 from dcl_jax.concepts.learner import collision_slots
 from dcl_jax.dynamics.routes import MAX_CROWDED_FRAMES
 from dcl_jax.evaluation.priors import with_clevrer_priors
@@ -27,8 +28,15 @@ def test_a_new_contact_needs_the_pair_to_part_and_return():
 def test_a_contact_is_one_collision_unless_it_is_struck_hard_again():
     scores, frames = np.tile([3.0, 4.0, 1.0, 2.0, 2.0], (2, 1)), np.tile([10, 14, 40, 60, 64], (2, 1))
     contacts, sharp = np.tile([0, 0, 0, 1, 1], (2, 1)), np.array([[False] * 5, [True] * 5])
-    kept = one_for_each_contact(scores, frames, contacts, sharp) > -CERTAIN
+    kept = one_for_each_contact(scores, same_collision(frames, contacts, sharp)) > -CERTAIN
     assert [row[chosen].tolist() for row, chosen in zip(frames, kept, strict=True)] == [[14, 60], [14, 40, 60]]
+
+
+def test_the_timing_loss_moves_each_collision_to_its_cue_and_leaves_other_pairs_alone():
+    scores = np.array([[0, 3, 4, -CERTAIN], [-9, -8, -CERTAIN, -CERTAIN], [-CERTAIN] * 4], np.float32)
+    contacts, cue = np.array([[0, 0, 1, 0]] * 3), np.array([[9, 0, 0, 99]] * 3, np.float32)
+    slopes = jax.jit(jax.grad(timing_loss))(scores, contacts[:, None] == contacts[..., None], cue)
+    np.testing.assert_allclose(slopes, [[-0.9, 0.9, 0, 0], [0] * 4, [0] * 4], atol=0.01)
 
 
 def rattle(model, gap, mass, length, monkeypatch):

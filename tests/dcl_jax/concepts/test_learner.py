@@ -11,7 +11,7 @@ from perception_samples import path
 from dcl_jax.concepts.events import find_peaks_in_time
 from dcl_jax.concepts.learner import ConceptConfig, ConceptLearner
 from dcl_jax.facts import EventKind
-from dcl_jax.perception import kinematics
+from dcl_jax.perception import features, kinematics
 from dcl_jax.perception.camera import Camera
 from dcl_jax.perception.detector import detection_losses, find_peaks
 from dcl_jax.perception.observation import pad_observation
@@ -43,6 +43,19 @@ def test_peaks_in_time_are_apart():
 def test_the_sharpest_deceleration_is_at_the_impact():
     measured = kinematics.measure(jax.device_put(observation_of(IMPACT)), Camera())
     assert kinematics.approach_deceleration(measured, np.array([[0, 1]])).argmax() == 30
+    assert jax.jit(lambda: kinematics.end_of_approach(measured, np.array([[0, 1]]), 60))().argmax() == 30
+
+
+def test_unsigned_features_know_no_order_of_a_pair_and_see_no_move_at_a_video_s_ends():
+    @jax.jit
+    def both(observation):
+        size, frames = Camera().size, np.array([[30], [30]])
+        pair = features.unsigned_location_features(observation, size, np.array([[0, 1], [1, 0]]), frames)
+        return pair, features.unsigned_sequence_features(observation, size)[..., -4 * (2 * features.TAU + 1) :]
+
+    (pair, swapped), moves = jax.device_get(both(pad_observation(observation_of(IMPACT), 2, 64, 4)))
+    np.testing.assert_allclose(pair, swapped, atol=1e-5)
+    assert (moves[:, [0, 59]].max(-1) > 0.1).tolist() == [[True, False], [False, True]]
 
 
 @pytest.mark.parametrize("config", [DEFAULT, pytest.param(PAPER, marks=pytest.mark.slow)], ids=["default", "paper"])
