@@ -143,7 +143,7 @@ def test_an_old_run_of_the_paper_s_form_keeps_its_features_and_its_schedule(tmp_
     files.write_json(tmp_path / versions.MARKER, {versions.KEY: 2})
     with open_workdir(tmp_path, config := dcl_jax.load_config("dcl_small:paper")) as folder:
         started = started_config(folder, config)
-    assert (started.model, started.start, started.supervision) == (old.model, old.start, old.supervision)
+    assert all(started[name].to_dict() == old[name].to_dict() for name in ("model", "start", "supervision"))
     assert started.stages.refined_concepts.steps == 250
 
 
