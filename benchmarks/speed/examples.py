@@ -122,7 +122,8 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
         observation = with_blank_features(observation, model.perception.concepts.sampled_frames)
     question = Question(0, "How many objects are there?", "descriptive", program=("objects", "count"), answer="6")
     record = vars(observation) | answered_programs(VideoQuestions(0, "video", (question,)), vocabulary)
-    record["pictures"] = encoder.pictures(frames[: FRAMES * model.perception.concepts.reads_pictures])
+    if model.perception.concepts.reads_pictures:
+        record["pictures"] = encoder.pictures(frames)
     task = ConceptTask(encoder.learner, plan.supervision, OBJECTS, FRAMES)
     yield (concepts := stage("concepts", task, record))
 

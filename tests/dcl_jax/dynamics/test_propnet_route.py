@@ -154,7 +154,7 @@ def test_answers_about_the_unseen_reach_the_concepts_through_the_pasted_scenes(m
         predicted
     )
     record |= answered_programs(VideoQuestions(0, "", (question,)), model.encoder.vocabulary)
-    observed = ConceptTask(dynamics.learner, Supervision(answers_per_example=2, consistency=0.0), 6, 128)
+    observed = ConceptTask(dynamics.learner, Supervision(answers_per_example=2, consistency=0.0, timing=0.0), 6, 128)
     task, keys = AllQuestionsTask.extending(observed, [record], 5), jax.random.split(jax.random.key(0), 1)
     batch = stack([task.example(record, np.random.default_rng(0))])
     params = (
