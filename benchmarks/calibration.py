@@ -32,22 +32,27 @@ def collisions_after(scene: Scene, end: int) -> dict[frozenset[int], float]:
     return dict(zip(map(frozenset, events.objects[later].tolist()), expit(events.logits[later]).tolist(), strict=True))
 
 
+def ended_at(scene: Scene, end: int) -> Scene:
+    """The dynamics take any later event for an earlier prediction, and drop it."""
+    events = scene.events
+    return scene.replace(
+        **{name: getattr(scene, name)[:, : end + 1] for name in ("centers", "visible", "motion")},
+        events=events.replace(frames=np.where(events.kinds == EventKind.END, end, events.frames)),
+    )
+
+
 def hidden_frames(model: Model, paths: Sequence[Path], ends: Sequence[int]) -> Iterator[Case]:
     """Leaves a scene out if an object that is not yet seen collides later: a whole video shows them all."""
     for path, end in itertools.product(paths, ends):
         scene = model.encode(path).scene
-        events, last = scene.events, scene.visible.shape[1] - 1
+        last = scene.visible.shape[1] - 1
         if not 0 < end < last or end % 5:  # Any other frame of a sim file is interpolated from a later one.
             raise InputError(f"{path} cannot be ended at frame {end}. Give a multiple of 5 between 0 and {last}.")
         truth = collisions_after(scene, end)
         if not all(scene.visible[slot, : end + 1].any() for pair in truth for slot in pair):
             continue
         config = dataclasses.replace(model.dynamics.config, future_frames=last - end)
-        shortened = scene.replace(
-            **{name: getattr(scene, name)[:, : end + 1] for name in ("centers", "visible", "motion")},
-            events=events.replace(frames=np.where(events.kinds == EventKind.END, end, events.frames)),
-        )
-        predicted = dataclasses.replace(model.dynamics, config=config)(shortened)
+        predicted = dataclasses.replace(model.dynamics, config=config)(ended_at(scene, end))
         yield from (("future", chance, pair in truth) for pair, chance in collisions_after(predicted, end).items())
 
 
@@ -107,10 +112,11 @@ def main() -> None:
         "--files", type=int, nargs=2, default=[None], metavar=("FIRST", "STOP"), help="by place, from 0"
     )
     parser.add_argument("--model", help="a model folder; by default the packaged model")
+    parser.add_argument("--route", help="by default the model's")
     args = parser.parse_args()
     files = slice(*args.files)
     try:
-        model = dcl_jax.load(args.model)
+        model = dcl_jax.load(args.model, route=args.route)
         if args.split:
             cases = list(generated_videos(model, args.folder, args.split, files))
         else:

@@ -15,7 +15,8 @@ import dcl_jax
 from dcl_jax.data.questions import parse_questions
 from dcl_visa.cli import run_command
 
-ROUTES = [("rigid", True), ("rigid", False), ("propnet", True), ("paper", False), ("observed", False)]
+ROUTES = [(route, splice) for route in ("learned", "rigid") for splice in (True, False)]
+ROUTES += [("propnet", True), ("paper", False), ("observed", False)]
 
 
 def compare(arguments: argparse.Namespace) -> list[list[Any]]:
@@ -34,7 +35,7 @@ def compare(arguments: argparse.Namespace) -> list[list[Any]]:
     rows = []
     for model in models:
         config = model.dynamics.config
-        if config.needs_pixels and arguments.scenes:
+        if (config.needs_pixels and arguments.scenes) or (config.route == "learned" and "physics" not in model.params):
             continue
         numbered = zip((video.scene_index for video in asked), videos, strict=True)
         results = score(model, asked, numbered, {}, one_right_choice=True).results

@@ -4,6 +4,7 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
+from dcl_jax.dynamics.routes import DynamicsConfig
 from dcl_jax.model import ModelConfig
 from dcl_jax.training.settings import DynamicsTraining, Start, Supervision
 from dcl_visa.errors import InputError
@@ -25,6 +26,8 @@ def base_config() -> ConfigDict:
         "box_dynamics": Schedule(300, 16, 5e-3, weight_decay=0.02, optimizer="muon"),
         "patch_dynamics": Schedule(50, 8, 3e-3, weight_decay=0.02, optimizer="muon", checkpoint_every=100),
         "all_questions": Schedule(60, 16, 1e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=50),
+        "physics": Schedule(1000, 32, 6e-3, weight_decay=0.02, optimizer="muon"),
+        "tuned_physics": Schedule(100, 16, 2e-4, log_every=10),
     }
     data = {
         "builder": _GENERATED,
@@ -44,7 +47,7 @@ def base_config() -> ConfigDict:
             "concepts": "",  # A concept file. It adds to those of the model that training starts from, if there is one.
             "data": data,
             "start": dataclasses.asdict(Start()),
-            "model": dataclasses.asdict(ModelConfig()),
+            "model": dataclasses.asdict(ModelConfig(dynamics=DynamicsConfig(route="learned"))),
             "supervision": dataclasses.asdict(Supervision()),
             "rehearsal": dataclasses.asdict(DynamicsTraining()),
             "stages": {name: dataclasses.asdict(schedule) for name, schedule in stages.items()},

@@ -1,4 +1,4 @@
-"""Tunes the packaged concepts on a folder of videos, with train.csv and validation.csv of questions and answers."""
+"""Tunes the packaged concepts and physics on a folder of videos, with questions in train.csv and validation.csv."""
 
 from ml_collections import ConfigDict
 

@@ -33,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     ask.add_argument("question", metavar="QUESTION", help="left out with --program").required = False
     ask.add_argument("--program", metavar="TOKENS", help="run this program, and give each step's value")
     ask.add_argument("--choice", action="extend", nargs="+", default=[], metavar="TEXT", help="a choice to judge")
+    ask.add_argument("--tracks", action="store_true", help="add the predicted tracks")
 
     retrieve = commands.add_parser("retrieve", help="rank a folder's videos by an expression")
     for command in (ground, retrieve):
@@ -65,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--overlay", metavar="FILE", help="write an mp4 with the result drawn on the video")
     for command in (ask, evaluate):
         command.add_argument("--report", metavar="FILE", help="write an HTML page that shows how the result came about")
-        command.add_argument("--route", help="the dynamics: rigid, propnet, paper or observed (default: the model's)")
+        command.add_argument("--route", help="learned, rigid, propnet, paper or observed (default: the model's)")
         command.add_argument(
             "--splice", action=argparse.BooleanOptionalAction, help="keep observed tracks until a removal reaches them"
         )
@@ -136,7 +137,7 @@ def _ask(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
     reply = model.reply(question, _encode(model, args))
     if args.report is not None:
         model.report(reply).save(args.report)
-    return (document := reply.document()), printing.format_reply(document)
+    return (document := model.document(reply, args.tracks)), printing.format_reply(document)
 
 
 def _ground(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:

@@ -10,6 +10,7 @@ import jax
 
 from dcl_jax.concepts.learner import CORRECTION
 from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.dynamics.learned.network import init_network
 from dcl_jax.dynamics.propnet.network import init_propnet
 from dcl_jax.dynamics.routes import DynamicsConfig
 from dcl_jax.encoding.encoder import VideoEncoder
@@ -30,12 +31,13 @@ def parameter_shapes(config: ModelConfig, vocabulary: Vocabulary, words: Words) 
     return VideoEncoder(config.perception, vocabulary, {}).parameter_shapes() | {
         "parser": parsing.parameter_shapes(config.parser, vocabulary, words),
         "propnet": jax.eval_shape(functools.partial(init_propnet, config.dynamics.propnet), jax.random.key(0)),
+        "physics": jax.eval_shape(init_network, jax.random.key(0)),
     }
 
 
 def trained_parts(shapes: Params, params: Params) -> Params:
-    """A model has no weights for the stages 3 and 4 if it skipped them."""
-    shapes = {part: shape for part, shape in shapes.items() if part != "propnet" or part in params}
+    """A model has no weights for the dynamics and for stage 4 if it skipped their stages."""
+    shapes = {part: shape for part, shape in shapes.items() if part not in ("propnet", "physics") or part in params}
     if "concepts" in shapes and CORRECTION not in params.get("concepts", {}):
         shapes["concepts"] = {name: shape for name, shape in shapes["concepts"].items() if name != CORRECTION}
     return shapes
@@ -57,7 +59,7 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
     Args:
         folder: A workdir or an exported model. The default is the packaged weights, and "packaged:fixed_camera" is
             the packaged model that knows CLEVRER's camera alone.
-        route: Other dynamics than the model's: "rigid", "propnet", "paper" or "observed".
+        route: Other dynamics than the model's: "learned", "rigid", "propnet", "paper" or "observed".
         splice: Whether an object keeps to its observed track until a removal can reach it.
 
     Returns:
@@ -73,7 +75,7 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
     build_settings(DynamicsConfig, chosen, "dynamics")
     config = dataclasses.replace(config, dynamics=dataclasses.replace(config.dynamics, **chosen))
     if splice and not config.dynamics.splices:
-        raise InputError(f"The route {config.dynamics.route} never splices. Choose the route rigid or propnet.")
+        raise InputError(f"The route {config.dynamics.route} never splices. Choose the route learned, rigid or propnet.")
     try:
         vocabulary, words = Vocabulary.from_json(stored.metadata["concepts"]), stored.metadata["words"]
         domains = [_domain(fields) for fields in stored.metadata["domains"]]

@@ -16,6 +16,7 @@ from scipy.special import expit
 from dcl_jax.asking import Question, Reply, answer_question, parse_question, program_question
 from dcl_jax.concepts.arrays import check_answerable, check_values
 from dcl_jax.concepts.vocabulary import Vocabulary
+from dcl_jax.dynamics.forecast import Rollout
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.dynamics.routes import Dynamics, DynamicsConfig
 from dcl_jax.encoded import EncodedVideo
@@ -31,6 +32,7 @@ from dcl_jax.programs.matching import NEVER, Summary, summarize
 from dcl_jax.programs.tables import Thresholds
 from dcl_jax.reports.answer import answer_report
 from dcl_jax.reports.overlay import check_overlay, write_overlay
+from dcl_jax.reports.tracks import predicted_tracks
 from dcl_jax.scene import Scene, end_frame
 from dcl_jax.search.grounding import Expression, candidates, locate, parse_expressions, referents
 from dcl_jax.search.index import VideoIndex, index_folder
@@ -117,19 +119,20 @@ class Model:
         """
         return self._encoded(video).describe(tracks)
 
-    def ask(self, video: Video, question: str, choices: Sequence[str] = ()) -> dict[str, Any]:
+    def ask(self, video: Video, question: str, choices: Sequence[str] = (), *, tracks: bool = False) -> dict[str, Any]:
         """Parses a question, and runs its program on the video's scene. It raises rather than guesses.
 
         Args:
             video: The video.
             question: In English.
             choices: The options of a multiple-choice question.
+            tracks: Adds `predicted`: each `object_id` with its `track` in the future, or after the question's removal.
 
         Returns:
             The `answer`, or the `choices` with a verdict on each, and the `program`. About the future or a removal,
             each choice has a `probability`, and without choices there are the likely `events`.
         """
-        return self.reply(parse_question(self._parser_of(video), question, choices), video).document()
+        return self.document(self.reply(parse_question(self._parser_of(video), question, choices), video), tracks)
 
     def run(self, video: Video, program: str | Sequence[str], choices: Sequence[str] = ()) -> dict[str, Any]:
         """As `ask`, with a program of your own in the question's place.
@@ -290,13 +293,15 @@ class Model:
         scene = self.predicted_scene(encoded) if predicts else encoded.scene
         return answer_question(question, encoded, scene, self.thresholds)
 
+    def document(self, reply: Reply, tracks: bool) -> dict[str, Any]:
+        """A reply's JSON, with or without the predicted tracks."""
+        if not tracks:
+            return reply.document()
+        return reply.document() | {"predicted": predicted_tracks(reply.video, self._rollout(reply), reply.removed)}
+
     def report(self, reply: Reply) -> Report:
         """The page for a reply."""
-        video, rollout = reply.video, None
-        if reply.question.needs_dynamics:
-            rollout = self.dynamics.rollout(
-                video.scene, video.name, self._trajectories(video), reply.removed, video.shots, video.cameras
-            )
+        rollout = self._rollout(reply) if reply.question.needs_dynamics else None
         return answer_report(reply, rollout, self.config.dynamics.route, self.config.perception)
 
     def expression(self, text: str | Expression, video: Any = None) -> Expression:
@@ -305,6 +310,12 @@ class Model:
 
     def _parser_of(self, video: Video) -> Parser:
         return self.parser_for(video.names if isinstance(video, EncodedVideo) else ())
+
+    def _rollout(self, reply: Reply) -> Rollout:
+        video = reply.video
+        return self.dynamics.rollout(
+            video.scene, video.name, self._trajectories(video), reply.removed, video.shots, video.cameras
+        )
 
     def _trajectories(self, video: EncodedVideo) -> Trajectories | None:
         return video.trajectories if self.config.dynamics.needs_pixels else None

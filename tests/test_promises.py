@@ -20,6 +20,7 @@ import dcl_jax
 import visa_jax
 from dcl_jax.programs.language import Language
 from dcl_jax.search import index
+from dcl_jax.training.plan import Plan
 from dcl_visa.data_prep.builders import sharded
 from dcl_visa.io import export, files, versions
 from dcl_visa.training.checkpoints import Checkpoints
@@ -121,6 +122,22 @@ def test_an_old_run_opens_by_the_same_command_under_its_stored_config(expected, 
     assert started("--config.model.dynamics.rigid.future_threshold=0.2") == (3.0, False, 0.2, 0.35)
     with pytest.raises(dcl_jax.InputError, match=r"future_threshold was 0.2 and is now 0.5\."):
         started()
+
+
+@first_release
+@pytest.mark.parametrize("version", [1, 2])
+def test_what_was_stored_before_the_learned_route_keeps_its_own(expected, version):
+    if version == 2:
+        config = dcl_jax.load_config("dcl_small:smoke", ["--config.model.dynamics.route=rigid"]).to_dict()
+        del config["stages"]["physics"], config["stages"]["tuned_physics"]
+        files.write_json("dcl_run/config.json", config)
+        files.write_json("dcl_run/format.json", {versions.KEY: 2})
+    for name in ("dcl_small:smoke", "dcl_run/config.json"):
+        with open_workdir("dcl_run", config := dcl_jax.load_config(name)) as folder:
+            assert Plan.of(started_config(folder, config)).model.dynamics.route == "rigid"
+    assert dcl_jax.load("dcl_model").dynamics.config.route == "rigid"
+    with pytest.raises(dcl_jax.InputError, match="no weights for the route learned"):
+        dcl_jax.load("dcl_model", route="learned").run("scenes/sim_00000.json", "unseen_events exist")
 
 
 @first_release

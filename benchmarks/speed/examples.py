@@ -16,6 +16,8 @@ from dcl_jax.parser.grammar import EXPRESSION
 from dcl_jax.perception.detections import collect_detections
 from dcl_jax.training.detector import DetectorTask
 from dcl_jax.training.parser import ParserTask, parser_words, templated_examples
+from dcl_jax.training.physics import PhysicsTask
+from dcl_jax.training.physics_worlds import generate_worlds
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.stage1_concepts import ConceptTask, answered_programs
 from dcl_jax.training.stage3_dynamics import DynamicsTask
@@ -132,6 +134,8 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
     }
     for name, with_patches in (("box_dynamics", False), ("patch_dynamics", True)):
         yield stage(name, DynamicsTask(PropNet(propnet), plan.rehearsal, with_patches), tracked)
+
+    yield stage("physics", PhysicsTask(model.dynamics.rigid), generate_worlds(1, seed=0)[0])
 
     def predict(key: Any) -> Any:
         last = model.dynamics.last_frame(FRAMES - 1)

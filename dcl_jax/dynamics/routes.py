@@ -11,6 +11,7 @@ from jaxtyping import Int
 
 from dcl_jax.concepts.learner import ConceptLearner
 from dcl_jax.dynamics.forecast import Request, Rollout, Route, with_forecast
+from dcl_jax.dynamics.learned.route import LearnedRoute
 from dcl_jax.dynamics.propnet.network import PropNetConfig
 from dcl_jax.dynamics.propnet.trajectories import Trajectories
 from dcl_jax.dynamics.rigid.route import RigidConfig, RigidRoute
@@ -35,9 +36,10 @@ _single_precision = functools.partial(jax.enable_x64, False)
 class DynamicsConfig:
     """Which route predicts, and how far."""
 
+    # "learned" is "rigid" with the physics that a network reads from the video. It has the same settings.
     # "paper" is "propnet" that never splices.
     # "observed" predicts nothing: a removal cancels the object's collisions and leaves the rest.
-    route: Literal["rigid", "propnet", "paper", "observed"] = "rigid"
+    route: Literal["learned", "rigid", "propnet", "paper", "observed"] = "rigid"
     splice: bool = True  # After a removal, an object keeps to its observed track until the removal can affect it.
     future_frames: int = 60  # How far past the video to predict.
     rigid: RigidConfig = dataclasses.field(default_factory=RigidConfig)
@@ -49,15 +51,20 @@ class DynamicsConfig:
 
     @property
     def splices(self) -> bool:
-        return self.splice and self.route in ("rigid", "propnet")
+        return self.splice and self.route in ("learned", "rigid", "propnet")
+
+    @property
+    def simulates(self) -> bool:
+        """Whether the route rolls out an ensemble of rigid bodies, and so reads the section `rigid`."""
+        return self.route in ("learned", "rigid")
 
     @property
     def needs_pixels(self) -> bool:
         return self.route in ("propnet", "paper")
 
     def threshold(self, removal: bool) -> float:
-        """The probability above which an offered collision is taken to happen. Only the rigid route has to set one."""
-        if self.route != "rigid":
+        """The probability above which an offered collision is taken to happen. Only an ensemble has to set one."""
+        if not self.simulates:
             return 0.5
         return self.rigid.removal_threshold if removal else self.rigid.future_threshold
 
@@ -73,7 +80,7 @@ class Dynamics:
     Attributes:
         config: The route and its settings.
         learner: Has the camera and the vocabulary, and finds the collisions in PropNet's rollouts.
-        params: The weights, under "propnet" and "concepts". Only the routes that need pixels read them.
+        params: The weights, under "physics" for the route learned, and under "propnet" and "concepts" for PropNet.
     """
 
     config: DynamicsConfig
@@ -116,7 +123,7 @@ class Dynamics:
             ]
             return joined_forecasts(_observed(scene), shots, predicted)
         request, route = self._prepare(scene, name, trajectories, *cameras)
-        if not route:
+        if not route or len(request.slots) < 2:
             return request.scene
         with _single_precision():
             return with_forecast(request.scene, route(request), request.slots, request.end)
@@ -180,20 +187,24 @@ class Dynamics:
         slots = _seen_slots(scene, end)
         route = self._route(name, trajectories, len(slots), end + 1, camera or self.learner.camera)
         request = Request(scene, slots, end, self.config.last_frame(end), self.config.splices)
-        return request, route if len(slots) > 1 else None
+        return request, route if len(slots) else None
 
     def _route(
         self, name: str, trajectories: Trajectories | None, objects: int, frames: int, camera: Camera
     ) -> Route | None:
         if self.config.route == "observed":
             return None
-        if self.config.route == "rigid":
+        if self.config.simulates:
             if frames > (limit := MAX_FRAMES if objects <= CROWD else MAX_CROWDED_FRAMES):
                 raise InputError(
                     f"{name} has {frames} frames, over the dynamics' limit of {limit} for {objects} objects. "
                     "Shorten it."
                 )
-            return RigidRoute(self.config.rigid, camera, self.learner.vocabulary)
+            if self.config.route == "rigid":
+                return RigidRoute(self.config.rigid, camera, self.learner.vocabulary)
+            if "physics" not in self.params:
+                raise InputError("The model has no weights for the route learned. Choose the route rigid.")
+            return LearnedRoute(self.config.rigid, camera, self.learner.vocabulary, self.params["physics"])
         if "propnet" not in self.params:
             raise InputError("The model has not learned to predict with PropNet. Choose the route rigid.")
         if trajectories is None:

@@ -18,5 +18,5 @@ def with_clevrer_priors(model: Model) -> tuple[Model, dict[str, Any]]:
         perception=replace(perception, concepts=replace(perception.concepts, repeat_penalty=REPEAT_PENALTY)),
         dynamics=replace(dynamics, rigid=replace(dynamics.rigid, **RIGID_PRIORS)),
     )
-    assumed = {"repeat_penalty": REPEAT_PENALTY} | (RIGID_PRIORS if dynamics.route == "rigid" else {})
+    assumed = {"repeat_penalty": REPEAT_PENALTY} | (RIGID_PRIORS if dynamics.simulates else {})
     return Model(config, model.vocabulary, model.parser.words, model.params, model.domains), assumed

@@ -137,6 +137,7 @@ def format_reply(reply: Mapping[str, Any]) -> str:
     if any(low < verdict.get("probability", 0) <= high for verdict in reply.get("choices", [reply])):
         subject = "A choice is correct" if "choices" in reply else "The answer is yes"
         lines.append(f"{subject} above a probability of {reply['threshold']:.2f}.")
+    lines += [f"object {item['object_id']}: {_span(item['track'], 'predicted')}" for item in reply.get("predicted", ())]
     return "\n".join(lines)
 
 
@@ -162,13 +163,13 @@ def _track_summary(item: Mapping[str, Any]) -> str:
         return ""
     told = [(item[name], values) for name, values in item["probabilities"].items() if item[name] in values]
     chances = ", ".join(f"{value} {values[value]:.2f}" for value, values in told)
-    return f"{f' ({chances})' * bool(told)}, {_in_view(item['track'])}"
+    return f"{f' ({chances})' * bool(told)}, {_span(item['track'], 'in view')}"
 
 
-def _in_view(track: Sequence[Mapping[str, Any]]) -> str:
+def _span(track: Sequence[Mapping[str, Any]], state: str) -> str:
     if not track:
-        return "never in view"
-    return f"in view from frame {track[0]['frame_id']} to {track[-1]['frame_id']}; --json gives the track"
+        return f"never {state}"
+    return f"{state} from frame {track[0]['frame_id']} to {track[-1]['frame_id']}; --json gives the track"
 
 
 def _steps(reply: Mapping[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@
     stage2_refined_concepts.py  the same, on tracks that are linked again with the learned attributes
     stage3_dynamics.py          PropNet, on those tracks
     stage4_all_questions.py     concepts from every answer, through the scenes that PropNet predicts
+    physics.py                  the network of the route `learned`, on the tracks that physics_worlds.py generates
 
 A stage takes a `Run` (run.py), and leaves its weights there for the next. Before the stages, plan.py checks the config
 (its sections are in settings.py), and data.py reads the data set into a `Split` (split.py) for each of its splits.

@@ -23,7 +23,7 @@ from dcl_visa.training.input_pipeline import with_local_folders
 from dcl_visa.training.schedule import Schedule
 from dcl_visa.training.task import Params
 
-PARTS = ("parser", "detector", "concepts", "propnet")
+PARTS = ("parser", "detector", "concepts", "propnet", "physics")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +59,9 @@ class Plan:
         start = sections["start"]
         fixed, tuned = (tuple(names.replace(",", " ").split()) for names in (start.fixed, start.tuned))
         base = load(start.model or None) if fixed or tuned else None
+        if base and "physics" in base.params and sections["model"].dynamics.route == "learned":
+            # Unless it is named. To train it from scratch would only repeat the base's run, on the same worlds.
+            tuned += ("physics",) * ("physics" not in fixed + tuned)
         if base and "detector" in (*fixed, *tuned):
             perception = sections["model"].perception.with_detector_of(base.config.perception)
             sections["model"] = dataclasses.replace(sections["model"], perception=perception)
@@ -148,6 +151,12 @@ class Plan:
             ),
             "model.dynamics.route must be observed for concepts without events": (
                 self.vocabulary.events or self.model.dynamics.route == "observed"
+            ),
+            "start.fixed and start.tuned can hold the physics only if start.model has them": (
+                "physics" not in self.inherited or (self.base and "physics" in self.base.params)
+            ),
+            "stages must have physics and tuned_physics for the route learned, as dcl_small does": (
+                self.model.dynamics.route != "learned" or self.schedules.keys() >= {"physics", "tuned_physics"}
             ),
             "start.tuned cannot hold the parser, whose word list cannot change": "parser" not in self.tuned,
             "start.backbone must be empty unless the backbone is a ResNet": (

@@ -12,6 +12,7 @@ from dcl_jax.data.submissions import write_submission
 from dcl_jax.training.data import load_splits
 from dcl_jax.training.detector import train_detector
 from dcl_jax.training.parser import train_parser
+from dcl_jax.training.physics import train_physics
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.results import evaluate_split
 from dcl_jax.training.run import Run
@@ -33,6 +34,7 @@ STAGES = (
     refine_concepts,  # Stage 2.
     train_dynamics,  # Stage 3.
     train_on_all_questions,  # Stage 4.
+    train_physics,
 )
 
 _log = logging.getLogger(__name__)
@@ -71,7 +73,9 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
 
         # A run that an earlier release started has trained under its defaults, and its model gets today's.
         perception = dataclasses.replace(plan.model.perception, concepts=requested.model.perception.concepts)
-        run.plan = dataclasses.replace(plan, model=dataclasses.replace(requested.model, perception=perception))
+        dynamics = dataclasses.replace(requested.model.dynamics, route=plan.model.dynamics.route)
+        model_config = dataclasses.replace(requested.model, perception=perception, dynamics=dynamics)
+        run.plan = dataclasses.replace(plan, model=model_config)
         model = run.model()
         hosts.on_lead(lambda: model.save(folder / MODEL))
         results = {}

@@ -13,7 +13,7 @@ from etils import epath
 from dcl_visa.errors import InputError
 from dcl_visa.io import files
 
-VERSIONS = {"model": 2, "workdir": 2, "checkpoint": 1, "prepared data": 1, "generated world": 1, "index": 1}
+VERSIONS = {"model": 3, "workdir": 3, "checkpoint": 1, "prepared data": 1, "generated world": 1, "index": 1}
 FIXED_CAMERA = "packaged:fixed_camera"  # Names the DCL weights that release 0.1 packaged.
 KEY = "format_version"
 MARKER = "format.json"  # Holds the version of a folder that has no manifest.
@@ -59,7 +59,9 @@ CHANGED_RECIPES = (
     ChangedDefault("model.frontend.encoder", "", "google/siglip2-base-patch16-224", version=2),  # visa_videos.
     ChangedDefault("model.network.zero_shot", False, True, version=2),
     ChangedDefault("data.optional", [], ["videos"], version=2),
+    ChangedDefault("model.dynamics.route", "rigid", "learned", version=3),
 )
+ADDED_STAGES = {"physics": 3, "tuned_physics": 3}  # By version. A run that began earlier goes on without them.
 FIRST_PERCEPTION = {"any_camera": False, "detector_levels": 2}  # What release 0.1's DCL had no settings for.
 # What release 0.1's VISA had no settings for, by section.
 _FIRST_VISA: dict[str, dict[str, Any]] = {
@@ -137,6 +139,9 @@ def with_old_defaults(settings: Any, version: int, stored: Any = None) -> Any:
     for change, section, name in reversed(list(_changed_since(version, config))):
         if section[name] == change.new and change not in chosen:
             section[name] = change.old
+    for stage, added in ADDED_STAGES.items():
+        if added > version:
+            config.get("stages", {}).pop(stage, None)
     return config
 
 

@@ -163,7 +163,7 @@ def test_the_route_is_one_flag_away(run, annotation):
     status, _, log = run("ask", annotation, "What will happen next?", "--route", "paper")
     assert status == 2 and "has no pixels, and PropNet needs them" in log
     status, _, log = run("ask", annotation, "What will happen next?", "--route", "magic")
-    assert status == 2 and "one of rigid, propnet, paper, observed" in log
+    assert status == 2 and "one of learned, rigid, propnet, paper, observed" in log
     status, _, log = run("ask", annotation, "What will happen next?", "--route", "paper", "--splice")
     assert status == 2 and "never splices" in log
     assert not dcl_jax.load(splice=False).dynamics.config.splices
@@ -308,7 +308,7 @@ def test_a_folder_of_videos_and_a_table_tune_the_packaged_concepts(model, world,
     write_question_table(root / "validation.csv", entries[2:])
     config = dcl_jax.load_config("dcl_videos")
     config.data.update(root=str(root), cache=str(tmp_path / "cache"), skip_bad=True)
-    config.stages.update(refined_concepts={"steps": 2}, all_questions={"steps": 2})
+    config.stages.update(refined_concepts={"steps": 2}, all_questions={"steps": 2}, tuned_physics={"steps": 2})
     results = dcl_jax.train(config, tmp_path / "run")["validation"]
     assert results["skipped_videos"] == 1 and 35 < results["questions"]["descriptive"]["per_question"] <= 50
     tuned = dcl_jax.load(tmp_path / "run")
@@ -316,7 +316,7 @@ def test_a_folder_of_videos_and_a_table_tune_the_packaged_concepts(model, world,
     same = {
         part: files.fingerprint(tuned.params[part]) == files.fingerprint(tree) for part, tree in model.params.items()
     }
-    assert same == {"parser": True, "detector": True, "propnet": True, "concepts": False}
+    assert same == {"parser": True, "detector": True, "propnet": True, "concepts": False, "physics": False}
 
 
 COUNT = "How many collisions happen?"

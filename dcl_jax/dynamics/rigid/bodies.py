@@ -53,8 +53,9 @@ def drag_share(
     velocities: Float[Array, "2 ... N"], rolls: Bool[Array, " N"], physics: Physics
 ) -> Float[Array, "... N"]:
     """The share of its velocity that a body would lose in a frame. Above 1, it stops."""
-    speeds = jnp.minimum(norm(velocities), MAX_DRAG_SPEED)
-    return physics.linear_drag + physics.quadratic_drag * speeds + physics.friction * ~rolls / speeds
+    speeds = norm(velocities)
+    drag = physics.linear_drag + physics.quadratic_drag * jnp.minimum(speeds, MAX_DRAG_SPEED)
+    return drag + physics.friction * ~rolls / speeds
 
 
 def restitution_share(closing: Float[Array, "..."], physics: Physics) -> Float[Array, "..."]:
@@ -93,5 +94,5 @@ def step(
         for size in (impulse * (1 - when), impulse)
     )
     positions, velocities = state[:2] + state[2:] + shifts, state[2:] + kicks
-    velocities *= jnp.maximum(1 - bodies.drags * drag_share(velocities, bodies.rolls, physics), 0)
+    velocities *= jnp.clip(1 - bodies.drags * drag_share(velocities, bodies.rolls, physics), 0, 1)
     return jnp.concatenate([positions, velocities]), hits

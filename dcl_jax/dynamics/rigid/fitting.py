@@ -47,6 +47,7 @@ class Measurements(NamedTuple):
     end: Int[Array, ""]
     noise: Float[Array, ""]  # In pixels, of a centre in full view.
     drifts: Bool[Array, ""]  # The tracks are a predictor's, whose error grows until it is corrected.
+    border: Float[Array, "2 4"]  # Where the middles of the picture's edges lie.
 
 
 class Perturbations(NamedTuple):
@@ -144,6 +145,11 @@ def drift(model: LinearModel, measured: Measurements) -> Float[Array, "T 4 N"]:
     return jnp.concatenate([velocities * elapsed[:, None], velocities], 1)
 
 
+def fitted_states(model: LinearModel, prior_velocities: ArrayLike = 0.0) -> Float[Array, "T 4 N"]:
+    """The likeliest positions and velocities in every frame."""
+    return jnp.moveaxis(jnp.concatenate(smooth(model, prior_velocities)[:2]), 1, 0)
+
+
 def sample_states(model: LinearModel, measured: Measurements, normals: Perturbations) -> Float[Array, "T 4 N"]:
     """One member's positions and velocities in every frame."""
     offsets = _OFFSET * measured.pixel * normals.offsets
@@ -151,8 +157,7 @@ def sample_states(model: LinearModel, measured: Measurements, normals: Perturbat
         positions=model.positions + offsets[:, None] + jnp.sqrt(model.position_variances) * normals.positions,
         accelerations=model.accelerations + jnp.sqrt(model.impulse_variances) * normals.accelerations,
     )
-    fitted = smooth(perturbed, _PRIOR_SPEED * normals.velocities)  # One sighting leaves the velocity open.
-    return jnp.moveaxis(fitted[:2].reshape(4, *measured.impacts.shape), 1, 0)
+    return fitted_states(perturbed, _PRIOR_SPEED * normals.velocities)  # One sighting leaves the velocity open.
 
 
 def sample_bodies(

@@ -146,7 +146,7 @@ def test_a_few_labelled_frames_tune_the_detector_to_new_objects(model, tmp_path)
     rows = [f"clip{seed}.mp4,Are there any collisions?,no" for seed in range(2)]
     (root.parent / "train.csv").write_text("\n".join(["video,question,answer", *rows]))
     settings = [f"data.root={root.parent}", f"data.cache={tmp_path}/cache", "data.videos.validation=0"]
-    settings += ["start.fixed=parser,concepts,propnet", "start.tuned=detector", "stages.detector.steps=40"]
+    settings += ["start.fixed=parser,concepts,propnet,physics", "start.tuned=detector", "stages.detector.steps=40"]
     settings += ["stages.detector.optimizer=adamw", "stages.detector.learning_rate=0.0005"]
     dcl_jax.train(dcl_jax.load_config("dcl_videos", [f"--config.{line}" for line in settings]), tmp_path / "run")
 

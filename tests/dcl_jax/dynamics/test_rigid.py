@@ -10,7 +10,7 @@ import pytest
 from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.concepts.learner import ConceptConfig, ConceptLearner
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
-from dcl_jax.dynamics.rigid import bodies, route
+from dcl_jax.dynamics.rigid import bodies, members, route
 from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
 from dcl_jax.dynamics.rigid.route import RigidConfig
 from dcl_jax.dynamics.routes import MAX_CROWDED_FRAMES, MAX_FRAMES, Dynamics, DynamicsConfig
@@ -198,7 +198,7 @@ def test_a_seen_collision_and_the_push_after_it_are_not_predicted_as_the_next():
     frames = np.arange(60)[:, None]
     hits, seen = np.isin(frames, [11, 25, 50]).repeat(3, 1), (frames == 10) & [True, True, False]
     distances = 0.4 + np.where(frames > 40, abs(frames - 50) * [0.02, 0.001, 0.001], 0)
-    assert route.next_collision(hits, distances, seen).tolist() == [51, NEVER, 12]
+    assert members.next_collision(hits, distances, seen).tolist() == [51, NEVER, 12]
 
 
 def test_double_precision_changes_no_prediction(truth):

@@ -15,7 +15,7 @@ from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_visa.io import export
 
 pytestmark = pytest.mark.slow
-STAGES = ["parser", "detector", "concepts", "refined_concepts", "box_dynamics", "patch_dynamics", "all_questions"]
+STAGES = "parser detector concepts refined_concepts box_dynamics patch_dynamics all_questions physics".split()
 
 
 def overrides(folder):
@@ -101,7 +101,7 @@ def test_neither_labels_nor_an_interruption_change_the_weights(trained, tmp_path
         patch.setattr(ScenePredictor, "__call__", interrupt)  # First used between the stages 3 and 4.
         train(tmp_path)
     train(tmp_path)
-    for part in ("parser", "detector", "concepts", "propnet"):
+    for part in ("parser", "detector", "concepts", "propnet", "physics"):
         np.testing.assert_array_equal(weights(tmp_path, part), weights(trained, part))
 
 
