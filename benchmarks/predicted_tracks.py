@@ -1,6 +1,6 @@
 """Measures predicted tracks: hides all after one or two seconds of each video, and predicts the next second.
 
-PYTHONPATH=benchmarks python benchmarks/predicted_tracks.py DATA [--sets tables hvcr pool] [--tuning]
+python benchmarks/predicted_tracks.py DATA [--sets tables hvcr pool] [--tuning]
 
 The whole video is perceived once. Its tracks after the cut are the truth, and its camera and objects are kept.
 """

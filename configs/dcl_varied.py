@@ -15,5 +15,5 @@ def get_config(variant: str = "") -> ConfigDict:
     config.stages.detector.update(steps=16_000, batch_size=12, learning_rate=5e-3)
     config.stages.refined_concepts.update(steps=4500, checkpoint_every=500)
     config.stages.all_questions.update(steps=150, learning_rate=3e-4)
-    config.stages.physics.steps = 3000
+    config.stages.physics.steps = 2400
     return with_variants(config, variant)

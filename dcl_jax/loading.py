@@ -75,7 +75,9 @@ def load(folder: files.PathLike | None = None, *, route: str | None = None, spli
     build_settings(DynamicsConfig, chosen, "dynamics")
     config = dataclasses.replace(config, dynamics=dataclasses.replace(config.dynamics, **chosen))
     if splice and not config.dynamics.splices:
-        raise InputError(f"The route {config.dynamics.route} never splices. Choose the route learned, rigid or propnet.")
+        raise InputError(
+            f"The route {config.dynamics.route} never splices. Choose the route learned, rigid or propnet."
+        )
     try:
         vocabulary, words = Vocabulary.from_json(stored.metadata["concepts"]), stored.metadata["words"]
         domains = [_domain(fields) for fields in stored.metadata["domains"]]

@@ -20,7 +20,9 @@ def stages():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["parser", "detector", "box_dynamics", "patch_dynamics", "all_questions", "physics", "grounding"])
+@pytest.mark.parametrize(
+    "name", ["parser", "detector", "box_dynamics", "patch_dynamics", "all_questions", "physics", "grounding"]
+)
 def test_a_step_lowers_for_a_tpu_in_bfloat16_and_gives_float32(stages, name):
     stage = stages[name]
     step = TrainStep(stage.task, dataclasses.replace(stage.schedule, precision="bfloat16", rematerialize=True))

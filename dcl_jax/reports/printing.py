@@ -93,7 +93,7 @@ def expression_sections(results: Mapping[str, Any]) -> list[Section]:
 def format_grounding(found: Mapping[str, Any]) -> str:
     lines = [f"{found['description']} (score {found['score']:.2f})"]
     if track := found.get("track"):
-        lines.append(_in_view(track))
+        lines.append(_span(track, "in view"))
     if others := found.get("other_frame_ids"):
         lines.append(f"they also collide at frame {', '.join(map(str, others))}")
     if "box" in found:

@@ -137,7 +137,7 @@ class PhysicsTask:
 
             def rollout(walled: Array) -> Float[Array, "2 S N"]:
                 def advance(state: Array, _: None) -> tuple[Array, Array]:
-                    state, _ = member.step(state, may_touch)
+                    state = member.step(state, may_touch)[0]
                     return state, state[:2]
 
                 last, member = sample_member(reading, states, normals, walls[0, :WALLS], walled)

@@ -25,13 +25,15 @@ from dcl_jax.scene import pair_slots
 BODIES, FRAMES = 6, 168
 _CLEVRER = bodies.Physics()
 _RADIUS = _CLEVRER.radius
-_CLEVRER_SHARE, _TABLE_SHARE = 0.36, 0.5  # Of all worlds, and of the others.
+_CLEVRER_SHARE, _TABLE_SHARE = 0.42, 0.5  # Of all worlds, and of the others.
 _SPIN_SHARE, _RESAMPLED_SHARE = 0.2, 0.35  # Of the others.
-_MODELLED_SHARE = 0.4  # Of CLEVRER's worlds: their tracks are a predictor's, as a scene file's are.
+_EXACT_SHARE = 0.08  # Of all worlds: their tracks have no error, as an annotation's have none.
+_MODELLED_SHARE = 0.45  # Of CLEVRER's worlds: their tracks are a predictor's, as a scene file's are.
 _SIZES = (480, 320), (512, 288), (640, 360), (640, 480), (1024, 576), (384, 384), (288, 512)
 _CHUNK = 64  # Worlds that are simulated at once.
 _SHOWN = 20  # Something is in view in this frame.
 _SAMPLING = 5  # Frames between the points of a scene file.
+_CORRECTED = 86, 91  # Between these frames VRDP's tracks jump back to their objects, and then stay closer.
 _BEND = 3  # Frames on either side over which a bend is measured.
 
 Complex = Any  # Points of a plane, as an array of complex numbers.
@@ -82,7 +84,9 @@ def tracked(world: World, rng: np.random.Generator) -> Clip:
     known = camera.depth(points) > 1
     targets, visible = camera.project(points * known[..., None]), camera.sees(points, 0.5 * _RADIUS)
     offsets = places[:, None] - places
-    if camera == Camera() and rng.random() < _MODELLED_SHARE:
+    if rng.random() < _EXACT_SHARE:
+        pixels = targets
+    elif camera == Camera() and rng.random() < _MODELLED_SHARE:
         drifted = _drifted(places, rng)
         pixels = camera.project(np.dstack([drifted.real, drifted.imag, points[..., 2]]) * known[..., None])
     else:
@@ -112,9 +116,10 @@ def _bends(offsets: Complex) -> Bool[np.ndarray, "N N T"]:
 
 def _drifted(places: Complex, rng: np.random.Generator) -> Complex:
     """A predictor's tracks: a little off in speed, heading and drag, corrected once, and given every few frames."""
-    frames, count, corrected = np.arange(FRAMES), len(places), rng.integers(30, FRAMES)
+    frames, count, corrected = np.arange(FRAMES), len(places), rng.integers(*_CORRECTED)
     gains = rng.laplace(0, 0.015, (count, 1, 2)) @ [1, 1j] + rng.laplace(0, 6e-4, (count, 1)) * (frames - corrected)
-    errors = np.cumsum(np.diff(places, prepend=places[:, :1]) * gains * rng.choice([0, 1, 1, 2]), 1)
+    gains *= np.where(frames < corrected, rng.choice([1, 2]), 0.3)
+    errors = np.cumsum(np.diff(places, prepend=places[:, :1]) * gains, 1)
     errors -= np.where(frames < corrected, errors[:, 20, None], errors[:, corrected, None])
     return np.array([np.interp(frames, frames[::_SAMPLING], track[::_SAMPLING]) for track in places + errors])
 
@@ -146,9 +151,10 @@ def _draw(rng: np.random.Generator) -> tuple[_Setup, Int[np.ndarray, " N"], Came
     start, launches = _launch(rng, spots, speed, physics, bodies.Bodies(*discs), is_table, is_clevrer)
     places = start[0] + 1j * start[1]
     is_crowded = np.tril(abs(places[:, None] - places) < 1.2 * (discs[0][:, None] + discs[0]), -1).any(1)
-    fields: Any = start, launches, ~is_crowded & (np.arange(BODIES) < rng.integers(3, 9))
+    present = ~is_crowded & (np.arange(BODIES) < rng.integers(3, 9))
     skids = speed / _log_uniform(rng, 8, 60) * (shapes == 0) * (not is_clevrer and rng.random() < _SPIN_SHARE)
-    return _Setup(physics, bodies.Bodies(*discs), walls, *fields, skids), shapes, camera
+    fields: Any = start, launches, present, skids
+    return _Setup(physics, bodies.Bodies(*discs), walls, *fields), shapes, camera
 
 
 def _camera(rng: np.random.Generator, is_table: bool) -> Camera:
@@ -210,9 +216,10 @@ def _launch(
     else:
         rate = physics.linear_drag + physics.quadratic_drag * speed + physics.friction * ~discs.rolls / speed + 1e-4
         travel = speeds * -np.expm1(-rate * rng.uniform(15, 150 if is_clevrer else 60, BODIES)) / rate
-        spots, launches = np.where(moves, targets - (0.85 * travel + 3 * _RADIUS) * headings, spots), np.zeros(BODIES)
+        spots = np.where(moves, targets - (0.85 * travel + 3 * _RADIUS) * headings, spots)
+        launches = np.zeros(BODIES, int)
     velocities = speeds * headings
-    return np.stack([spots.real, spots.imag, velocities.real, velocities.imag]), launches.astype(int)
+    return np.stack([spots.real, spots.imag, velocities.real, velocities.imag]), launches
 
 
 @jax.jit

@@ -6,6 +6,7 @@ speeds, gaps and ages, most of them on a logarithmic scale, since videos differ 
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -18,6 +19,7 @@ from dcl_jax.dynamics.rigid.fitting import UNOBSERVED, Measurements
 _STRETCH, _STRIDE = 8, 4  # Frames over which a body's slowing is measured, and between such stretches.
 _AROUND = 3  # An encounter's velocities are taken this many frames before and after it.
 _SPANS = np.array([1, 2, 4, 8])  # Frames over which the last velocity is checked against the sightings.
+_LENGTHS = 30, 60, 90  # Frames that tell a short video from a long one.
 _SLOW = 0.004  # Below this speed a body is as good as at rest.
 _SQUARE = 0.15  # Radians. Walls that seem turned by less are most likely square to the camera, and the spin misleads.
 _ROOMS = 0.5, 20.0  # Limits on the floor that is in view beyond the tracks.
@@ -42,6 +44,8 @@ class Enclosure(NamedTuple):
 
 class Features(NamedTuple):
     present: Bool[Array, " N"]
+    slides: Bool[Array, " N"]  # Feels the prior's friction.
+    drifts: Bool[Array, ""]  # See `Measurements`.
     stretches: Stretches
     bodies: Float[Array, "N F"]
     walls: Float[Array, "4 F"]
@@ -68,7 +72,9 @@ def features_of(measured: Measurements, states: Float[Array, "T 4 N"], prior: Ph
     walls = _table(*(jnp.log(jnp.maximum(length, 0.1) / 3) for length in lengths), normals[0], abs(normals[0]))
     edges = jnp.concatenate([_collisions(measured, states), _approaches(measured, states, seen, enclosure)])
     edges = edges.reshape(-1, edges.shape[-1])
-    return Features(seen.any(0), stretches, bodies, walls, edges, corrections, enclosure)
+    return Features(
+        seen.any(0), ~measured.rolls, measured.drifts, stretches, bodies, walls, edges, corrections, enclosure
+    )
 
 
 def _table(*columns: ArrayLike) -> Float[Array, "... F"]:
@@ -139,10 +145,12 @@ def _last_states(
         _scaled(norm(velocities), 0.01),
         _scaled(norm(velocities - states[earlier[-1], 2:]), 0.005),
         _scaled(pixel, 0.02),
-        3 * jnp.log((measured.pixel[0] + 1e-3) / (measured.pixel[1] + 1e-3)),  # 0 for a camera that looks straight down.
+        3
+        * jnp.log((measured.pixel[0] + 1e-3) / (measured.pixel[1] + 1e-3)),  # 0 for a camera that looks straight down.
         _scaled(seen.sum(0), 8),
         jnp.sum(measured.impacts * jnp.exp(-abs(end - jnp.arange(len(seen))) / 8)[:, None], 0),
         seen[end],
+        *(jax.nn.sigmoid((end - frames) / 3) for frames in _LENGTHS),
         measured.rolls,
         measured.angular,
         measured.drifts,

@@ -36,6 +36,7 @@ class Belief(NamedTuple):
     sizes: Float[Array, " N"]  # Multiplies the radius.
     correction: Float[Array, "4 N"]  # Of the last observed state.
     velocity_doubt: Float[Array, " N"]
+    velocity_error: Float[Array, " N"]  # A further spread, as a share of the speed.
     wall_chance: Float[Array, ""]
     wall_gaps: Float[Array, "2 4"]  # A normal's mean and deviation. Its softplus is the share of the `rooms` inside.
     wall_restitution: Float[Array, ""]
@@ -76,8 +77,7 @@ class PhysicsNetwork(nn.Module):
     """Permuting the bodies permutes its belief, and padding changes nothing."""
 
     @nn.compact
-    def __call__(self, features: Features, slides: Array, prior: Physics) -> Belief:
-        """`slides` marks the bodies that feel the prior's friction."""
+    def __call__(self, features: Features, prior: Physics) -> Belief:
         count, stretches = len(features.present), features.stretches
         motions = _weighted(Layers(name="stretches")(stretches.features), stretches.usable)
         excess = _excess_drag(stretches, motions[..., -1])
@@ -93,7 +93,7 @@ class PhysicsNetwork(nn.Module):
 
         bodies, walls, video = graph.nodes[:count], graph.nodes[count:], graph.globals[0]
         linear, friction = (head("excess", bodies, 4).reshape(excess.shape) * excess).sum(1)
-        drag, drag_doubt, size, velocity_doubt = head("body", bodies, 4)
+        drag, drag_doubt, size, velocity_doubt, velocity_error = head("body", bodies, 5)
         shares = head("correction", bodies, len(features.corrections))
         gap, gap_doubt = head("wall", walls, 2)
         restitution, liveliness, masses, walled, wall_restitution, grip = head("video", video, 6)
@@ -107,11 +107,13 @@ class PhysicsNetwork(nn.Module):
             impacts=dataclasses.replace(prior, **impacts),
             linear_drag=prior.linear_drag * factor(drag) + linear,
             quadratic_drag=prior.quadratic_drag * factor(drag),
-            friction=prior.friction * slides * factor(drag) + friction,
-            drag_doubt=factor(drag_doubt),
+            friction=prior.friction * features.slides * factor(drag) + friction,
+            # A predictor's error lies in its last state. Doubting the drag for it would also blur every removal.
+            drag_doubt=factor(drag_doubt * ~features.drifts),
             sizes=factor(size / 10),
             correction=(shares[:, None] * features.corrections).sum(0),
             velocity_doubt=factor(velocity_doubt),
+            velocity_error=velocity_error / 20,
             wall_chance=nn.sigmoid(_OPEN_FLOOR + 4 * walled),
             wall_gaps=jnp.stack([2 * gap - 1, factor(gap_doubt)]),
             wall_restitution=nn.sigmoid(1 + wall_restitution),
@@ -151,4 +153,4 @@ def init_network(key: Key[Array, ""]) -> Params:
     blank = Sightings(np.zeros((1, 8, 2)), ones, np.zeros((8, 1, 1)), ones[:, 0], ones[:, 0], Camera())
     shapes = jax.eval_shape(features_of, measure(blank, prior.radius, 1.0, 1, 8), np.zeros((8, 4, 1), "f"), prior)
     features = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-    return PhysicsNetwork().init(key, features, features.present, prior)["params"]
+    return PhysicsNetwork().init(key, features, prior)["params"]

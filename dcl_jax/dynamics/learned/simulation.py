@@ -30,7 +30,7 @@ def read_physics(params: Params, measured: fitting.Measurements, prior: bodies.P
     model = fitting.linearize(measured, prior)
     states = fitting.fitted_states(model)
     features = features_of(measured, states, prior)
-    belief = cast(Belief, PhysicsNetwork().apply({"params": params}, features, ~measured.rolls, prior))
+    belief = cast(Belief, PhysicsNetwork().apply({"params": params}, features, prior))
     return Reading(measured, model, states[measured.end], features.enclosure, belief)
 
 
@@ -68,5 +68,6 @@ def sample_member(
         return rebound(walls, state), hits
 
     last = states[measured.end]
-    last = last.at[2:].add((belief.velocity_doubt - 1) * (last - fitted)[2:]) + belief.correction
+    errors = belief.velocity_error * bodies.norm(fitted[2:]) * normals.velocities
+    last = last.at[2:].add((belief.velocity_doubt - 1) * (last - fitted)[2:] + errors) + belief.correction
     return last, Member(states, discs.radii, step)

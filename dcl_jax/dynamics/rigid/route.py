@@ -100,11 +100,14 @@ class RigidRoute:
         (scene, slots, end, last, splice), config = request, self.config
         count = padded_size(len(slots), _SLOTS)
         length = max(_MIN_FRAMES, 1 << end.bit_length()) + 64 * -(-(last - end) // 64)
-        measured = measure(self.sightings(scene, slots, end), config.physics.radius, config.tracking_noise, count, length)
+        measured = measure(
+            self.sightings(scene, slots, end), config.physics.radius, config.tracking_noise, count, length
+        )
         frames = np.arange(length)[:, None]
         begun = frames >= np.asarray(measured.entries) - _LOOK_BACK
         job: Any = measured, (np.arange(count) < len(slots)) & begun & (frames < last), splice, run
-        return measured, *jax.device_get(self._run_members(Job(*job), _perturbations(config.members, length, count)))
+        outcomes, tracks = jax.device_get(self._run_members(Job(*job), _perturbations(config.members, length, count)))
+        return measured, outcomes, tracks
 
     def _run_members(self, job: Job, perturbations: fitting.Perturbations) -> tuple[Outcomes, Tracks]:
         return run_members(job, perturbations, self.config.physics)
