@@ -4,7 +4,6 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
-from dcl_jax.dynamics.routes import DynamicsConfig
 from dcl_jax.model import ModelConfig
 from dcl_jax.training.settings import DynamicsTraining, Start, Supervision
 from dcl_visa.errors import InputError
@@ -47,7 +46,7 @@ def base_config() -> ConfigDict:
             "concepts": "",  # A concept file. It adds to those of the model that training starts from, if there is one.
             "data": data,
             "start": dataclasses.asdict(Start()),
-            "model": dataclasses.asdict(ModelConfig(dynamics=DynamicsConfig(route="learned"))),
+            "model": dataclasses.asdict(ModelConfig()),
             "supervision": dataclasses.asdict(Supervision()),
             "rehearsal": dataclasses.asdict(DynamicsTraining()),
             "stages": {name: dataclasses.asdict(schedule) for name, schedule in stages.items()},

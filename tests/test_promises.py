@@ -126,15 +126,15 @@ def test_an_old_run_opens_by_the_same_command_under_its_stored_config(expected, 
 
 @first_release
 @pytest.mark.parametrize("version", [1, 2])
-def test_what_was_stored_before_the_learned_route_keeps_its_own(expected, version):
+def test_what_was_stored_before_the_learned_route_goes_on_without_it(expected, version):
     if version == 2:
-        config = dcl_jax.load_config("dcl_small:smoke", ["--config.model.dynamics.route=rigid"]).to_dict()
+        config = dcl_jax.load_config("dcl_small:smoke").to_dict()
         del config["stages"]["physics"], config["stages"]["tuned_physics"]
         files.write_json("dcl_run/config.json", config)
         files.write_json("dcl_run/format.json", {versions.KEY: 2})
     for name in ("dcl_small:smoke", "dcl_run/config.json"):
         with open_workdir("dcl_run", config := dcl_jax.load_config(name)) as folder:
-            assert Plan.of(started_config(folder, config)).model.dynamics.route == "rigid"
+            assert not Plan.of(started_config(folder, config)).trains_physics
     assert dcl_jax.load("dcl_model").dynamics.config.route == "rigid"
     with pytest.raises(dcl_jax.InputError, match="no weights for the route learned"):
         dcl_jax.load("dcl_model", route="learned").run("scenes/sim_00000.json", "unseen_events exist")

@@ -43,7 +43,7 @@ _log = logging.getLogger(__name__)
 def train_physics(run: Run) -> None:
     """Trains the "physics" weights on generated worlds, or tunes inherited ones on the training videos' tracks."""
     plan, task = run.plan, PhysicsTask(run.plan.model.dynamics.rigid)
-    if plan.model.dynamics.route != "learned" or "physics" in plan.fixed:
+    if not plan.trains_physics:
         return
     if "physics" not in plan.tuned:
         schedule = plan.schedules["physics"]

@@ -59,7 +59,7 @@ class Plan:
         start = sections["start"]
         fixed, tuned = (tuple(names.replace(",", " ").split()) for names in (start.fixed, start.tuned))
         base = load(start.model or None) if fixed or tuned else None
-        if base and "physics" in base.params and sections["model"].dynamics.route == "learned":
+        if base and "physics" in base.params and _trains_physics(sections["model"], schedules):
             # Unless it is named. To train it from scratch would only repeat the base's run, on the same worlds.
             tuned += ("physics",) * ("physics" not in fixed + tuned)
         if base and "detector" in (*fixed, *tuned):
@@ -94,6 +94,10 @@ class Plan:
     @property
     def trains_dynamics(self) -> bool:
         return self.model.dynamics.route != "observed" and "propnet" not in self.fixed
+
+    @property
+    def trains_physics(self) -> bool:
+        return _trains_physics(self.model, self.schedules) and "physics" not in self.fixed
 
     @property
     def adds_concepts(self) -> bool:
@@ -156,7 +160,7 @@ class Plan:
                 "physics" not in self.inherited or (self.base and "physics" in self.base.params)
             ),
             "stages must have physics and tuned_physics for the route learned, as dcl_small does": (
-                self.model.dynamics.route != "learned" or self.schedules.keys() >= {"physics", "tuned_physics"}
+                self.model.dynamics.route != "learned" or _trains_physics(self.model, self.schedules)
             ),
             "start.tuned cannot hold the parser, whose word list cannot change": "parser" not in self.tuned,
             "start.backbone must be empty unless the backbone is a ResNet": (
@@ -164,3 +168,8 @@ class Plan:
             ),
             "start.model needs some parts in fixed or tuned": self.inherited or not self.start.model,
         }
+
+
+def _trains_physics(model: ModelConfig, schedules: dict[str, Schedule]) -> bool:
+    """Also for the route rigid, so that the model can take both. A config of an earlier release has no such stages."""
+    return model.dynamics.simulates and schedules.keys() >= {"physics", "tuned_physics"}

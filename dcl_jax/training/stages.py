@@ -73,9 +73,7 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
 
         # A run that an earlier release started has trained under its defaults, and its model gets today's.
         perception = dataclasses.replace(plan.model.perception, concepts=requested.model.perception.concepts)
-        dynamics = dataclasses.replace(requested.model.dynamics, route=plan.model.dynamics.route)
-        model_config = dataclasses.replace(requested.model, perception=perception, dynamics=dynamics)
-        run.plan = dataclasses.replace(plan, model=model_config)
+        run.plan = dataclasses.replace(plan, model=dataclasses.replace(requested.model, perception=perception))
         model = run.model()
         hosts.on_lead(lambda: model.save(folder / MODEL))
         results = {}

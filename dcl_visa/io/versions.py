@@ -59,7 +59,6 @@ CHANGED_RECIPES = (
     ChangedDefault("model.frontend.encoder", "", "google/siglip2-base-patch16-224", version=2),  # visa_videos.
     ChangedDefault("model.network.zero_shot", False, True, version=2),
     ChangedDefault("data.optional", [], ["videos"], version=2),
-    ChangedDefault("model.dynamics.route", "rigid", "learned", version=3),
 )
 ADDED_STAGES = {"physics": 3, "tuned_physics": 3}  # By version. A run that began earlier goes on without them.
 FIRST_PERCEPTION = {"any_camera": False, "detector_levels": 2}  # What release 0.1's DCL had no settings for.

@@ -28,7 +28,7 @@ def test_a_setting_out_of_its_range_is_refused_by_name(setting):
     [
         ("start.tuned=detector,concepts", True),
         ("start.fixed=parser,detector,physics", False),
-        ("model.dynamics.route=rigid", False),
+        ("model.dynamics.route=paper", False),
         ("start.model=packaged:fixed_camera", False),
     ],
 )
