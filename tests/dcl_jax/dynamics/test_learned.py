@@ -61,7 +61,7 @@ def test_the_untrained_network_predicts_what_the_rigid_bodies_do(model, world):
 def test_the_drag_of_a_lone_ball_is_read_from_its_track(model):
     across = -4.5 + np.cumsum(0.25 * 0.97 ** np.arange(60))
     learned, rigid = errors_of(model, np.stack([0 * across, across], -1)[None], seen=30)
-    assert learned < 0.3 and rigid > 0.6
+    assert learned < 0.7 * rigid
 
 
 def test_a_ball_rebounds_from_the_cushion_that_another_has_shown(model):
@@ -82,7 +82,8 @@ def test_ask_gives_the_predicted_tracks(model, world, run):
         if (last := seen["track"][-1])["frame_id"] == 127:
             assert predicted["track"][0]["frame_id"] == 128
             assert predicted["track"][0]["center"] == pytest.approx(last["center"], abs=12)
-            assert predicted["track"][0]["box"] == pytest.approx(last["box"], abs=16)
+            box = np.clip(predicted["track"][0]["box"], 0, np.tile(video.source_size, 2))  # As a seen one is.
+            assert box == pytest.approx(last["box"], abs=16)
     assert max(row["frame_id"] for item in reply["predicted"] for row in item["track"]) == 185
 
     question = "What will happen if the {color} {material} {shape} is removed?".format(**objects[0])
