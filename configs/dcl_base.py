@@ -25,6 +25,8 @@ def base_config() -> ConfigDict:
         "box_dynamics": Schedule(300, 16, 5e-3, weight_decay=0.02, optimizer="muon"),
         "patch_dynamics": Schedule(50, 8, 3e-3, weight_decay=0.02, optimizer="muon", checkpoint_every=100),
         "all_questions": Schedule(60, 16, 1e-3, weight_decay=0.05, optimizer="muon", checkpoint_every=50),
+        "physics": Schedule(1000, 32, 6e-3, weight_decay=0.02, optimizer="muon"),
+        "tuned_physics": Schedule(100, 16, 2e-4, log_every=10),
     }
     data = {
         "builder": _GENERATED,
@@ -116,6 +118,7 @@ def _paper_pixels(config: ConfigDict) -> None:
 def _paper_motion(config: ConfigDict) -> None:
     """Motion and events from windows of boxes, through linear maps."""
     config.model.perception.concepts.update(motion_features="unsigned_boxes", hidden=())
+    config.supervision.timing = 0.03
     config.stages.refined_concepts.steps = max(config.stages.refined_concepts.steps, 600)
 
 

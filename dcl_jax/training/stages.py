@@ -12,6 +12,7 @@ from dcl_jax.data.submissions import write_submission
 from dcl_jax.training.data import load_splits
 from dcl_jax.training.detector import train_detector
 from dcl_jax.training.parser import train_parser
+from dcl_jax.training.physics import train_physics
 from dcl_jax.training.plan import Plan
 from dcl_jax.training.results import evaluate_split
 from dcl_jax.training.run import Run
@@ -33,6 +34,7 @@ STAGES = (
     refine_concepts,  # Stage 2.
     train_dynamics,  # Stage 3.
     train_on_all_questions,  # Stage 4.
+    train_physics,
 )
 
 _log = logging.getLogger(__name__)

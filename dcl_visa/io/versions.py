@@ -44,7 +44,7 @@ CHANGED_RECIPES = (
     ChangedDefault("stages.refined_concepts.steps", 250, 600, version=3),
     ChangedDefault("stages.box_dynamics.steps", 300, 1500, version=3),
     ChangedDefault("start.model", FIXED_CAMERA, "", version=2),
-    ChangedDefault("supervision.programs", "both", "pretrained", version=2),
+    ChangedDefault("supervision.programs", "both", "pretrained", version=3),
     ChangedDefault("model.network.matching", False, True, version=2),
     ChangedDefault("model.network.word_match", False, True, version=2),
     ChangedDefault("model.network.learned_share", 1.0, 0.0, version=2),
@@ -67,6 +67,7 @@ CHANGED_RECIPES = (
     ChangedDefault("model.network.zero_shot", False, True, version=2),
     ChangedDefault("data.optional", [], ["videos"], version=2),
 )
+ADDED_STAGES = {"physics": 3, "tuned_physics": 3}  # By version. A run that began earlier goes on without them.
 FIRST_PERCEPTION = {"any_camera": False, "detector_levels": 2}  # What release 0.1's DCL had no settings for.
 # What release 0.1's VISA had no settings for, by section.
 _FIRST_VISA: dict[str, dict[str, Any]] = {
@@ -147,6 +148,9 @@ def with_old_defaults(settings: Any, version: int, stored: Any = None) -> Any:
     for change, section, name in reversed(list(_changed_since(version, config))):
         if section[name] == change.new and change not in chosen:
             section[name] = change.old
+    for stage, added in ADDED_STAGES.items():
+        if added > version:
+            config.get("stages", {}).pop(stage, None)
     return config
 
 
