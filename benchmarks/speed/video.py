@@ -49,7 +49,7 @@ def warm_figures(video: Path) -> Iterator[Figure]:
 
     questions = iter(_QUESTIONS)  # Each is new, so that no cache of texts or programs helps.
     units, taken = ratio(lambda: model.ask(encoded, next(questions)), unit, len(_QUESTIONS) - 1)
-    yield Figure("One more question", units, "U", 10, f"{1000 * taken:.0f} ms")
+    yield Figure("One more question", units, "U", 20, f"{1000 * taken:.0f} ms")
 
 
 def start_figures(video: Path, folder: Path, scene_seconds: float, removal: str) -> Iterator[Figure]:

@@ -112,7 +112,8 @@ class Domain:
     def fit(cls, appearances: Float[np.ndarray, "B F"]) -> Self:
         mean, least = appearances.mean(0, float), _MIN_SPREAD.copy()
         least[_BACKGROUND_SIZE:] = np.maximum(least, _SIGN_VARIATION * mean)[_BACKGROUND_SIZE:]
-        spread = np.hypot(appearances.std(0), least)
+        spread, count = np.hypot(appearances.std(0), least), len(appearances)
+        spread[_BACKGROUND_SIZE:] *= np.sqrt((count + 1) / max(count - 1, 1))  # A further video lies this much wider.
         return cls(tuple(mean.round(4).tolist()), tuple(spread.round(4).tolist()))
 
     def evidence(self, appearance: Float[np.ndarray, " F"]) -> dict[str, float]:

@@ -187,15 +187,14 @@ class _Machine:
 
         _, last, sources = section(-1)
         operands = registers.read(sources)
-        truths, count = (
-            self.apply(operators.to_truth, last, operands),
-            operands.objects[0].sum() + operands.events[0].sum(),
-        )
+        truths = self.apply(operators.to_truth, last, operands)
+        count = operands.objects[0].sum() + operands.events[0].sum()
         scores, label, last_matches = operands.objects[0] @ attributes, 0, jnp.ones(1, int)
         if self.extension:
             ours = self.apply_extended(extended_operators.read_out, last, registers, sources)
-            pairs: Any = (ours.truth, truths), (ours.number[0], count), (ours.votes[0], scores)
-            truths, count, scores = (jnp.where(last.operator > Operator.NEGATE, *pair) for pair in pairs)
+            is_ours = last.operator > Operator.NEGATE
+            truths, count = jnp.where(is_ours, ours.truth, truths), jnp.where(is_ours, ours.number[0], count)
+            scores = jnp.where(is_ours, ours.votes[0], scores)
             label, last_matches = ours.label[0], ours.matches[:1]
         truths *= jnp.where(program.negated, -1, 1)
         word_logits = within_attribute(scores, jnp.take(self.vocabulary.membership, last.literal, axis=0, mode="clip"))

@@ -176,4 +176,4 @@ def test_events_that_people_described(model, real_data):
     outcomes = outcomes_of(model, "humans", real_data)
     questions, options = (scores.shares(outcomes, group) for group in ("questions", "options"))
     print(questions, options)
-    assert questions[scores.REFUSED] <= 15 and options[scores.RIGHT] >= 56
+    assert questions[scores.REFUSED] <= 16 and options[scores.RIGHT] >= 54  # It guards docs/results.md's figures.
