@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Bool, Float
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.facts import EventKind
+from dcl_jax.facts import EventKind, Geometry
 from dcl_jax.scene import CERTAIN, NO_OBJECT, Events, Scene, end_frame, observed_counterfactual
 from dcl_visa.errors import InputError
 
@@ -40,6 +40,7 @@ def make_scene(
     motion: Float[ArrayLike, "N T M"] | None = None,
     events: Events | None = None,
     counterfactual: Float[ArrayLike, "N N N"] | None = None,
+    geometry: Geometry | None = None,
 ) -> Scene:
     """Checks the arrays' shapes, and fills in those that are left out. It works under `jit`, `vmap` and `grad`.
 
@@ -52,6 +53,7 @@ def make_scene(
         motion: A logit for each of `vocabulary.motion_names`. By default, none of them holds.
         events: Entries, exits and collisions. A start and an end are added, unless they are there.
         counterfactual: See `Scene`. By default, removing an object cancels its collisions and leaves the rest.
+        geometry: Another scene's, if it has one.
 
     Returns:
         The scene, for `execute` or for a model's methods.
@@ -98,6 +100,7 @@ def make_scene(
         motion=checked("motion", motion, -CERTAIN, n, t, len(vocabulary.motions)),
         events=events,
         counterfactual=checked("counterfactual", counterfactual, 0.0, n, n, n),
+        geometry=geometry,
     )
 
 

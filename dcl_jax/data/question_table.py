@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.data.layout import video_number
-from dcl_jax.data.questions import Choice, Question, VideoQuestions
+from dcl_jax.data.questions import CORRECT, WRONG, Choice, Question, VideoQuestions
 from dcl_jax.data.spellings import Program, Verdict, in_words_of
 from dcl_jax.parser.roles import DESCRIPTIVE, KINDS
 from dcl_visa.io.files import PathLike
@@ -61,7 +61,8 @@ def _question(row: Row, vocabulary: Vocabulary | None) -> Question:
     """The row as a question of its own, with at most one choice."""
     text, answer, choice = row.text("question"), row.text("answer", "").lower(), row.text("choice", "")
     cued = next((kind for kind, cue in _CUES.items() if re.search(cue, text, re.IGNORECASE)), "")
-    is_open = not choice and (answer or not cued)  # As "Would the cube move without the ball?" is.
+    # "Would the cube move without the ball?" has an answer of its own. A verdict with no choice has lost its column.
+    is_open = not choice and not (cued and answer.strip(". ") in ("", CORRECT, WRONG))
     if not (kind := row.text("type", DESCRIPTIVE if is_open else cued)):
         raise malformed(row.where, f"the question has choices, and needs a 'type': {', '.join(_CUES)}")
     programs = {column: row.text(column, "").split() for column in ("program", "choice_program")}

@@ -1,6 +1,6 @@
 """The one typed table of tokens, derived from a vocabulary: CLEVRER's (tables 7 and 8), and then ours.
 
-A declared concept is one word of letters. Our tokens have more, so that they can clash with none.
+A declared concept is one word of letters. Our tokens have more, or a preposition, so that they clash with none.
 """
 
 import enum

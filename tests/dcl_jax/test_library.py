@@ -148,6 +148,8 @@ def test_a_program_gives_a_value_for_each_token(model):
     assert model.run(scene(), program) == {
         "answer": "frame 5",
         "frame_id": 5,
+        "seconds": 0.2,
+        "understood": "When does the red object collide with anything?",
         "program": program.split(),
         "steps": steps,
     }

@@ -61,7 +61,7 @@ def test_every_hit_of_a_rattling_ball_is_found_once(model, monkeypatch, gap, mas
     assert [hit["object_ids"] for hit in found] == [[first, second] for _, first, second in hits]
     assert [hit["frame_id"] for hit in found] == pytest.approx([hit.frame for hit in hits], abs=2)
     assert model.ask(video, "How many collisions happen?")["answer"] == str(len(hits)) == str(count)
-    assert sizes_of(padded_scene(video.scene)).events == 80  # The executor's first size.
+    assert sizes_of(padded_scene(video.scene, extended=False)).events == 80  # The executor's first size.
 
 
 def test_clevrer_s_priors_hold_a_repeat_back(model, monkeypatch):

@@ -84,7 +84,7 @@ def test_a_row_of_sentences_is_scored_as_each_alone_and_the_packaged_weights_fit
     weights["encoder"] = jax.tree.map(lambda leaf: leaf / english_parser.ENCODER_RATE, weights["encoder"])
     together, *parts = jax.jit(task.losses)(weights, jax.tree.map(lambda *rows: np.stack(rows), row, *alone), None)[
         "loss"
-    ]
+    ].tolist()
     assert len(parts) > 3 and 0 < together < 0.5 and together == pytest.approx(sum(parts), rel=1e-2, abs=1e-5)
 
 

@@ -108,7 +108,8 @@ def test_clevrer_has_its_47_tokens():
     expected = [*literals.split(), *(f"filter_{name}" for name in filters.split()), *others.split()]
     clevrers = [token for token, group in LANGUAGE.signatures.items() if not group[0].is_extended]
     assert sorted(clevrers) == sorted(expected)
-    assert not any(token.removeprefix("filter_").isalpha() for token in {*LANGUAGE.tokens} - {*expected})
+    ours = {token.removeprefix("filter_") for token in {*LANGUAGE.tokens} - {*expected}}
+    assert set(filter(str.isalpha, ours)) == {"among", "between"}  # No user's concept is called so.
     assert len(expected) == 47
 
 
