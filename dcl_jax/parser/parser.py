@@ -93,7 +93,7 @@ class Parser(abc.ABC):
 def example_remedy(role: str) -> str:
     """The end of a refusal. It has no quotation marks, which are kept for the user's own words."""
     if role == QUESTION:
-        return "Try: How many objects are moving?"
+        return "Try: How many objects are there?"
     if role == EXPRESSION:
         return "Name one object or one event, as in: The first collision."
     return "Name one event or one object, as in: The cube collides with the sphere."
