@@ -1,5 +1,6 @@
 """Set-up for all tests. They run on the CPU, and so do the processes that they start."""
 
+import gc
 import os
 import pathlib
 
@@ -12,6 +13,7 @@ from dcl_jax import cli
 from dcl_visa.data_prep.worlds.clevrer.generate import generate
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+MAPPINGS = pathlib.Path("/proc/self/maps")
 BUCKET = fake_bucket.FakeBucket()  # For every test, so that none can reach a real bucket.
 
 
@@ -26,6 +28,14 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that the two processes end together."""
     items.sort(key=lambda item: item.path.name not in ("test_stages.py", "test_installing.py"))
+
+
+def pytest_runtest_teardown(item, nextitem):
+    """Each compiled program keeps memory mappings, and a process that reaches Linux's limit of 65,530 crashes."""
+    is_due = item.get_closest_marker("slow") or (nextitem and nextitem.path != item.path)
+    if is_due and MAPPINGS.exists() and MAPPINGS.read_bytes().count(b"\n") > 30_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
