@@ -262,6 +262,8 @@ class ConceptLearner(nn.Module):
             is_signed, step = self.config.motion_features == "boxes", CLIP_FRAMES // EVEN_CANDIDATES
             start = 0 if is_signed else min(step // 2, length - 1)  # The frames that a clip's pictures show.
             frames, possible = (array[:, start::step] for array in (every_frame, near))
+            if not is_signed:  # Where the video's end cuts a window short, every approach looks like an impact.
+                possible &= frames + features.TAU < observation.length
             locate = features.location_features if is_signed else features.unsigned_location_features
             inputs = [locate(observation, self._size(observation), order, frames) for order in orders]
         if self.config.frame_features:
