@@ -69,6 +69,7 @@ class ShardedBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         buckets.fetch_missing(self._store, {versions.MARKER, *(path.name for path in wanted)})
         versions.check_folder("prepared data", self._store)
         versions.mark_folder("prepared data", self._store)
+        buckets.send_missing(self._store)  # The mark, and any shard whose upload a kill cut short.
         missing = [(path, shard, self.info.features) for path, shard in wanted.items() if not path.exists()]
         if missing and download_config and (download_config.beam_runner or download_config.beam_options):
             on_beam(_write, missing, download_config.beam_runner, download_config.beam_options)
@@ -77,7 +78,6 @@ class ShardedBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         else:
             for job in missing:
                 _write(*job)
-        buckets.send_missing(self._store)
         splits = []
         for split, shards in self._shards.items():
             template = self._get_filename_template(split_name=split)
@@ -106,6 +106,7 @@ def _write(path: Path, shard: Shard, features: tfds.features.FeaturesDict) -> No
     writer = tfds.core.file_adapters.ArrayRecordFileAdapter
     writer.write_examples(partial, ((key, features.serialize_example(record)) for key, record in shard()))
     partial.replace(path)
+    buckets.send(path)
 
 
 def _link(source: Path, target: os.PathLike[str]) -> None:

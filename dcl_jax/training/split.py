@@ -18,7 +18,7 @@ from dcl_jax.data.questions import VideoQuestions
 from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.perception.observation import NO_FRAMES
 from dcl_visa.errors import InputError
-from dcl_visa.io.cache import CachedSource
+from dcl_visa.io.cache import CachedSource, on_threads
 from dcl_visa.training.preprocessing import materialize
 from dcl_visa.training.task import Source
 
@@ -108,7 +108,7 @@ class Split:
         records = self.cached(
             "appearances", measure, encoder.config.fps, encoder.config.camera, encoder.params["detector"]
         )
-        return np.stack([records[index]["appearance"] for index in range(len(self))])
+        return np.stack(list(on_threads(lambda index: records[index]["appearance"], range(len(self)))))
 
     def checked_tracks(
         self, index: int, encoder: VideoEncoder, tracks: Int[np.ndarray, "N T"]

@@ -39,7 +39,7 @@ from dcl_jax.training.run import Run
 from dcl_jax.training.settings import Supervision
 from dcl_jax.training.split import Merged, Record, from_record
 from dcl_visa.errors import InputError
-from dcl_visa.io.cache import CachedSource, Computed
+from dcl_visa.io.cache import CachedSource, Computed, on_threads
 from dcl_visa.training.task import Batch, Example, Params, Source
 
 _PADDING_PROGRAM = ("objects", "count")
@@ -138,10 +138,10 @@ class ConceptTask:
     @staticmethod
     def sized_for(run: Run, tracks: Source) -> "ConceptTask":
         """The task whose examples have room for every video's tracks."""
-        sizes = [tracks[index]["visible"].shape for index in range(len(tracks))]
+        sizes = on_threads(lambda index: tracks[index]["visible"].shape, range(len(tracks)))  # They may be in a bucket.
         objects, frames = np.max([*sizes, (2, 1)], 0).tolist()
         objects = min(objects, run.plan.supervision.max_objects)
-        extended = any(run.programs[index]["extended"] for index in range(len(tracks)))
+        extended = any(on_threads(lambda index: run.programs[index]["extended"], range(len(tracks))))
         return ConceptTask(
             run.encoder().learner, run.plan.supervision, objects, frames, teacher=run.plan.teacher, extended=extended
         )

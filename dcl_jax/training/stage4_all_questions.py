@@ -18,6 +18,7 @@ from dcl_jax.training.run import Run
 from dcl_jax.training.split import Record, from_record
 from dcl_jax.training.stage1_concepts import ConceptTask, concept_records
 from dcl_jax.training.stage3_dynamics import trajectory_records
+from dcl_visa.io.cache import on_threads
 from dcl_visa.padding import pad_to
 from dcl_visa.training.task import Batch, Example, Params, Source
 
@@ -78,7 +79,7 @@ class AllQuestionsTask(ConceptTask):
     @classmethod
     def extending(cls, task: ConceptTask, rollouts: Source, stride: int) -> "AllQuestionsTask":
         """The task whose examples also have room for every video's rollouts."""
-        frames = max(rollouts[index][_PREFIX + "horizons"].shape[-1] for index in range(len(rollouts)))
+        frames = max(on_threads(lambda index: rollouts[index][_PREFIX + "horizons"].shape[-1], range(len(rollouts))))
         objects = max(task.objects, task.supervision.imagined_objects)
         return cls(
             task.learner,

@@ -8,4 +8,5 @@
 - `cache` keeps computed arrays, and `spool` one that is too large for memory.
 - `export` writes and reads a model's folder, whose format `versions` checks.
 - `hub` fetches a pretrained model's files, and `buckets` keeps local copies of data under gs://.
+  `streaming` reads and writes cached arrays there.
 """

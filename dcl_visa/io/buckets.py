@@ -1,7 +1,7 @@
 """Local copies of the data and caches that lie in a bucket, such as gs://name/data.
 
 Workdirs and models need no copy: epath and Orbax use the bucket directly. Data does. FFmpeg, HDF5, SQLite and the
-generators take only local files, and training could not wait tens of milliseconds for each cached record.
+generators take only local files. A cache's records, which may not fit on the disk, are left to `streaming`.
 The functions that transfer files take the path that `local` gave, and do nothing if it is no such copy.
 """
 
@@ -19,7 +19,7 @@ import fsspec
 from tqdm.contrib.concurrent import thread_map
 
 from dcl_visa.errors import InputError
-from dcl_visa.io.files import PathLike, fingerprint, partial_path
+from dcl_visa.io.files import PathLike, check_space, fingerprint, partial_path
 from dcl_visa.runtime import user_cache
 
 SCHEME = "gs://"
@@ -84,7 +84,7 @@ def synchronized(folder: PathLike) -> Iterator[None]:
             for parent, _, _ in os.walk(folder, topdown=False):
                 if parent != os.fspath(folder) and all(name.startswith(".") for name in os.listdir(parent)):
                     shutil.rmtree(parent)
-            _download(dict(stored.items() - copied.items()))
+            _download(folder, dict(stored.items() - copied.items()))
         yield
         with explaining_errors(folder):
             # A generator marks its work as whole with the file that it writes last, so all must appear at once.
@@ -112,7 +112,14 @@ def fetch_missing(folder: PathLike, names: Collection[str] | None = None) -> Non
     if _is_copy(folder):
         with explaining_errors(folder):
             missing = ((path, stamp) for path, stamp in _stored(folder).items() if not path.exists())
-            _download({path: stamp for path, stamp in missing if names is None or path.name in names})
+            _download(folder, {path: stamp for path, stamp in missing if names is None or path.name in names})
+
+
+def send(path: Path) -> None:
+    """Uploads one finished file of a cache, so that a preemption does not lose it."""
+    if _is_copy(path):
+        with explaining_errors(path):
+            _upload([path])
 
 
 def send_missing(folder: PathLike) -> None:
@@ -164,13 +171,17 @@ def _copied(folder: PathLike) -> Listing:
     return {path: ((status := path.stat()).st_size, status.st_mtime_ns // 10**6) for path in paths}
 
 
-def _download(wanted: Listing) -> None:
+def _download(folder: PathLike, wanted: Listing) -> None:
     def download(path: Path) -> None:
         client().get_file(with_urls(path), os.fspath(partial := partial_path(path)))
         os.utime(partial, ns=(wanted[path][1] * 10**6,) * 2)
         partial.replace(path)
 
-    _transfer(download, wanted)
+    if wanted:
+        os.makedirs(_copies(), exist_ok=True)
+        remedy = f"Free some, such as by deleting {user_cache()}/records, or set XDG_CACHE_HOME to a larger disk."
+        check_space(_copies(), sum(size for size, _ in wanted.values()), f"The copy of {with_urls(folder)}", remedy)
+        _transfer(download, wanted)
 
 
 def _upload(paths: Collection[Path]) -> None:

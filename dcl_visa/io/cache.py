@@ -49,19 +49,37 @@ class CachedSource:
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
         return read_arrays(self.path(range(self.length)[index]))
 
+    def write(self, index: int, arrays: Mapping[str, Any]) -> None:
+        write_arrays(self.path(index), arrays)
+
+    def stored_names(self) -> set[str]:
+        return {path.name for path in self.folder.iterdir()} if self.folder.exists() else set()
+
+    def check_space(self, like: list[int], count: int) -> None:
+        """Refuses `count` more records, if they would not fit at the mean size of the records `like`."""
+        size = sum(self.path(index).stat().length for index in like) * count // len(like)
+        remedy = "Free some, or start a run with config.data.cache on a larger disk or in a bucket."
+        files.check_space(self.folder, size, f"The cache {self.folder}", remedy)
+
 
 def read_arrays(path: files.PathLike) -> dict[str, np.ndarray]:
     with files.reading(path) as file:
-        try:
-            return safetensors.numpy.load(file.read())
-        except safetensors.SafetensorError:
-            raise InputError(f"{path} is damaged. Delete it, and it will be made again.") from None
+        return parse_arrays(file.read(), path)
+
+
+def parse_arrays(data: bytes, path: files.PathLike) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load(data)
+    except safetensors.SafetensorError:
+        raise InputError(f"{path} is damaged. Delete it, and it will be made again.") from None
 
 
 def write_arrays(path: files.PathLike, arrays: Mapping[str, Any]) -> None:
-    files.write_bytes(
-        path, safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-    )
+    files.write_bytes(path, array_bytes(arrays))
+
+
+def array_bytes(arrays: Mapping[str, Any]) -> bytes:
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
 def on_threads(

@@ -9,6 +9,7 @@ import json
 import os
 import pathlib
 import re
+import shutil
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -158,6 +159,14 @@ def partial_path(path: AnyPath) -> AnyPath:
 
 def unwritable(path: PathLike, error: OSError) -> InputError:
     return InputError(f"{path} cannot be written ({error.strerror or error}). Choose another place, or free this one.")
+
+
+def check_space(folder: PathLike, size: int, subject: str, remedy: str) -> None:
+    """Refuses to start on `size` bytes that the disk of an existing folder cannot hold."""
+    if size > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{subject} needs about {size / 1e9:.3g} GB more on this disk, which has {free / 1e9:.3g} GB free. {remedy}"
+        )
 
 
 def check_target(path: PathLike, others: Iterable[PathLike | None], mark: bytes = b"") -> None:

@@ -1,15 +1,18 @@
 """Does slow work on each record once, shared among the hosts, and keeps the results on disk."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from etils import epath
 from tqdm.auto import tqdm
 
 from dcl_visa.io import buckets, files
-from dcl_visa.io.cache import CachedSource, on_threads, write_arrays
+from dcl_visa.io.cache import CachedSource, on_threads
+from dcl_visa.io.streaming import StreamedSource
 from dcl_visa.training import hosts
 from dcl_visa.training.task import Source
+
+_SAMPLE = 32  # Records, whose sizes tell whether the rest will fit.
 
 
 def materialize(
@@ -31,19 +34,24 @@ def materialize(
     Returns:
         The results, each read from its file when it is asked for.
     """
-    cached = CachedSource(epath.Path(buckets.local(folder)) / files.fingerprint(key), len(source))
+    place = epath.Path(buckets.with_urls(buckets.local(folder))) / files.fingerprint(key)
+    cached = (StreamedSource if buckets.is_url(place) else CachedSource)(place, len(source))
 
     def store(index: int) -> None:
-        write_arrays(cached.path(index), compute(source[index]))
+        cached.write(index, compute(source[index]))
+
+    def stored(missing: list[int]) -> Iterator[None]:
+        sample, rest = missing[:_SAMPLE], missing[_SAMPLE:]
+        yield from on_threads(store, sample)
+        cached.check_space(sample, len(rest))
+        yield from on_threads(store, rest)
 
     def complete(indices: Sequence[int]) -> None:
-        buckets.fetch_missing(cached.folder)
-        present = {path.name for path in cached.folder.iterdir()} if cached.folder.exists() else set()
+        present = cached.stored_names()
         if missing := [index for index in indices if cached.path(index).name not in present]:
-            stored, done = on_threads(store, missing), len(indices) - len(missing)
-            for _ in tqdm(stored, description, len(indices), initial=done, mininterval=1):
+            done = len(indices) - len(missing)
+            for _ in tqdm(stored(missing), description, len(indices), initial=done, mininterval=1):
                 pass
-        buckets.send_missing(cached.folder)
 
     if hosts.count() > 1:
         hosts.together(lambda: complete(hosts.share(range(len(cached)))))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from tqdm.auto import tqdm
 
-from dcl_visa.io import files
+from dcl_visa.io import buckets, files
 from dcl_visa.io.cache import Computed, read_arrays, write_arrays
 from visa_jax.data.clips import MAX_SECONDS, Clips
 from visa_jax.frontend.text_cache import cached_by_text
@@ -52,4 +52,5 @@ class Embedder:
         key = files.fingerprint(files.checksum(video), video.is_dir() and float(folder_fps), self.identity)
         if not (path := self.folder / "embedded" / f"{key}.safetensors").exists():
             write_arrays(path, self._encoder.video(video, MAX_SECONDS, folder_fps)._asdict())
+            buckets.send(path)
         return path

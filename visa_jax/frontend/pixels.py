@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 from tqdm.auto import tqdm
 
-from dcl_visa.io import files
+from dcl_visa.io import buckets, files
 from dcl_visa.io.cache import Computed, read_arrays, write_arrays
 from dcl_visa.io.decoding import Size
 from dcl_visa.io.video import stream_video
@@ -94,6 +94,7 @@ class VideoExtractor:
             for kind, rows in self._extract(video, missing, folder_fps, clip.queries[0].duration).items():
                 array = np.stack(rows) if kind == "features" else np.frombuffer(json.dumps(rows).encode(), np.uint8)
                 write_arrays(paths[kind], {"rows": array})
+                buckets.send(paths[kind])
         return paths
 
     def _extract(self, video: Path, kinds: Sequence[str], folder_fps: float, duration: float) -> dict[str, list[Any]]:

@@ -18,7 +18,7 @@ from dcl_visa.data_prep.worlds.clevrer.generate import generate, write_scene
 from dcl_visa.data_prep.worlds.clevrer.render import render
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body
 from dcl_visa.errors import InputError
-from dcl_visa.io import files
+from dcl_visa.io import buckets, files
 from dcl_visa.io.problems import gathering
 from dcl_visa.io.video import measure_video
 from dcl_visa.training.input_pipeline import load_builder, prepared_source
@@ -149,6 +149,26 @@ def test_preparing_goes_on_after_an_interruption_and_in_other_processes(world, t
     np.testing.assert_equal(list(records(root, tmp_path / "broken", videos={"train": -1})), expected)
     assert sum(path.name != "format.json" for path in before) == 1
     assert before.items() <= snapshot(tmp_path / "broken" / "shards").items()
+
+
+def test_each_finished_shard_reaches_the_bucket_and_is_reused_on_another_machine(world, tmp_path, bucket, monkeypatch):
+    def one_at_a_time(function, jobs, description):
+        waiting.append(len(jobs))
+        for job in jobs:
+            function(*job)
+            if len(waiting) == 1:
+                raise KeyboardInterrupt
+
+    (entry,), waiting = files.read_json(world / "questions" / "train.json"), []
+    root, prepared = shutil.copytree(world, tmp_path / "world"), buckets.local("gs://lab/cache")
+    files.write_json(root / "questions" / "train.json", [entry | {"scene_index": index} for index in range(3)])
+    monkeypatch.setattr(sharded, "SHARD_SIZE", 1)
+    monkeypatch.setattr(sharded, "in_processes", one_at_a_time)
+    with pytest.raises(KeyboardInterrupt):
+        records(root, prepared, videos={"train": -1})
+    shutil.rmtree(tmp_path / "home")
+    assert len(records(root, prepared, videos={"train": -1})) == 3 and waiting == [3, 2]
+    assert len(bucket.read("gs://lab/cache/shards/clevrer")) == 4  # With the format's mark.
 
 
 def test_the_builder_reads_real_files(real_data, tmp_path):

@@ -1,8 +1,10 @@
 import dataclasses
 import gzip
 import os
+import shutil
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -124,6 +126,15 @@ def test_a_cache_computes_each_record_once_and_resumes(tmp_path):
 
     materialize(range(9), compute, tmp_path, {"size": 2}, "test")
     assert len(done) == 18
+
+
+def test_a_cache_that_would_fill_the_disk_is_refused_after_its_first_records(tmp_path, monkeypatch):
+    size = materialize([1], arrays, tmp_path / "one", "key", "test").path(0).stat().length
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=50 * size))
+    with pytest.raises(InputError, match=r"large/\w+ needs about .* config\.data\.cache"):
+        materialize(range(100), arrays, tmp_path / "large", "key", "test")
+    assert len(list(tmp_path.glob("large/*/*"))) == 32
+    assert materialize(range(80), arrays, tmp_path / "small", "key", "test")[79]["number"] == 79
 
 
 def test_a_damaged_cache_file_is_named(tmp_path):

@@ -1,8 +1,11 @@
 """Workdirs, data and caches under gs://, through the real clients, against a stand-in for the service."""
 
 import pathlib
+import re
 import shutil
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from etils import epath
 from ml_collections import ConfigDict
@@ -12,7 +15,8 @@ from toy_task import train
 
 from dcl_visa.cli import run_command
 from dcl_visa.errors import InputError
-from dcl_visa.io import buckets, export, files
+from dcl_visa.io import buckets, export, files, streaming
+from dcl_visa.training.preprocessing import materialize
 from dcl_visa.training.workdir import open_workdir, run_once
 
 RUN, CACHE = "gs://models/runs/toy (1)", "gs://models/cache [1]"
@@ -136,3 +140,61 @@ def test_a_bucket_that_refuses_is_named(bucket):
     bucket.refuses = lambda method, url: True
     with pytest.raises(InputError, match=r"gs://models/runs/toy \(1\) cannot be .*Forbidden"):
         run(RUN, CACHE)
+
+
+def numbered(number):
+    return {"values": np.full(100, number)}
+
+
+def test_records_reach_the_bucket_as_they_are_made_and_are_not_made_again(tmp_path, bucket, copies):
+    def dies_at_the_second(number):
+        if number:
+            raise KeyboardInterrupt
+        return numbered(number)
+
+    with pytest.raises(KeyboardInterrupt):
+        materialize(range(3), dies_at_the_second, CACHE, "key", "test")
+    on_a_new_machine(tmp_path)
+    made = []
+    cached = materialize(range(3), lambda number: made.append(number) or numbered(number), CACHE, "key", "test")
+    assert sorted(made) == [1, 2] and [record["values"][0] for record in cached] == [0, 1, 2]
+    bucket.refuses = lambda method, url: True  # The disk has room, so a second epoch downloads nothing.
+    assert [record["values"][0] for record in cached] == [0, 1, 2]
+
+
+@pytest.fixture
+def copies(tmp_path, monkeypatch):
+    """Lists the copies of records, on a disk that has room for three."""
+
+    def copies():
+        return list((tmp_path / "home").rglob("*.safetensors"))
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=streaming.RESERVE + 2 - len(copies())))
+    return copies
+
+
+def test_a_cache_that_is_larger_than_the_disk_streams_from_the_bucket(tmp_path, bucket, copies):
+    materialize(range(10), numbered, CACHE, "key", "test")
+    on_a_new_machine(tmp_path)
+    cached = materialize(range(10), pytest.fail, CACHE, "key", "test")
+    assert len(bucket.read(CACHE)) == 10 and not copies()
+    for number in [*range(10)] * 2:
+        assert cached[number]["values"][0] == number and len(copies()) <= 3
+
+
+def test_a_damaged_record_is_named_by_its_address_and_not_kept(tmp_path, bucket, copies):
+    cached = materialize(range(1), numbered, CACHE, "key", "test")
+    on_a_new_machine(tmp_path)
+    bucket.objects[url := str(cached.path(0))] = b"cut"
+    with pytest.raises(InputError, match=re.escape(f"{url} is damaged")):
+        cached[0]
+    assert not copies()
+
+
+def test_data_that_the_disk_cannot_hold_is_refused_before_any_is_copied(tmp_path, bucket, monkeypatch):
+    bucket.objects |= {f"gs://sets/data/{name}": bytes(600) for name in "ab"}
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    root = pathlib.Path(buckets.local("gs://sets/data"))
+    with pytest.raises(InputError, match=r"gs://sets/data needs about .* XDG_CACHE_HOME"), buckets.synchronized(root):
+        pass
+    assert not root.exists()

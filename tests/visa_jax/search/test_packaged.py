@@ -11,9 +11,10 @@ from color_encoder import color_video
 
 import visa_jax
 from dcl_visa.errors import InputError
-from dcl_visa.io import files
+from dcl_visa.io import buckets, files
 from dcl_visa.io.video import measure_video
 from visa_jax import cli
+from visa_jax.frontend.embedder import Embedder
 from visa_jax.frontend.gallery import Gallery
 from visa_jax.siglip.encoder import Encoder
 
@@ -214,3 +215,8 @@ def test_beam_s_workers_encode_the_videos_for_the_index(packaged, folder, embedd
     options = {"index": tmp_path / "index", "skip_bad": True, "beam": "--direct_num_workers=1"}
     assert packaged.retrieve(packaged.index(folder, **options), RED)[0]["video"] == "long.mp4"
     assert len(pipelines[0]) == len(embedded) == 3
+
+
+def test_each_embedded_video_reaches_a_cache_in_a_bucket_at_once(bucket, tmp_path):
+    Embedder("unused", buckets.local("gs://lab/cache")).video(color_video(tmp_path / "a.mp4", "red 1"), 25)
+    assert len(bucket.read("gs://lab/cache/pixels")) == 1
