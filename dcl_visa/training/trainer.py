@@ -57,7 +57,7 @@ def fit(
 
     Raises:
         DivergenceError: A loss, a gradient or a weight is not finite. The last checkpoint is kept.
-        SystemExit: A host got SIGTERM. The current step is saved first.
+        SystemExit: A host got SIGTERM or SIGHUP. The current step is saved first.
     """
     schedule.check(stage)
     folder, train_step = absolute(workdir), TrainStep(task, schedule)
@@ -82,11 +82,11 @@ def fit(
             tqdm(None, stage, schedule.steps, initial=start, unit="step", mininterval=1, disable=not hosts.is_lead())
         )
         progress = _Progress(folder, stage, checkpoints, writer, saved, unlogged)
-        state, asked_to_stop = parallel.replicate(saved), threading.Event()
+        state, signals = parallel.replicate(saved), list[int]()
         for step, batch in enumerate(timer.timed(upcoming), start + 1):
-            state, metrics = train_step(state, batch, step - 1, asked_to_stop.is_set())
+            state, metrics = train_step(state, batch, step - 1, bool(signals))
             if step == start + 1:  # While the step compiled, there was nothing to save.
-                stack.enter_context(_deferring_sigterm(asked_to_stop))
+                stack.enter_context(_deferring_signals(signals))
             saves, row = step % schedule.checkpoint_every == 0 or step == schedule.steps, None
             progress.add(step, metrics)
             if saves or step % schedule.log_every == 0:
@@ -96,13 +96,14 @@ def fit(
                 progress.save(state)
             if row and on_metrics:
                 on_metrics(row)
-            bar.update()
+            if not signals:  # After a hang-up, the bar may have nowhere to go.
+                bar.update()
             if progress.stopping:
                 break
         write_on_lead(folder, timer.save)
-    if any(hosts.gather(asked_to_stop.is_set())):
+    if number := max(hosts.gather(max(signals, default=0))):
         _log.warning('Saved step %d of the stage "%s". Run the same command to go on.', progress.saved.step, stage)
-        raise SystemExit(128 + signal.SIGTERM)  # As a shell reports that signal.
+        raise SystemExit(128 + number)  # As a shell reports that signal.
     return progress.saved.params
 
 
@@ -158,10 +159,12 @@ class _Progress:
 
 
 @contextlib.contextmanager
-def _deferring_sigterm(asked: threading.Event) -> Iterator[None]:
-    """Sets `asked` in place of dying. Outside this block the signal kills at once, which every write survives."""
+def _deferring_signals(received: list[int]) -> Iterator[None]:
+    """Notes a preemption or a hang-up in place of dying. Elsewhere they kill at once, which every write survives."""
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # Python gives signals to no other.
-            previous = signal.signal(signal.SIGTERM, lambda *_: asked.set())
-            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL if previous is None else previous)
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if (previous := signal.getsignal(number)) != signal.SIG_IGN:  # As nohup leaves SIGHUP.
+                    signal.signal(number, lambda number, _: received.append(number))
+                    stack.callback(signal.signal, number, signal.SIG_DFL if previous is None else previous)
         yield

@@ -1,6 +1,8 @@
 """Scenario 4: after any kill, the same command goes on to the weights and the log of an unbroken run."""
 
+import os
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -12,22 +14,53 @@ from toy_task import SCHEDULE, train
 from dcl_visa.training import writers
 
 
-@pytest.mark.parametrize("logged", [3, 9, 21])
-def test_sigterm_saves_the_step_and_the_metrics_that_have_no_row_yet(tmp_path, monkeypatch, logged):
-    write, handler = writers.MetricsWriter.write, signal.getsignal(signal.SIGTERM)
+@pytest.fixture
+def hang_up(request):
+    """Sets what SIGHUP does, since the tests may run under nohup."""
+    previous = signal.signal(signal.SIGHUP, getattr(request, "param", signal.SIG_DFL))
+    yield
+    signal.signal(signal.SIGHUP, previous)
+
+
+@pytest.mark.usefixtures("hang_up")
+@pytest.mark.parametrize(("logged", "number"), [(3, signal.SIGTERM), (9, signal.SIGHUP), (21, signal.SIGTERM)])
+def test_a_signal_saves_the_step_and_the_metrics_that_have_no_row_yet(tmp_path, monkeypatch, logged, number):
+    write, handler = writers.MetricsWriter.write, signal.getsignal(number)
 
     def write_and_terminate(self, step, metrics):
         write(self, step, metrics)
         if step == logged:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(number)
 
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match=str(128 + number)):
         patch.setattr(writers.MetricsWriter, "write", write_and_terminate)
         train(tmp_path / "broken")
     assert saved_steps(tmp_path / "broken") == [str({3: 5, 9: 10, 21: SCHEDULE.steps}[logged])]
-    assert signal.getsignal(signal.SIGTERM) == handler
+    assert signal.getsignal(number) == handler
     resumed, unbroken = (train(tmp_path / name)["layer"]["kernel"].tolist() for name in ("broken", "unbroken"))
     assert resumed == unbroken and rows(tmp_path / "broken") == rows(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize("hang_up", [signal.SIG_IGN], indirect=True)
+def test_under_nohup_a_hang_up_stops_nothing(tmp_path, hang_up):
+    train(tmp_path, on_metrics=lambda _: signal.raise_signal(signal.SIGHUP))
+    assert saved_steps(tmp_path) == [str(SCHEDULE.steps)]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("hang_up")
+def test_a_run_whose_terminal_goes_away_saves(tmp_path):
+    ours, theirs = os.openpty()
+    command = toy_command(workdir := tmp_path / "run", tmp_path / "cache", pause=0.02)
+    in_terminal = "import os, sys; os.login_tty(0); os.execv(sys.executable, sys.argv[1:])"
+    with subprocess.Popen([sys.executable, "-c", in_terminal, *command], stdin=theirs) as child:
+        os.close(theirs)
+        try:
+            wait_until(logs(workdir, "first"), child)
+        finally:
+            os.close(ours)
+    assert child.returncode == 128 + signal.SIGHUP
+    assert int(next(workdir.glob("checkpoints/first/[0-9]*")).name) < SCHEDULE.steps
 
 
 @pytest.mark.slow
