@@ -8,13 +8,16 @@ MODEL = $(if $(filter visa%,$(notdir $(CONFIG))),visa,dcl)
 TUNED = $(if $(findstring .model.,$(ARGS))$(findstring .options.,$(ARGS)),,visa_videos)
 VISA_NEEDS = $(if $(filter visa_small% visa_qvh% visa_charades_clip% $(TUNED),$(CONFIG)),language,video)
 NEEDS = $(if $(filter visa,$(MODEL)),$(if $(findstring smoke,$(CONFIG)),install,$(VISA_NEEDS)),install)
-PYTHON = python3
+# The first that will do. Ubuntu 22.04's python3.11 is a release candidate, on which PyTorch fails.
+IS_SOUND = -c 'import sys; sys.exit(sys.version_info < (3, 11) or sys.version_info.releaselevel != "final")'
+PYTHON = $(shell for name in python3 python3.12 python3.13 python3.11; do $$name $(IS_SOUND) 2>/dev/null && break; done; echo $$name)
 VENV = .venv
 
 # Only local devices are examined. A TPU is known by its PCI ids: Google's vendor id, then v3 to v7.
 HAS_TPU = grep -qsE '^PCI_ID=1AE0:00(27|56|5E|62|63|6F|76)' /sys/bus/pci/devices/*/uevent
 HAS_GPU = nvidia-smi -L 2>/dev/null | grep -q ^GPU
-JAX = $(shell if $(HAS_TPU); then echo 'jax[tpu]'; elif $(HAS_GPU); then echo 'jax[cuda12]'; else echo jax; fi)
+# CUDA 13, as PyTorch has in constraints.txt. Libraries of two versions would overwrite each other's files.
+JAX = $(shell if $(HAS_TPU); then echo 'jax[tpu]'; elif $(HAS_GPU); then echo 'jax[cuda13]'; else echo jax; fi)
 
 BIN = $(VENV)/bin
 # Compiling every module beforehand takes minutes, and few of them are ever imported.
@@ -85,7 +88,7 @@ lint: language ## Check style, types and the direction of imports
 	$(BIN)/lint-imports --no-cache
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
+	@$(PYTHON) $(IS_SOUND) || { echo "A final release of Python 3.11 or later is needed. Install one, as docs/install.md says, or set PYTHON." >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
