@@ -65,7 +65,10 @@ class Metadata:
 
     def check_encoder(self, frontend: Frontend) -> None:
         if self.encoder and frontend.embedder.identity != self.encoder:
-            raise InputError(f"{frontend.config.encoder} is not the model's encoder. Give that one with --encoder.")
+            raise InputError(
+                f"{frontend.config.encoder} is not the model's encoder: its weights differ from those that the model "
+                "was fitted to. Give a folder with those as --encoder. The hub keeps a model's earlier revisions."
+            )
 
 
 def vector_signs(frontend: Frontend) -> str:

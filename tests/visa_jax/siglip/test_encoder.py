@@ -6,9 +6,11 @@ import json
 import huggingface_hub
 import numpy as np
 import pytest
+import safetensors.numpy
 from PIL import Image
 from video_files import frames_of, write_video
 
+import visa_jax
 from dcl_visa.errors import InputError
 from dcl_visa.io.hub import model_file
 from visa_jax.siglip.encoder import SIGLIP, Encoder
@@ -33,6 +35,16 @@ def test_a_folder_of_another_model_or_with_a_damaged_file_is_refused(tmp_path):
         (tmp_path / "model.safetensors").write_bytes(b"cut short")
         with pytest.raises(InputError, match=cause):
             Encoder(str(tmp_path)).texts(["a"])
+
+
+def test_the_packaged_model_notices_other_weights_under_the_hub_s_name(tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "siglip"}))
+    names = "text_model.head.bias", "vision_model.head.mlp.fc2.bias"
+    safetensors.numpy.save_file({name: np.ones(768, np.float32) for name in names}, tmp_path / "model.safetensors")
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda _, name: str(tmp_path / name))
+    video = write_video(tmp_path / "a.mp4", [Image.new("RGB", (32, 32))] * 2, 2)
+    with pytest.raises(InputError, match=f"{SIGLIP} is not the model's encoder: its weights differ"):
+        visa_jax.load(cache=tmp_path).encode(video)
 
 
 def test_a_download_is_announced_and_without_a_network_a_folder_is_suggested(monkeypatch, caplog):
