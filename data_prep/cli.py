@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dcl_visa.cli import ArgumentParser, add_config, run_command
 from dcl_visa.io.problems import counted
-from dcl_visa.runtime import user_cache
+from dcl_visa.runtime import keep_to_cpu, user_cache
 
 _SPLITS = ("train", "test_trivial", "novel_composition", "novel_word")
 _SINGULARS = {"videos": "video", "queries": "query", "questions": "question"}
@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
 def _run(argv: Sequence[str] | None) -> None:
     parser = _parser()
     args, overrides = parser.parse_known_args(argv)
+    keep_to_cpu()  # A training may be using the accelerator.
     if args.command in ("check", "build"):
         _check(args, overrides)
     elif overrides:

@@ -12,6 +12,7 @@ from dcl_visa.cli import ArgumentParser, add_train_command, run_command
 from dcl_visa.config import load_config
 from dcl_visa.errors import InputError
 from dcl_visa.reports.sections import as_text
+from dcl_visa.runtime import leave_tpu_alone
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -95,6 +96,7 @@ def _run(argv: Sequence[str] | None) -> None:
     elif args.command == "ask" and (args.question is None) == (args.program is None):
         parser.error("give either a QUESTION or --program")
     else:
+        leave_tpu_alone()
         run = {"describe": _describe, "ask": _ask, "ground": _ground, "retrieve": _retrieve, "evaluate": _evaluate}
         result, text = run[args.command](dcl_jax.load(args.model, route=args.route, splice=args.splice), args)
     print(json.dumps(result, indent=2) if args.json else text)

@@ -1,10 +1,11 @@
-"""Process-wide settings: a cache of compiled programs, and faster convolutions and allocation on a CPU."""
+"""Process-wide settings: which devices to use, a cache of compiled programs, and a faster CPU."""
 
 import contextlib
 import ctypes
 import functools
 import importlib.metadata
 import importlib.util
+import logging
 import os
 import platform
 import re
@@ -23,6 +24,7 @@ _FUSION_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a
 _MALLOC_OPTIONS = (("MALLOC_MMAP_MAX_", -4, 0), ("MALLOC_TRIM_THRESHOLD_", -1, 2**31 - 1), ("MALLOC_ARENA_MAX", -8, 1))
 _CLOCK_SLACK = 5  # Seconds by which a file system's times may lag.
 _TPU_IDS = r"PCI_ID=1AE0:00(27|56|5E|62|63|6F|76)"  # Google's vendor id, then v3 to v7, as in the Makefile.
+_log = logging.getLogger(__name__)
 
 
 def user_cache() -> str:
@@ -48,10 +50,30 @@ def configure_runtime() -> None:
                 ctypes.CDLL(None).mallopt(parameter, value)
 
 
+def keep_to_cpu() -> None:
+    """Leaves the accelerator to other processes. A command calls it before JAX computes anything."""
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_platforms", "cpu")
+    expected_accelerator.cache_clear()
+    configure_runtime()
+
+
+def leave_tpu_alone() -> None:
+    """For a command that runs on one host. A pod's TPU would wait for all the others, and nothing local tells a pod."""
+    if not os.environ.get("JAX_PLATFORMS") and expected_accelerator() == "tpu":
+        _log.info("Using the CPU. If this TPU is free and no part of a pod, JAX_PLATFORMS=tpu uses it.")
+        keep_to_cpu()
+
+
+def is_kept_to_cpu() -> bool:
+    return os.environ.get("JAX_PLATFORMS", "").startswith("cpu")
+
+
 @functools.cache
 def expected_accelerator() -> str | None:
     """The kind that is plugged in and has its JAX plug-in, unless the user chose. Only local devices are examined."""
-    if os.environ.get("JAX_PLATFORMS", "").startswith("cpu"):
+    if is_kept_to_cpu():
         return None
     if importlib.util.find_spec("libtpu"):
         with contextlib.suppress(OSError):

@@ -10,6 +10,7 @@ import visa_jax
 from dcl_visa.cli import ArgumentParser, add_train_command, run_command
 from dcl_visa.config import load_config
 from dcl_visa.reports.sections import as_text
+from dcl_visa.runtime import leave_tpu_alone
 from visa_jax.reports import printing
 
 _log = logging.getLogger(__name__)
@@ -93,6 +94,7 @@ def _run(argv: Sequence[str] | None) -> None:
     elif args.command == "score":
         text = as_text([printing.score_section(result := visa_jax.score(**options))])
     else:
+        leave_tpu_alone()
         model = visa_jax.load(
             options.pop("model"), **{name: options.pop(name) for name in ("roles", "vectors", "encoder", "cache")}
         )

@@ -11,7 +11,7 @@ from flax import traverse_util
 from jaxtyping import PyTree
 
 from dcl_visa.errors import InputError
-from dcl_visa.io import files, versions
+from dcl_visa.io import buckets, files, versions
 
 MANIFEST = "model.json"
 MODEL, CONFIG = "model", "config.json"  # In a workdir.
@@ -58,8 +58,9 @@ def load_model(folder: files.PathLike, *, kind: str) -> StoredModel:
     Returns:
         What was saved, with the config migrated to this release's form and defaults.
     """
-    root = _model_folder(epath.Path(folder))
-    manifest = files.read_json(root / MANIFEST)
+    with buckets.explaining_errors(buckets.local(folder)):
+        root = _model_folder(epath.Path(folder))
+        manifest = files.read_json(root / MANIFEST)
     version = versions.check_version("model", manifest, root / MANIFEST)
     if not all(isinstance(manifest.get(name), type_) for name, type_ in _FIELDS.items()):
         raise InputError(f"{root / MANIFEST} does not describe a dcl-visa model. Give a workdir or its model/.")

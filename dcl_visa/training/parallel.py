@@ -43,12 +43,19 @@ def join_hosts() -> None:
                 heartbeat_timeout_seconds=timeout,
                 shutdown_timeout_seconds=timeout,
             )
-        except RuntimeError as error:
-            raise InputError(f"The hosts cannot meet at {address} ({error}). Train first thing in a process.") from None
+        except (RuntimeError, OSError) as error:
+            remedy = "Check the address, and train first thing in a process."
+            raise InputError(f"The hosts cannot meet at {address} ({error}). {remedy}") from None
     elif expected_accelerator() == "tpu":
         # Colab has no cluster to find, and a notebook may have used JAX already. Both mean a single host.
-        with contextlib.suppress(ValueError, RuntimeError):
-            jax.distributed.initialize()
+        try:
+            with contextlib.suppress(ValueError, RuntimeError):
+                jax.distributed.initialize()
+        except OSError as error:  # JAX asks the cloud's metadata server, through `requests`.
+            raise InputError(
+                f"JAX cannot find out which hosts this TPU has ({error}). Check the network and any proxy, or name "
+                "the hosts with JAX_COORDINATOR_ADDRESS, DCL_VISA_HOSTS and DCL_VISA_HOST."
+            ) from None
     is_even = device_count() == hosts.count() * local_device_count()
     is_joined = hosts.count() == count if address else hosts.count() == 1 or jax.distributed.is_initialized()
     if not (is_even and is_joined):
@@ -126,9 +133,8 @@ def _devices() -> list[Any]:
         cause = str(error).splitlines()[0]
         raise InputError(f"JAX cannot use the device asked for ({cause}). Check JAX_PLATFORMS.") from None
     if devices[0].platform == "cpu" and (kind := expected_accelerator()):
-        raise InputError(
-            f"This machine has a {kind.upper()} that JAX cannot use. Free it, or set JAX_PLATFORMS=cpu to do without."
-        )
+        remedy = "Free it, check its driver, or set JAX_PLATFORMS=cpu to do without."
+        raise InputError(f"This machine has a {kind.upper()} that JAX cannot use. {remedy}")
     return devices
 
 

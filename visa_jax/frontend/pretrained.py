@@ -10,6 +10,7 @@ from PIL import Image
 
 from dcl_visa.errors import InputError
 from dcl_visa.extras import require
+from dcl_visa.runtime import is_kept_to_cpu
 from visa_jax.data.labels import plain_label
 
 Frames = UInt8[np.ndarray, "T H W 3"]
@@ -37,7 +38,8 @@ class _Pretrained:
                 f"The model {name} cannot be loaded ({cause}). Check the name and the network, give its folder, "
                 f"or change model.frontend.pixels.{setting}."
             ) from None
-        self._model.to("cuda" if self._torch.cuda.is_available() else "cpu", self._torch.float32).eval()
+        on_gpu = not is_kept_to_cpu() and self._torch.cuda.is_available()
+        self._model.to("cuda" if on_gpu else "cpu", self._torch.float32).eval()
 
     def _run(self, function: Any, images: Any, **options: Any) -> Any:
         inputs = self._processor(images, return_tensors="pt", **options).to(self._model.device)

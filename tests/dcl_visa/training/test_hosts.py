@@ -40,6 +40,19 @@ def test_hosts_that_are_named_wrongly_are_refused(monkeypatch, settings):
         parallel.join_hosts()
 
 
+@pytest.mark.parametrize("address", ["", "127.0.0.1:1"], ids=["pod", "named"])
+def test_a_network_error_in_finding_the_hosts_is_a_message(monkeypatch, address):
+    def unreachable(*_, **__):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(jax.distributed, "initialize", unreachable)  # noqa: TID251
+    monkeypatch.setattr(parallel, "expected_accelerator", lambda: "tpu")
+    for name, value in {"JAX_COORDINATOR_ADDRESS": address, "DCL_VISA_HOSTS": "2", "DCL_VISA_HOST": "1"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=r"hosts .*\(no route\)\. Check the"):
+        parallel.join_hosts()
+
+
 def test_a_cpu_run_looks_for_no_cluster(monkeypatch):
     monkeypatch.setattr(jax.distributed, "initialize", pytest.fail)  # noqa: TID251
     parallel.join_hosts()
