@@ -6,7 +6,7 @@ import itertools
 import re
 import statistics
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import av
 import numpy as np
@@ -30,6 +30,8 @@ _NO_PROMISED_DURATION = "asf", "mpeg", "mpegts", "mpegvideo", "ogg"
 CLOCK_JUMP = 10.0  # Seconds. A longer step forward is a new clock, as the ffmpeg command takes it.
 _REORDERED_FRAMES = 16  # A decoder holds back at most so many.
 _PEAK_FRAMES = 300  # An HDR video's peak is sought in every fourth of these, and in the key frames.
+# A tag need not be UTF-8. PyAV 19 reads any, and has dropped the option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 
 class Frame(NamedTuple):
@@ -143,7 +145,7 @@ def opened(name: str) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         file.seek(0)
         try:
             # A playlist is not a video: with no protocol allowed, FFmpeg opens nothing that the file refers to.
-            container = av.open(file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+            container = av.open(file, "r", container_options={"protocol_whitelist": "none"}, **_ANY_TAGS)
         except (av.FFmpegError, OSError, ValueError):
             raise InputError(f"{name} is not a video, or is cut short. Give a whole video file.") from None
         with container:
