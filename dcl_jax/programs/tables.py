@@ -126,7 +126,9 @@ def _concepts(logits: Float[Array, "N C"], vocabulary: Vocabulary, hard: bool) -
 def _overall(motion: Float[Array, "N T M"], visible: Bool[Array, "N T"], vocabulary: Vocabulary) -> Float[Array, "N M"]:
     # A minimum over time is a maximum with both signs flipped.
     signs = np.array([1.0 if reading == "ever" else -1.0 for _, reading in vocabulary.motions])
-    extreme = signs * jnp.where(visible[..., None], signs * motion, EXCLUDED).max(axis=1)
+    signed = jnp.where(visible[..., None], signs * motion, EXCLUDED)
+    # An object at rest has many frames that tie, and with `max`, rounding would then move the gradient by 1%.
+    extreme = signs * jnp.take_along_axis(signed, signed.argmax(axis=1, keepdims=True), axis=1)[:, 0]
     return jnp.where(visible.any(axis=1, keepdims=True), extreme, -CERTAIN)
 
 
