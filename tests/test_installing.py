@@ -10,15 +10,15 @@ import sys
 import tomllib
 import types
 import zipfile
-from importlib import resources
 
 import nbclient
 import nbformat
 import pytest
-from processes import ROOT
+from processes import ROOT, add_spacy_model
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+SOURCES = ["wheel", pytest.param("git", marks=pytest.mark.long)]
 # A stand-in for Colab. Its runtime has TensorFlow, which must not be imported.
 RUNTIME = {
     "google/colab/__init__.py": "",
@@ -106,7 +106,7 @@ def run_twice(home, name, monkeypatch, **parameters):
 class TestANewEnvironment:
     """The tests share one, and those that add extras come last."""
 
-    @pytest.fixture(params=["wheel", pytest.param("git", marks=pytest.mark.long)])
+    @pytest.fixture(params=SOURCES)
     def installed(self, home, request):
         home.run("pip", "uninstall", "--yes", "dcl-visa")
         home.run("pip", "install", home.sources[request.param])
@@ -148,9 +148,7 @@ class TestANewEnvironment:
         assert "<video" in (home.folder / "answer.html").read_text()
 
     def test_visa_s_notebook(self, home, monkeypatch):
-        # spaCy's own download may be out of reach, so the model comes from the tests' environment.
-        for path in resources.files("en_core_web_sm").parent.glob("en_core_web_sm*"):
-            shutil.copytree(path, home.site / path.name)
+        add_spacy_model(home.site)
         pages = run_twice(
             home, "visa", monkeypatch, SOURCE=home.sources["wheel"], CONFIG="visa_small:smoke", VIDEOS=12, STEPS=40
         )
@@ -166,3 +164,14 @@ class TestANewEnvironment:
         assert [page.count("&lt;video") for page in pages] == [1, 2, 1, 0, 2]
         assert "my &amp;lt;b&amp;gt;clip.mp4" in pages[-1]
         assert (home.folder / "drive/MyDrive/dcl-visa/dcl_smoke/results.json").exists()
+
+    @pytest.mark.parametrize("source", SOURCES)
+    def test_with_the_language_extra_visa_grounds_in_a_real_video(self, home, source, real_data, tmp_path):
+        url = home.sources["git"].replace("file://", "file://localhost")  # After a name, older pips want a host.
+        wanted = {"wheel": f"{home.sources['wheel']}[language]", "git": f"dcl-visa[language] @ {url}"}[source]
+        home.run("pip", "uninstall", "--yes", "dcl-visa")
+        home.run("pip", "install", wanted)
+        add_spacy_model(home.site)
+        video, sentence = real_data / "clevrer" / "videos" / "video_00000.mp4", "Small cubes and balls slide."
+        result = json.loads(home.run("visa-jax", "ground", video, sentence, "--cache", tmp_path, "--json"))
+        assert result["found"] and 0 <= result["moments"][0]["start"] < result["moments"][0]["end"] <= 5.12

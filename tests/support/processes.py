@@ -4,11 +4,13 @@ import contextlib
 import json
 import os
 import pathlib
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from importlib import resources
 
 import jax
 import numpy as np
@@ -22,6 +24,12 @@ TIMEOUT = 900  # Seconds, after which a child counts as hung.
 
 def toy_command(workdir, cache, pause=0.0):
     return [sys.executable, SUPPORT / "toy_run.py", workdir, cache, str(pause)]
+
+
+def add_spacy_model(site):
+    """spaCy's own download may be out of reach, so another environment gets the model from this one."""
+    for path in resources.files("en_core_web_sm").parent.glob("en_core_web_sm*"):
+        shutil.copytree(path, site / path.name, dirs_exist_ok=True)
 
 
 def make_train(config, workdir, *overrides):
