@@ -79,20 +79,25 @@ def _listed(pair: tuple[int, int], collisions: list[Any]) -> bool:
     return any(set(pair) == set(collision["object_ids"]) for collision in collisions)
 
 
+def _bins(chances: np.ndarray) -> np.ndarray:
+    return np.digitize(chances, EDGES[1:-1], right=True)
+
+
+def calibration_error(chances: np.ndarray, happened: np.ndarray, above: float = -1) -> float:
+    chosen = chances > above
+    return abs(np.bincount(_bins(chances[chosen]), (chances - happened)[chosen])).sum() / max(chosen.sum(), 1)
+
+
 def report(chances: np.ndarray, happened: np.ndarray) -> str:
-    bins = np.digitize(chances, EDGES[1:-1], right=True)
+    bins = _bins(chances)
     rows = [
         (f"{EDGES[k]}-{EDGES[k + 1]}", np.sum(bins == k), chances[bins == k].mean(), happened[bins == k].mean())
         for k in np.unique(bins)
     ]
-
-    def calibration_error(chosen: np.ndarray) -> float:
-        return abs(np.bincount(bins[chosen], (chances - happened)[chosen])).sum() / max(chosen.sum(), 1)
-
     hits = np.sum((chances > 0.5) & happened)
     figures = {
-        "expected calibration error": calibration_error(bins >= 0),
-        f"the same above {EDGES[1]}": calibration_error(bins > 0),
+        "expected calibration error": calibration_error(chances, happened),
+        f"the same above {EDGES[1]}": calibration_error(chances, happened, EDGES[1]),
         "Brier score": np.mean((chances - happened) ** 2),
         "the base rate's": happened.var(),
         "precision": hits / max(np.sum(chances > 0.5), 1),

@@ -15,7 +15,7 @@ TOWERS = "dcl_visa.data_prep.builders.clevrer:generated_towers"
 
 
 def base_config() -> ConfigDict:
-    """Returns every setting at its default, which is `dcl_small`. An experiment's file changes some of them."""
+    """Returns every setting at its default, sized for `dcl_small`. An experiment's file changes some of them."""
     # Each schedule begins with its steps, batch size and learning rate.
     stages = {
         "parser": Schedule(1000, 32, 1e-2, weight_decay=0.1),

@@ -6,4 +6,6 @@ from .dcl_base import base_config, with_variants
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    return with_variants(base_config(), variant)
+    config = base_config()
+    config.supervision.timing = 0.03  # So few videos' answers do not tell when a collision happens.
+    return with_variants(config, variant)

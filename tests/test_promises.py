@@ -129,12 +129,14 @@ def test_an_old_run_opens_by_the_same_command_under_its_stored_config(expected, 
 def test_what_was_stored_before_the_learned_route_goes_on_without_it(expected, version):
     if version == 2:
         config = dcl_jax.load_config("dcl_small:smoke").to_dict()
-        del config["stages"]["physics"], config["stages"]["tuned_physics"]
+        del config["stages"]["physics"], config["stages"]["tuned_physics"], config["supervision"]["timing"]
+        config["model"]["dynamics"]["route"] = "rigid"
         files.write_json("dcl_run/config.json", config)
         files.write_json("dcl_run/format.json", {versions.KEY: 2})
     for name in ("dcl_small:smoke", "dcl_run/config.json"):
         with open_workdir("dcl_run", config := dcl_jax.load_config(name)) as folder:
-            assert not Plan.of(started_config(folder, config)).trains_physics
+            plan = Plan.of(started_config(folder, config))
+        assert not plan.trains_physics and plan.model.dynamics.route == "rigid" and plan.supervision.timing == 0
     assert dcl_jax.load("dcl_model").dynamics.config.route == "rigid"
     with pytest.raises(dcl_jax.InputError, match="no weights for the route learned"):
         dcl_jax.load("dcl_model", route="learned").run("scenes/sim_00000.json", "unseen_events exist")

@@ -4,8 +4,8 @@ A route is one way to predict them. It makes a rollout for the removal of each o
 rollout, with all of them.
 
     routes     `Dynamics`, the entry point, and its config, which chooses the route.
-    rigid/     The default route: a hand-written simulator, fitted to the tracks. It is not in the paper.
-    learned/   The same simulator, with the physics and the walls that a graph network reads from the tracks.
+    rigid/     A hand-written simulator, fitted to the tracks. It is not in the paper.
+    learned/   The default route: that simulator, with the physics and walls that a graph network reads from the tracks.
     propnet/   The paper's route: a learned graph network (eq. 4-6), whose rollouts the concept learner reads.
     splice     The rollout loop of all. An object keeps to its observed track until a removal can affect it.
     forecast   What a route is asked and what it gives, and how that joins the scene.

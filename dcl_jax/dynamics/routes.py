@@ -39,7 +39,7 @@ class DynamicsConfig:
     # "learned" is "rigid" with the physics that a network reads from the video. It has the same settings.
     # "paper" is "propnet" that never splices.
     # "observed" predicts nothing: a removal cancels the object's collisions and leaves the rest.
-    route: Literal["learned", "rigid", "propnet", "paper", "observed"] = "rigid"
+    route: Literal["learned", "rigid", "propnet", "paper", "observed"] = "learned"
     splice: bool = True  # After a removal, an object keeps to its observed track until the removal can affect it.
     future_frames: int = 60  # How far past the video to predict.
     rigid: RigidConfig = dataclasses.field(default_factory=RigidConfig)

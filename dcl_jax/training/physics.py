@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Key
 
-from dcl_jax.dynamics.learned.network import init_network
+from dcl_jax.dynamics.learned.network import KINDS, PRIOR, WALLED, init_network
 from dcl_jax.dynamics.learned.simulation import read_physics, sample_member
 from dcl_jax.dynamics.learned.walls import WALLS
 from dcl_jax.dynamics.rigid import fitting
@@ -128,22 +128,22 @@ class PhysicsTask:
         reading = read_physics(params, measured, prior)
         may_touch = (measured.variances[0] < fitting.UNOBSERVED).any(0)[pair_slots(BODIES)].all(1)
 
-        def rollouts(numbers: Float[Array, "rows N"]) -> Float[Array, "2 2 S N"]:
-            """Without walls and with them, since a gradient cannot pass through the choice."""
+        def rollouts(numbers: Float[Array, "rows N"]) -> Float[Array, "2 kinds S N"]:
+            """One for each kind of world, since a gradient cannot pass through the choice."""
             noise, pushes, offsets, velocities, discs, walls = jnp.split(numbers, np.cumsum(rows)[:-1])
             noise, pushes = (part.reshape(measured.positions.shape) for part in (noise, pushes))
             normals = fitting.Perturbations(noise, pushes, offsets, velocities, discs)
-            states = fitting.sample_states(reading.model, measured, normals)
 
-            def rollout(walled: Array) -> Float[Array, "2 S N"]:
+            def rollout(kind: Array) -> Float[Array, "2 S N"]:
                 def advance(state: Array, _: None) -> tuple[Array, Array]:
                     state = member.step(state, may_touch)[0]
                     return state, state[:2]
 
-                last, member = sample_member(reading, states, normals, walls[0, :WALLS], walled)
-                return jax.lax.scan(advance, last, length=_HORIZON)[1][_STRIDE - 1 :: _STRIDE].swapaxes(0, 1)
+                member = sample_member(reading, normals, walls[0, :WALLS], kind)
+                _, positions = jax.lax.scan(advance, member.states[measured.end], length=_HORIZON)
+                return positions[_STRIDE - 1 :: _STRIDE].swapaxes(0, 1)
 
-            return jax.vmap(rollout, out_axes=1)(jnp.array([False, True]))
+            return jax.vmap(rollout, out_axes=1)(jnp.array(KINDS))
 
         def distance(one: Array, other: Array) -> Array:
             """The logarithm keeps fast worlds from drowning out slow ones, and the score stays proper."""
@@ -152,7 +152,12 @@ class PhysicsTask:
 
         rows: Any = 2 * _MOST_SEEN, 2 * _MOST_SEEN, 2, 2, 5, 1
         places = jax.vmap(rollouts, out_axes=2)(jax.random.normal(key, (_SAMPLES, sum(rows), BODIES)))
-        chances = jnp.stack([1 - reading.belief.wall_chance, reading.belief.wall_chance])
+        chances = reading.belief.chances
         error = chances @ distance(places, example["targets"][:, None, None])
         spread = chances @ distance(places[:, None], jnp.roll(places, 1, 2)[:, :, None]) @ chances
-        return {"loss": error - spread / 2, "error": error, "wall_chance": chances[1]}
+        return {
+            "loss": error - spread / 2,
+            "error": error,
+            "prior_chance": chances[PRIOR],
+            "wall_chance": chances[WALLED],
+        }

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from dcl_jax.dynamics.learned.walls import Walls, rebound
@@ -28,11 +29,11 @@ _RADIUS = _CLEVRER.radius
 _CLEVRER_SHARE, _TABLE_SHARE = 0.42, 0.5  # Of all worlds, and of the others.
 _SPIN_SHARE, _RESAMPLED_SHARE = 0.2, 0.35  # Of the others.
 _EXACT_SHARE = 0.08  # Of all worlds: their tracks have no error, as an annotation's have none.
-_MODELLED_SHARE = 0.45  # Of CLEVRER's worlds: their tracks are a predictor's, as a scene file's are.
+_DRIFTING_SHARE = 0.45  # Of CLEVRER's worlds: their tracks are a predictor's, as a scene file's are.
 _SIZES = (480, 320), (512, 288), (640, 360), (640, 480), (1024, 576), (384, 384), (288, 512)
 _CHUNK = 64  # Worlds that are simulated at once.
 _SHOWN = 20  # Something is in view in this frame.
-_SAMPLING = 5  # Frames between the points of a scene file.
+_SAMPLED = np.arange(0, FRAMES, 5)  # The frames that a scene file gives.
 _CORRECTED = 86, 91  # Between these frames VRDP's tracks jump back to their objects, and then stay closer.
 _BEND = 3  # Frames on either side over which a bend is measured.
 
@@ -84,11 +85,13 @@ def tracked(world: World, rng: np.random.Generator) -> Clip:
     known = camera.depth(points) > 1
     targets, visible = camera.project(points * known[..., None]), camera.sees(points, 0.5 * _RADIUS)
     offsets = places[:, None] - places
+    bends = _bends(offsets)
     if rng.random() < _EXACT_SHARE:
         pixels = targets
-    elif camera == Camera() and rng.random() < _MODELLED_SHARE:
-        drifted = _drifted(places, rng)
+    elif camera == Camera() and rng.random() < _DRIFTING_SHARE:
+        drifted = _drifted(places, bends.any(1), rng)
         pixels = camera.project(np.dstack([drifted.real, drifted.imag, points[..., 2]]) * known[..., None])
+        pixels = make_interp_spline(_SAMPLED, pixels[:, _SAMPLED], k=1, axis=1)(np.arange(FRAMES))
     else:
         white, slow = rng.standard_normal((2, *targets.shape), np.float32)
         crowded = (abs(offsets) < 3.5 * _RADIUS).sum(1) > 1  # Boxes that overlap pull at each other.
@@ -101,7 +104,7 @@ def tracked(world: World, rng: np.random.Generator) -> Clip:
             elevation = min(camera.elevation_degrees + rng.normal(0, 2), 90)
             distance = camera.distance * np.exp(rng.normal(0, 0.05))
             camera = dataclasses.replace(camera, elevation_degrees=elevation, distance=distance)
-    collisions = _bends(offsets) & visible & visible[:, None]
+    collisions = bends & visible & visible[:, None]
     return Clip(Sightings(pixels, visible, collisions.T, world.rolls, world.angular, camera), targets, known)
 
 
@@ -114,14 +117,16 @@ def _bends(offsets: Complex) -> Bool[np.ndarray, "N N T"]:
     return (pushes > 0.02) & (pushes == maximum_filter1d(pushes, 4 * _BEND + 1))
 
 
-def _drifted(places: Complex, rng: np.random.Generator) -> Complex:
-    """A predictor's tracks: a little off in speed, heading and drag, corrected once, and given every few frames."""
+def _drifted(places: Complex, hits: Bool[np.ndarray, "N T"], rng: np.random.Generator) -> Complex:
+    """A predictor's tracks: a little off in speed, heading and drag, more so after a collision, and corrected once."""
     frames, count, corrected = np.arange(FRAMES), len(places), rng.integers(*_CORRECTED)
-    gains = rng.laplace(0, 0.015, (count, 1, 2)) @ [1, 1j] + rng.laplace(0, 6e-4, (count, 1)) * (frames - corrected)
-    gains *= np.where(frames < corrected, rng.choice([1, 2]), 0.3)
+    stretches = hits.cumsum(1)
+    gains = np.take_along_axis(rng.laplace(size=(count, stretches.max() + 1, 2)) @ [1, 1j], stretches, 1)
+    gains *= np.where(stretches, rng.choice([0.06, 0.12]), 0.015)  # As the jumps in VRDP's tracks show.
+    gains += rng.laplace(0, 6e-4, (count, 1)) * (frames - corrected)
+    gains *= np.where(frames < corrected, 1, 0.3)
     errors = np.cumsum(np.diff(places, prepend=places[:, :1]) * gains, 1)
-    errors -= np.where(frames < corrected, errors[:, 20, None], errors[:, corrected, None])
-    return np.array([np.interp(frames, frames[::_SAMPLING], track[::_SAMPLING]) for track in places + errors])
+    return places + errors - np.where(frames < corrected, errors[:, 20, None], errors[:, corrected, None])
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -64,9 +64,12 @@ class Plan:
         start = sections["start"]
         fixed, tuned = (tuple(names.replace(",", " ").split()) for names in (start.fixed, start.tuned))
         base = load(start.model or None) if fixed or tuned else None
-        if base and "physics" in base.params and _trains_physics(sections["model"], schedules):
-            # Unless it is named. To train it from scratch would only repeat the base's run, on the same worlds.
-            tuned += ("physics",) * ("physics" not in fixed + tuned)
+        if base and "physics" in base.params and "physics" not in fixed + tuned:
+            # To train it from scratch would only repeat the base's run, on the same worlds.
+            if _trains_physics(sections["model"], schedules):
+                tuned += ("physics",)
+            elif "physics" in schedules:  # Another route does not train it, and the model keeps it.
+                fixed += ("physics",)
         if base and "detector" in (*fixed, *tuned):
             perception = sections["model"].perception.with_detector_of(base.config.perception)
             sections["model"] = dataclasses.replace(sections["model"], perception=perception)

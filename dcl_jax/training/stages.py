@@ -75,7 +75,9 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
         penalty = requested.model.perception.concepts.repeat_penalty  # The other settings belong to the weights.
         concepts = dataclasses.replace(plan.model.perception.concepts, repeat_penalty=penalty)
         perception = dataclasses.replace(plan.model.perception, concepts=concepts)
-        run.plan = dataclasses.replace(plan, model=dataclasses.replace(requested.model, perception=perception))
+        dynamics = dataclasses.replace(requested.model.dynamics, route=plan.model.dynamics.route)
+        exported = dataclasses.replace(requested.model, perception=perception, dynamics=dynamics)
+        run.plan = dataclasses.replace(plan, model=exported)
         model = run.model()
         hosts.on_lead(lambda: model.save(folder / MODEL))
         results = {}

@@ -37,6 +37,7 @@ CHANGED_DEFAULTS = (
 # These make another network or another run, so a stored model or config.json keeps the old value. The command that
 # started a workdir still opens it.
 CHANGED_RECIPES = (
+    ChangedDefault("model.dynamics.route", "rigid", "learned", version=3),  # An earlier model has no weights for it.
     ChangedDefault("supervision.timing", 0.0, 0.03, version=3),
     ChangedDefault("start.backbone", "", "timm/resnet18.a1_in1k", version=3),  # DCL's variant "paper", as are the next.
     ChangedDefault("model.perception.concepts.backbone", "small", "frozen_resnet18", version=3),

@@ -2,13 +2,16 @@
 
 import collections
 
+import calibration
+import numpy as np
+import predicted_tracks
 import pytest
 from any_camera.copies import copies
 from any_camera.labels import PEOPLE, Counts, count_boxes, count_events, described, f1, videos_of
 from robustness import agreement, conversions, summary
 
 import dcl_jax
-from dcl_jax.data.scenes import read_scene
+from dcl_jax.data.scenes import find_scene_files, read_scene
 from dcl_jax.evaluation.perception import COLLISION_TOLERANCE, aligned, concept_table, count_concepts
 
 LABELS = {
@@ -150,13 +153,36 @@ def test_copies_at_other_sizes_speeds_and_lights_give_the_same(model, real_data,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("priors", "predictive", "counterfactual"), [(True, 96.0, 90.8), (False, 90.0, 90.0)])
-def test_real_questions_on_given_scenes(model, real_data, priors, predictive, counterfactual):
+@pytest.mark.parametrize(
+    ("route", "priors", "predictive", "counterfactual"),
+    # The network's floors leave a question or two for the rounding of other processors.
+    [("rigid", True, 96.0, 90.8), ("rigid", False, 90.0, 90.0), (None, True, 95.9, 90.0), (None, False, 89.5, 89.7)],
+)
+def test_real_questions_on_given_scenes(real_data, route, priors, predictive, counterfactual):
     questions, scenes = real_data / "clevrer/questions/validation_250.json", real_data / "clevrer/scenes"
-    results = dcl_jax.evaluate(model, questions, scenes=scenes, clevrer_priors=priors)
+    results = dcl_jax.evaluate(dcl_jax.load(route=route), questions, scenes=scenes, clevrer_priors=priors)
     print(results)
     assert results["unparsed"] == 0
     assert results["questions"]["descriptive"]["per_question"] >= 96
     assert results["questions"]["explanatory"]["per_question"] >= 98
     assert round(results["questions"]["predictive"]["per_question"], 1) >= predictive
     assert round(results["questions"]["counterfactual"]["per_question"], 1) >= counterfactual
+
+
+@pytest.mark.slow
+def test_probabilities_are_calibrated_on_given_scenes_with_hidden_frames(model, real_data):
+    held_out = list(find_scene_files(real_data / "clevrer/calibration_scenes").values())[350:]
+    _, chances, happened = map(
+        np.array, zip(*calibration.hidden_frames(model, held_out, (45, 65, 85, 105)), strict=True)
+    )
+    print(calibration.report(chances, happened))
+    assert calibration.calibration_error(chances, happened, above=0.05) < 0.04
+    assert np.mean((chances - happened) ** 2) < happened.var() / 3
+
+
+@pytest.mark.slow
+def test_predicted_tracks_on_tables_beat_constant_velocity_and_the_rigid_bodies(model, real_data):
+    videos = predicted_tracks.encoded(model, real_data, "tables", tuning=False)
+    *_, constant, rigid, learned = predicted_tracks.summary(model.dynamics, videos)
+    print(constant, rigid, learned)
+    assert learned < 0.6 * min(constant, rigid)

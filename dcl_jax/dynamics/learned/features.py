@@ -21,6 +21,7 @@ _AROUND = 3  # An encounter's velocities are taken this many frames before and a
 _SPANS = np.array([1, 2, 4, 8])  # Frames over which the last velocity is checked against the sightings.
 _LENGTHS = 30, 60, 90  # Frames that tell a short video from a long one.
 _SLOW = 0.004  # Below this speed a body is as good as at rest.
+_LEAST_DRAG = 1e-3  # A prior with less is no measure of the slowing. CLEVRER's has a little more.
 _SQUARE = 0.15  # Radians. Walls that seem turned by less are most likely square to the camera, and the spin misleads.
 _ROOMS = 0.5, 20.0  # Limits on the floor that is in view beyond the tracks.
 
@@ -70,7 +71,9 @@ def features_of(measured: Measurements, states: Float[Array, "T 4 N"], prior: Ph
     spans = extents + jnp.roll(extents, 2)
     lengths = rooms, jnp.roll(rooms, 2), spans + 0.5, jnp.roll(spans, 1) + 0.5, spans + rooms + jnp.roll(rooms, 2)
     walls = _table(*(jnp.log(jnp.maximum(length, 0.1) / 3) for length in lengths), normals[0], abs(normals[0]))
-    edges = jnp.concatenate([_collisions(measured, states), _approaches(measured, states, seen, enclosure)])
+    edges = jnp.concatenate(
+        [_collisions(measured, states, prior.radius), _approaches(measured, states, seen, enclosure)]
+    )
     edges = edges.reshape(-1, edges.shape[-1])
     return Features(
         seen.any(0), ~measured.rolls, measured.drifts, stretches, bodies, walls, edges, corrections, enclosure
@@ -109,7 +112,7 @@ def _stretches(
     impacts = jnp.cumsum(measured.impacts, 0)
     features = _table(
         _scaled(speeds, 0.02),
-        _scaled(slowing / expected - 1, 0.3),
+        _scaled(slowing / jnp.maximum(expected, _LEAST_DRAG * speeds + 1e-9) - 1, 0.3),
         _scaled(slowing / (speeds + _SLOW), 0.005),
         _scaled(slowing, 3e-4),
         _scaled((first + last - 2 * speeds) / (speeds + _SLOW), 0.03),  # Drag is steady, and an impact is not.
@@ -138,6 +141,8 @@ def _last_states(
     headings = velocities / (norm(velocities) + _SLOW)
     misfits = jnp.concatenate([slopes * _SPANS[:, None, None], residuals[end, None]]).swapaxes(0, 1) / pixel
     jitter = (norm(jnp.diff(residuals, axis=0).swapaxes(0, 1)) * seen[1:]).sum(0) / (seen.sum(0) + 1) / pixel
+    collided = measured.collisions.max(-1) > 0.5
+    since = end - jnp.where(collided, jnp.arange(len(seen))[:, None], 0).max(0)
     features = _table(
         *_scaled(dot(misfits, headings), 1),
         *_scaled(norm(misfits), 1),
@@ -149,6 +154,8 @@ def _last_states(
         * jnp.log((measured.pixel[0] + 1e-3) / (measured.pixel[1] + 1e-3)),  # 0 for a camera that looks straight down.
         _scaled(seen.sum(0), 8),
         jnp.sum(measured.impacts * jnp.exp(-abs(end - jnp.arange(len(seen))) / 8)[:, None], 0),
+        collided.any(0),
+        collided.any(0) * _scaled(since, 8),
         seen[end],
         *(jax.nn.sigmoid((end - frames) / 3) for frames in _LENGTHS),
         measured.rolls,
@@ -189,7 +196,7 @@ def _encounters(
     )
 
 
-def _collisions(measured: Measurements, states: Float[Array, "T 4 N"]) -> Float[Array, "N N F"]:
+def _collisions(measured: Measurements, states: Float[Array, "T 4 N"], radius: float) -> Float[Array, "N N F"]:
     """At [j, i], about i as it hits j."""
     frames, chance = measured.collisions.argmax(0), measured.collisions.max(0)
     before, during, after = (_at(states, frames + shift, measured.end) for shift in (-_AROUND, 0, _AROUND))
@@ -197,7 +204,7 @@ def _collisions(measured: Measurements, states: Float[Array, "T 4 N"]) -> Float[
     distances = norm(line)
     incoming, outgoing = dot(line, before[2:]) / distances, -dot(line, after[2:]) / distances
     changes = abs(incoming + outgoing) + _SLOW
-    gaps, ages = 4 * (distances - 0.4), measured.end - frames
+    gaps, ages = 4 * (distances - 2 * radius), measured.end - frames
     features = _encounters(
         chance, gaps, ages, incoming + incoming.T, outgoing + outgoing.T, jnp.log(changes / changes.T), 0, 0, 0, 0, 0
     )

@@ -1,7 +1,8 @@
 """The graph network that reads a video's physics: an encoder, two rounds of message passing, and a head for each kind.
 
 Every head starts at zero, where the belief is the prior. Drag is read as a change of the prior in proportion to the
-slowing that the prior leaves unexplained, so a video that obeys the prior keeps it.
+slowing that the prior leaves unexplained. The belief is a mixture with the prior itself as one part, so that a video
+which obeys the prior is simulated with exactly it.
 """
 
 import dataclasses
@@ -22,22 +23,31 @@ from dcl_jax.perception.camera import Camera
 from dcl_visa.training.task import Params
 
 _WIDTH, _ROUNDS = 48, 2
-_OPEN_FLOOR = -4.5  # The prior log odds of walls.
+# The kinds of world in the mixture: with the prior physics, with the video's own, and with walls as well.
+PRIOR, OPEN, WALLED = KINDS = range(3)
+_KIND_LOGITS = np.array([-1, 0, -4.5], np.float32)
 
 
-class Belief(NamedTuple):
-    """A distribution over a video's physics."""
+class Laws(NamedTuple):
+    """How the bodies move and collide."""
 
     impacts: Physics  # The prior, with the video's restitution and spread of masses.
     linear_drag: Float[Array, " N"]
     quadratic_drag: Float[Array, " N"]
     friction: Float[Array, " N"]
-    drag_doubt: Float[Array, " N"]  # Each doubt multiplies the spread that the rigid bodies assume.
     sizes: Float[Array, " N"]  # Multiplies the radius.
+
+
+class Belief(NamedTuple):
+    """A distribution over a video's physics."""
+
+    chances: Float[Array, " 3"]  # Of the `KINDS`.
+    laws: Laws  # The video's own.
+    drag_doubt: Float[Array, " N"]  # Each doubt multiplies the spread that the rigid bodies assume.
     correction: Float[Array, "4 N"]  # Of the last observed state.
     velocity_doubt: Float[Array, " N"]
     velocity_error: Float[Array, " N"]  # A further spread, as a share of the speed.
-    wall_chance: Float[Array, ""]
+    position_error: Float[Array, " N"]
     wall_gaps: Float[Array, "2 4"]  # A normal's mean and deviation. Its softplus is the share of the `rooms` inside.
     wall_restitution: Float[Array, ""]
     wall_grip: Float[Array, ""]
@@ -93,28 +103,32 @@ class PhysicsNetwork(nn.Module):
 
         bodies, walls, video = graph.nodes[:count], graph.nodes[count:], graph.globals[0]
         linear, friction = (head("excess", bodies, 4).reshape(excess.shape) * excess).sum(1)
-        drag, drag_doubt, size, velocity_doubt, velocity_error = head("body", bodies, 5)
+        drag, drag_doubt, size, velocity_doubt, velocity_error, position_error = head("body", bodies, 6)
         shares = head("correction", bodies, len(features.corrections))
         gap, gap_doubt = head("wall", walls, 2)
-        restitution, liveliness, masses, walled, wall_restitution, grip = head("video", video, 6)
+        restitution, liveliness, masses, wall_restitution, grip = head("video", video, 5)
         impacts: dict[str, Any] = {
             "restitution": prior.restitution + jnp.tanh(restitution) * abs((restitution > 0) - prior.restitution),
             "dead_speed": prior.dead_speed * factor(2 * liveliness),
             "lively_speed": prior.lively_speed * factor(2 * liveliness),
             "mass_spread": prior.mass_spread * factor(masses / 2),
         }
-        return Belief(
+        laws = Laws(
             impacts=dataclasses.replace(prior, **impacts),
             linear_drag=prior.linear_drag * factor(drag) + linear,
             quadratic_drag=prior.quadratic_drag * factor(drag),
             friction=prior.friction * features.slides * factor(drag) + friction,
+            sizes=factor(size / 10),
+        )
+        return Belief(
+            chances=nn.softmax(_KIND_LOGITS + 3 * head("kind", video, len(KINDS))),
+            laws=laws,
             # A predictor's error lies in its last state. Doubting the drag for it would also blur every removal.
             drag_doubt=factor(drag_doubt * ~features.drifts),
-            sizes=factor(size / 10),
             correction=(shares[:, None] * features.corrections).sum(0),
             velocity_doubt=factor(velocity_doubt),
             velocity_error=velocity_error / 20,
-            wall_chance=nn.sigmoid(_OPEN_FLOOR + 4 * walled),
+            position_error=position_error / 20,
             wall_gaps=jnp.stack([2 * gap - 1, factor(gap_doubt)]),
             wall_restitution=nn.sigmoid(1 + wall_restitution),
             wall_grip=nn.sigmoid(grip - 2.5),
@@ -151,6 +165,7 @@ def init_network(key: Key[Array, ""]) -> Params:
     """No weight's shape depends on the video, so a blank one serves."""
     ones, prior = np.ones((1, 8), bool), Physics()
     blank = Sightings(np.zeros((1, 8, 2)), ones, np.zeros((8, 1, 1)), ones[:, 0], ones[:, 0], Camera())
-    shapes = jax.eval_shape(features_of, measure(blank, prior.radius, 1.0, 1, 8), np.zeros((8, 4, 1), "f"), prior)
+    states = np.zeros((8, 4, 1), np.float32)
+    shapes = jax.eval_shape(features_of, measure(blank, prior.radius, 1.0, 1, 8), states, prior)
     features = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
     return PhysicsNetwork().init(key, features, prior)["params"]

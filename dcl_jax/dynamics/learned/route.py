@@ -34,13 +34,10 @@ def run_members(
     """Reads the video's physics, and makes all rollouts of each member."""
     measured, members = job.measured, len(perturbations.bodies)
     reading = read_physics(params, measured, prior)
-    drift = fitting.drift(reading.model, measured)
 
     def sample(draw: tuple[fitting.Perturbations, Float[Array, " 4"], Float[Array, ""]]) -> Member:
         normals, wall_normals, quantile = draw
-        states = fitting.sample_states(reading.model, measured, normals) + drift
-        last, member = sample_member(reading, states, normals, wall_normals, quantile < reading.belief.wall_chance)
-        return member._replace(states=states.at[measured.end].set(last))
+        return sample_member(reading, normals, wall_normals, (reading.belief.chances.cumsum()[:-1] < quantile).sum())
 
     # Evenly spread and fixed, so that few members cover the walls' places, and an answer never changes.
     quantiles = np.random.default_rng(0).permuted(np.tile((np.arange(members) + 0.5) / members, (WALLS + 1, 1)), axis=1)

@@ -1,4 +1,4 @@
-"""Turns the outcomes of an ensemble's members into probabilities, by logistic regression on four features."""
+"""Turns the outcomes of an ensemble's members into probabilities, by logistic regression."""
 
 from typing import Any, NamedTuple
 
@@ -10,8 +10,11 @@ from dcl_jax.dynamics.splice import NEVER, incidence
 
 _SAME_GAP = 5e-4  # A removal that changes a pair's gap by less has not reached the pair.
 
-# Fitted to CLEVRER's scenes with their later frames hidden, and to generated futures and removals.
-_BIAS, _LOG_ODDS, _GAP, _AIMED, _MISSING = -0.2, 1.2, -0.25, 0.4, 1.6
+# Fitted to CLEVRER's scenes with their later frames hidden, and to generated futures and removals. They weigh 1, the
+# log odds among the members, and the logarithms of the mean and the deviation of their gaps.
+_FUTURE = -0.04, 1.21, -0.48, 0.98  # A miss says less where the members disagree about its width.
+_REMOVAL = -0.2, 1.2, -0.25, 0.0  # Here the deviation would add more false collisions than true ones.
+_AIMED, _MISSING = 0.4, 1.6
 _REPEAT = -9.0
 
 
@@ -45,15 +48,18 @@ def ensemble_forecast(
     # That says nothing of a pair that the removal has reached.
     unchanged = (abs(outcomes.gaps - outcomes.gaps[:, -1:]) < _SAME_GAP).mean(0)
     happens = frames < NEVER
+    ever = outcomes.kept | (outcomes.first_contact < NEVER)
+    future = _logits(_FUTURE, happens, outcomes.gaps[:, -1], aimed, belongs, unchanged[-1])
     fields: dict[str, Any] = {
-        "ever": _logits(outcomes.kept | (outcomes.first_contact < NEVER), outcomes.gaps, aimed, belongs, unchanged),
-        "future": _logits(happens, outcomes.gaps[:, -1], aimed, belongs, unchanged[-1]) + _REPEAT * (staged & collided),
+        "ever": _logits(_REMOVAL, ever, outcomes.gaps, aimed, belongs, unchanged),
+        "future": future + _REPEAT * (staged & collided),
         "frames": np.ma.median(np.ma.array(frames, mask=~happens), axis=0).filled(last).astype(int),
     }
     return Forecast(**fields)
 
 
 def _logits(
+    weights: tuple[float, ...],
     happens: Bool[np.ndarray, "members *runs P"],
     gaps: Float[np.ndarray, "members *runs P"],
     aimed: Bool[np.ndarray, "N P"],
@@ -61,8 +67,9 @@ def _logits(
     unchanged: Float[np.ndarray, "*runs P"],
 ) -> Float[np.ndarray, "*runs P"]:
     log_odds = np.log((happens.sum(0) + 0.5) / ((~happens).sum(0) + 0.5))
-    gap = np.where(happens, 0, gaps).clip(0).mean(0)
+    misses = np.where(happens, 0, gaps).clip(0)
+    features = np.ones_like(log_odds), log_odds, np.log(misses.mean(0) + 0.25), np.log(misses.std(0) + 0.25)
     # The more members have an aimed object hit nothing at all, the likelier it is that its near misses are hits.
     missing = ((~(happens @ belongs.T)).mean(0)[..., None] * aimed).max(-2)
     staging = unchanged * (_AIMED * aimed.any(0) + _MISSING * missing)
-    return _BIAS + _LOG_ODDS * log_odds + _GAP * np.log(gap + 0.25) + staging
+    return np.stack(features, -1) @ weights + staging

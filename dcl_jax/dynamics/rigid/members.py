@@ -15,6 +15,7 @@ from dcl_jax.scene import pair_slots
 
 _FAR = 10.0  # The distance of a pair that is never predicted.
 _PUSH = 0.005  # A pair that has collided, and touches again at a lower closing speed, is still in that contact.
+_PARTED = 0.03  # So is one that has not moved this far apart: its collision may have been dated early.
 _DISTANCES_AT_ONCE = 2**25  # Members are simulated in batches that hold no more, which bounds the memory.
 
 
@@ -75,5 +76,7 @@ def next_collision(
     frames = jnp.arange(len(hits))[:, None]
     latest = jnp.where(seen, frames, -NEVER).max(0)
     closing = jnp.pad(distances[:-2] - distances[1:-1], ((2, 0), (0, 0)))
-    is_new = hits & (frames >= latest + SAME_COLLISION) & ((closing > _PUSH) | ~seen.any(0))
+    nearest = jax.lax.cummin(jnp.where(frames >= latest, distances, jnp.inf))
+    has_parted = jax.lax.cummax(distances - nearest) > _PARTED
+    is_new = hits & (frames >= latest + SAME_COLLISION) & ((closing > _PUSH) & has_parted | ~seen.any(0))
     return jnp.where(is_new, frames + 1, NEVER).min(0)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import operator
 
 import jax
 import numpy as np
@@ -24,12 +25,12 @@ SPHERE = {"color": "red", "material": "metal", "shape": "sphere"}
 FUTURE = "What will happen next?"
 
 
-def routed(model, route, params=None):
-    config = dataclasses.replace(model.dynamics.config, route=route)
+def routed(model, route, params=None, **settings):
+    config = dataclasses.replace(model.dynamics.config, route=route, **settings)
     return dataclasses.replace(model.dynamics, config=config, params=params or model.params)
 
 
-def errors_of(model, paths, seen):
+def errors_of(model, paths, seen, **settings):
     """Each route's error in world units, a second after the first `seen` frames of these paths."""
     points = np.insert(paths, 2, 0.2, -1)
     pixels = OVERHEAD.project(points[:, :seen]) + np.random.default_rng(0).normal(0, 0.5, (len(paths), seen, 2))
@@ -37,7 +38,8 @@ def errors_of(model, paths, seen):
     bounds = [Event(EventKind.START, (), 0), Event(EventKind.END, (), seen - 1)]
     facts = Facts([SPHERE] * len(paths), visible, {"moving": visible, "stationary": ~visible}, bounds)
     scene = scene_of(facts, pixels / OVERHEAD.size, model.vocabulary)
-    rollouts = (routed(model, name).rollout(scene, "", None, None, (), [OVERHEAD]) for name in ("learned", "rigid"))
+    routes = (routed(model, name, **settings) for name in ("learned", "rigid"))
+    rollouts = (route.rollout(scene, "", None, None, (), [OVERHEAD]) for route in routes)
     places = (OVERHEAD.lift(rollout.centers[0, seen + 24] * OVERHEAD.size, 0.2) for rollout in rollouts)
     return [np.linalg.norm(place - points[0, seen + 24]) for place in places]
 
@@ -51,7 +53,7 @@ def test_a_rebound_obeys_the_closed_form_and_spares_what_is_outside():
 
 
 def test_the_untrained_network_predicts_what_the_rigid_bodies_do(model, world):
-    heads = "excess", "body", "correction", "wall", "video"
+    heads = "excess", "body", "correction", "wall", "video", "kind"
     blank = {name: jax.tree.map(np.zeros_like, model.params["physics"][name]) for name in heads}
     scene = model.encode(min(world.rglob("annotation_*.json"))).scene
     learned, rigid = routed(model, "learned", {"physics": model.params["physics"] | blank}), routed(model, "rigid")
@@ -62,6 +64,14 @@ def test_the_drag_of_a_lone_ball_is_read_from_its_track(model):
     across = -4.5 + np.cumsum(0.25 * 0.97 ** np.arange(60))
     learned, rigid = errors_of(model, np.stack([0 * across, across], -1)[None], seen=30)
     assert learned < 0.7 * rigid
+
+
+@pytest.mark.parametrize("drag", [0.0, 1e-5])
+def test_a_prior_without_drag_is_followed(model, drag):
+    across = -3 + 0.08 * np.arange(70)
+    frictionless = RigidConfig(physics=Physics(linear_drag=drag, quadratic_drag=0.0))
+    learned, _ = errors_of(model, np.stack([0 * across, across], -1)[None], seen=40, rigid=frictionless)
+    assert learned < 0.1
 
 
 def test_a_ball_rebounds_from_the_cushion_that_another_has_shown(model):
@@ -114,8 +124,9 @@ def test_order_and_padding_change_no_belief(model):
         ).belief
         for order, sizes in ((np.arange(4), (4, 64)), (np.arange(4)[::-1], (7, 96)))
     )
-    for name in ("linear_drag", "friction", "sizes", "correction", "velocity_doubt"):
-        np.testing.assert_allclose(getattr(other, name)[..., 3::-1], getattr(plain, name), rtol=0.02, atol=1e-4)
+    for name in ("laws.linear_drag", "laws.friction", "laws.sizes", "correction", "velocity_doubt"):
+        field = operator.attrgetter(name)
+        np.testing.assert_allclose(field(other)[..., 3::-1], field(plain), rtol=0.02, atol=1e-4)
     np.testing.assert_allclose(other.wall_gaps, plain.wall_gaps, atol=0.02)
 
 

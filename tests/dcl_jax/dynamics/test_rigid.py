@@ -62,8 +62,8 @@ def observe(truth, length=128, noise=0.7, more=()):
     return scene_of(facts, pixels / CAMERA.size * visible[..., None], VOCABULARY)
 
 
-def dynamics_of(**settings):
-    return Dynamics(DynamicsConfig(**settings), ConceptLearner(ConceptConfig(), VOCABULARY, CAMERA), {})
+def dynamics_of(route="rigid", **settings):
+    return Dynamics(DynamicsConfig(route, **settings), ConceptLearner(ConceptConfig(), VOCABULARY, CAMERA), {})
 
 
 def predict(scene, **settings):
@@ -169,9 +169,15 @@ def test_staging_favours_a_launched_object_unless_a_removal_reaches_it():
     outcomes, launched, never = outcomes_of(12), np.array([True, False, False]), np.zeros(3, bool)
     outcomes.gaps[:, 2, 0] += 0.01
     staged, plain = (ensemble_forecast(outcomes, never, launched, 185, flag) for flag in (True, False))
-    assert plain.future[0] < 0 < staged.future[0] == staged.ever[-1, 0] and staged.frames[0] == 150
+    assert plain.future[0] < 0 < min(staged.future[0], staged.ever[-1, 0]) and staged.frames[0] == 150
     assert staged.ever[2, 0] == plain.ever[2, 0]
     assert ensemble_forecast(outcomes_of(12, gap=5.0), never, launched, 185, False).future[0] < plain.future[0]
+
+
+def test_a_miss_counts_for_less_where_the_members_disagree_about_its_width():
+    never, widths = np.zeros(3, bool), np.linspace(0, 2, 32)[:, None]
+    sure, unsure = (ensemble_forecast(outcomes_of(0, gap), never, never, 185, False) for gap in (1.0, widths))
+    assert sure.future[0] + 1 < unsure.future[0] < 0
 
 
 def rattling(length):
@@ -199,6 +205,13 @@ def test_a_seen_collision_and_the_push_after_it_are_not_predicted_as_the_next():
     hits, seen = np.isin(frames, [11, 25, 50]).repeat(3, 1), (frames == 10) & [True, True, False]
     distances = 0.4 + np.where(frames > 40, abs(frames - 50) * [0.02, 0.001, 0.001], 0)
     assert members.next_collision(hits, distances, seen).tolist() == [51, NEVER, 12]
+
+
+def test_a_pair_that_has_not_parted_is_still_in_the_collision_that_was_seen():
+    frames = np.arange(60)[:, None]
+    hits, seen = (frames == 40).repeat(2, 1), (frames == 10).repeat(2, 1)
+    distances = 0.4 + 0.01 * np.hstack([abs(frames - 40), np.minimum(abs(frames - 10), abs(frames - 40))])
+    assert members.next_collision(hits, distances, seen).tolist() == [NEVER, 41]
 
 
 def test_double_precision_changes_no_prediction(truth):

@@ -37,6 +37,11 @@ def test_a_base_model_s_physics_are_tuned_unless_they_are_fixed_unused_or_absent
     assert ("physics" in Plan.of(config).tuned) == tuned
 
 
+def test_a_base_model_s_physics_are_kept_under_another_route():
+    plan = Plan.of(dcl_jax.load_config("dcl_videos", ["--config.model.dynamics.route=propnet"]))
+    assert "physics" in plan.initial_params() and not plan.trains_physics
+
+
 def test_physics_that_the_base_model_lacks_cannot_be_fixed():
     config = dcl_jax.load_config("dcl_varied", ["--config.start.fixed=parser,physics"])
     with pytest.raises(InputError, match=r"only if start\.model has them"):
