@@ -1,6 +1,6 @@
 """A scene's tracks in; a `Forecast` out, from a graph network that reads the video's physics and then simulates it.
 
-The rigid bodies are its integrator, and their settings its prior: untrained, it predicts exactly what they do.
+The rigid bodies are its integrator, and their settings its prior: untrained, it simulates exactly what they do.
 
 features     The tracks as a graph of bodies and walls, in terms that no shift of the ground changes.
 network      `PhysicsNetwork`: from that graph to a `Belief` about drag, impacts, walls and the last velocities.

@@ -22,6 +22,8 @@ class LearnedRoute(RigidRoute):
     """A `Route` that needs no pixels. The config's physics are its prior."""
 
     params: Params  # The network's.
+    # The network's members show its doubt, so a miss says less where they disagree about its width.
+    future_weights = -0.04, 1.21, -0.48, 0.98
 
     def _run_members(self, job: Job, perturbations: fitting.Perturbations) -> tuple[Outcomes, Tracks]:
         return run_members(job, perturbations, self.config.physics, self.params)

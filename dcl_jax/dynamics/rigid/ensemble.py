@@ -12,8 +12,7 @@ _SAME_GAP = 5e-4  # A removal that changes a pair's gap by less has not reached 
 
 # Fitted to CLEVRER's scenes with their later frames hidden, and to generated futures and removals. They weigh 1, the
 # log odds among the members, and the logarithms of the mean and the deviation of their gaps.
-_FUTURE = -0.04, 1.21, -0.48, 0.98  # A miss says less where the members disagree about its width.
-_REMOVAL = -0.2, 1.2, -0.25, 0.0  # Here the deviation would add more false collisions than true ones.
+WEIGHTS = -0.2, 1.2, -0.25, 0.0
 _AIMED, _MISSING = 0.4, 1.6
 _REPEAT = -9.0
 
@@ -28,7 +27,12 @@ class Outcomes(NamedTuple):
 
 
 def ensemble_forecast(
-    outcomes: Outcomes, collided: Bool[np.ndarray, " P"], launched: Bool[np.ndarray, " N"], last: int, staged: bool
+    outcomes: Outcomes,
+    collided: Bool[np.ndarray, " P"],
+    launched: Bool[np.ndarray, " N"],
+    last: int,
+    staged: bool,
+    future_weights: tuple[float, ...] = WEIGHTS,
 ) -> Forecast:
     """Scores each pair by the share of members in which it collides, and by how narrowly the others miss.
 
@@ -38,6 +42,7 @@ def ensemble_forecast(
         launched: The objects that entered or moved.
         last: The last predicted frame, which dates a collision that no member has.
         staged: Whether to assume, as in CLEVRER, that what moves was aimed at something and no pair collides twice.
+        future_weights: The regression's for the future, if the ensemble has its own.
 
     Returns:
         The logits of the future and counterfactual collisions.
@@ -49,9 +54,9 @@ def ensemble_forecast(
     unchanged = (abs(outcomes.gaps - outcomes.gaps[:, -1:]) < _SAME_GAP).mean(0)
     happens = frames < NEVER
     ever = outcomes.kept | (outcomes.first_contact < NEVER)
-    future = _logits(_FUTURE, happens, outcomes.gaps[:, -1], aimed, belongs, unchanged[-1])
+    future = _logits(future_weights, happens, outcomes.gaps[:, -1], aimed, belongs, unchanged[-1])
     fields: dict[str, Any] = {
-        "ever": _logits(_REMOVAL, ever, outcomes.gaps, aimed, belongs, unchanged),
+        "ever": _logits(WEIGHTS, ever, outcomes.gaps, aimed, belongs, unchanged),
         "future": future + _REPEAT * (staged & collided),
         "frames": np.ma.median(np.ma.array(frames, mask=~happens), axis=0).filled(last).astype(int),
     }

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.special import expit
 from dcl_jax.concepts.vocabulary import Vocabulary
 from dcl_jax.dynamics.forecast import Forecast, Request, Rollout
 from dcl_jax.dynamics.rigid import bodies, fitting
-from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
+from dcl_jax.dynamics.rigid.ensemble import WEIGHTS, Outcomes, ensemble_forecast
 from dcl_jax.dynamics.rigid.measuring import Sightings, measure
 from dcl_jax.dynamics.rigid.members import Job, Member, Tracks, roll_out_members
 from dcl_jax.dynamics.splice import NEVER
@@ -58,6 +58,7 @@ class RigidRoute:
     config: RigidConfig
     camera: Camera
     vocabulary: Vocabulary
+    future_weights: ClassVar[tuple[float, ...]] = WEIGHTS
 
     def __call__(self, request: Request) -> Forecast:
         measured, outcomes, _ = self._simulate(request, run=-1)
@@ -67,7 +68,7 @@ class RigidRoute:
         outcomes = Outcomes(kept[:, runs], first_contact[:, runs], gaps[:, runs], following)
         collided = np.asarray(measured.collisions).max(0)[*pair_slots(objects).T] > 0.5
         launched = _launched(measured, self.config.physics.radius)[:objects]
-        return ensemble_forecast(outcomes, collided, launched, request.last, self.config.staged)
+        return ensemble_forecast(outcomes, collided, launched, request.last, self.config.staged, self.future_weights)
 
     def rollout(self, request: Request, run: int) -> Rollout:
         """The median of the members that have the most typical collisions."""

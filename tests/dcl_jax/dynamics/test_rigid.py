@@ -10,6 +10,7 @@ import pytest
 from dcl_jax.concepts.conversion import facts_of, scene_of
 from dcl_jax.concepts.learner import ConceptConfig, ConceptLearner
 from dcl_jax.concepts.vocabulary import clevrer_vocabulary
+from dcl_jax.dynamics.learned.route import LearnedRoute
 from dcl_jax.dynamics.rigid import bodies, members, route
 from dcl_jax.dynamics.rigid.ensemble import Outcomes, ensemble_forecast
 from dcl_jax.dynamics.rigid.route import RigidConfig
@@ -169,14 +170,17 @@ def test_staging_favours_a_launched_object_unless_a_removal_reaches_it():
     outcomes, launched, never = outcomes_of(12), np.array([True, False, False]), np.zeros(3, bool)
     outcomes.gaps[:, 2, 0] += 0.01
     staged, plain = (ensemble_forecast(outcomes, never, launched, 185, flag) for flag in (True, False))
-    assert plain.future[0] < 0 < min(staged.future[0], staged.ever[-1, 0]) and staged.frames[0] == 150
+    assert plain.future[0] < 0 < staged.future[0] == staged.ever[-1, 0] and staged.frames[0] == 150
     assert staged.ever[2, 0] == plain.ever[2, 0]
     assert ensemble_forecast(outcomes_of(12, gap=5.0), never, launched, 185, False).future[0] < plain.future[0]
 
 
 def test_a_miss_counts_for_less_where_the_members_disagree_about_its_width():
     never, widths = np.zeros(3, bool), np.linspace(0, 2, 32)[:, None]
-    sure, unsure = (ensemble_forecast(outcomes_of(0, gap), never, never, 185, False) for gap in (1.0, widths))
+    sure, unsure = (
+        ensemble_forecast(outcomes_of(0, gap), never, never, 185, False, LearnedRoute.future_weights)
+        for gap in (1.0, widths)
+    )
     assert sure.future[0] + 1 < unsure.future[0] < 0
 
 
