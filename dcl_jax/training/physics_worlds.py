@@ -89,7 +89,7 @@ def tracked(world: World, rng: np.random.Generator) -> Clip:
     if rng.random() < _EXACT_SHARE:
         pixels = targets
     elif camera == Camera() and rng.random() < _DRIFTING_SHARE:
-        drifted = _drifted(places, bends.any(1), rng)
+        drifted = _drifted(places, bends.max(1), rng)
         pixels = camera.project(np.dstack([drifted.real, drifted.imag, points[..., 2]]) * known[..., None])
         pixels = make_interp_spline(_SAMPLED, pixels[:, _SAMPLED], k=1, axis=1)(np.arange(FRAMES))
     else:

@@ -144,8 +144,8 @@ def get_config(variant: str = "") -> ConfigDict:
 
 def test_a_user_s_copy_of_the_first_release_s_dcl_small_loads(tmp_path):
     (copy := tmp_path / "dcl_small.py").write_text(RELEASED_DCL_SMALL)
-    for variant in ("", ":paper,smoke"):
-        assert load_config(f"{copy}{variant}") == load_config(f"dcl_small{variant}")
+    assert load_config(copy) == load_config("dcl_small", ["--config.supervision.timing=0"])
+    assert load_config(f"{copy}:paper,smoke") == load_config("dcl_small:paper,smoke")
 
 
 def test_the_paper_s_form_is_its_four_groups_and_its_smoke_is_short_and_downloads_nothing():

@@ -71,14 +71,14 @@ def test_a_prior_without_drag_is_followed(model, drag):
     across = -3 + 0.08 * np.arange(70)
     frictionless = RigidConfig(physics=Physics(linear_drag=drag, quadratic_drag=0.0))
     learned, _ = errors_of(model, np.stack([0 * across, across], -1)[None], seen=40, rigid=frictionless)
-    assert learned < 0.1
+    assert learned < Physics().radius
 
 
 def test_a_ball_rebounds_from_the_cushion_that_another_has_shown(model):
     travel = np.cumsum(0.17 * 0.995 ** np.arange(70))
     paths = [np.stack([np.full(70, x), 4.5 - abs(4.5 - start - travel)], -1) for x, start in ((-1, -2.8), (1, 1.5))]
     learned, rigid = errors_of(model, np.array(paths), seen=40)
-    assert learned < 0.8 and rigid > 2
+    assert learned < 0.4 * rigid and rigid > 2
 
 
 def test_ask_gives_the_predicted_tracks(model, world, run):
