@@ -31,6 +31,7 @@ from dcl_visa.training.task import Batch, Params
 from .measuring import Figure, ratio, unit
 
 VIDEOS, OBJECTS, QUESTIONS, FRAMES = 32, 5, 15, 32
+OBSERVED = 26  # A collision in a later frame is a predicted one.
 OBJECT_WIDTH, PAIR_WIDTH, CONCEPT_WIDTH = 256, 324, 64
 _ROUNDS = 8
 _VOCABULARY, _PAIRS = clevrer_vocabulary(), pair_slots(OBJECTS)
@@ -46,7 +47,7 @@ class Scorer(nn.Module):
         frames = jnp.broadcast_to(jnp.arange(FRAMES), (len(_PAIRS), FRAMES))
         scores = ConceptEmbeddings((0,), CONCEPT_WIDTH)(pairs)[..., 0].mean(0)
         collisions = *find_peaks_in_time(scores, frames, count=2, radius=3), collision_slots(OBJECTS, FRAMES)
-        events = event_slots(jnp.array(FRAMES), crossings, frames[:OBJECTS, :: FRAMES - 1].T, _PAIRS, *collisions)
+        events = event_slots(jnp.array(OBSERVED), crossings, frames[:OBJECTS, :: OBSERVED - 1].T, _PAIRS, *collisions)
         return Scene(
             present=jnp.ones(OBJECTS, bool),
             attributes=ConceptEmbeddings(spaces, CONCEPT_WIDTH)(objects.mean(1)),
@@ -62,7 +63,7 @@ def loss(params: Params, features: tuple[Array, Array], asked: Batch) -> Float[A
     def loss_of(video: tuple[Array, Array], answered: Batch) -> Float[Array, ""]:
         scene, programs = (
             cast(Scene, Scorer().apply(params, *video)),
-            from_record(Program, {**answered, "extended": False}),
+            from_record(Program, {**answered, "extended": False, "pipelined": True}),
         )
         return answer_losses(execute(scene, programs, _VOCABULARY, False), programs, answered["answers"])[0].sum()
 
@@ -86,7 +87,7 @@ def figures() -> Iterator[Figure]:
     programs = (arguments[2]["answers"] != NO_CODE).sum() / VIDEOS
     rows = (
         ("Executor, a video, forward and backward", jax.jit(jax.value_and_grad(loss, (0, 1))), 0.6),
-        ("Executor, a video, forward", jax.jit(loss), 0.25),
+        ("Executor, a video, forward", jax.jit(loss), 0.2),
     )
     for name, function, target in rows:
         units, taken = ratio(jax.tree_util.Partial(function, *arguments), unit, 25)
@@ -98,7 +99,9 @@ def _answered_programs(rng: np.random.Generator) -> Iterator[dict[str, np.ndarra
     while True:
         world = sample_world(rng)
         for _ in range(_ROUNDS * (len(world.bodies) == OBJECTS)):
-            if len(questions := ask_about(world, rng, QuestionCounts())) == QUESTIONS:
+            # A predictive question, which not every world offers, takes a descriptive one's place.
+            if len(questions := ask_about(world, rng, QuestionCounts())[-QUESTIONS:]) == QUESTIONS:
                 entry = {"scene_index": 0, "video_filename": "video.mp4", "questions": questions}
                 rows = answered_programs(parse_video_questions(entry, "The benchmark"), _VOCABULARY)
+                assert rows["pipelined"]
                 yield {name: array[1:] for name, array in rows.items() if array.ndim}

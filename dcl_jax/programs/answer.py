@@ -124,7 +124,8 @@ def compile_programs(programs: Sequence[Tokens], vocabulary: Vocabulary) -> tupl
     length = DEFAULT_LENGTH if all(compiles(tuple(tokens), vocabulary) for tokens in programs) else MAX_LENGTH
     compiled = [compile_program(tokens, vocabulary, length) for tokens in programs]
     extended = any(program.extended for program in compiled)
-    return length, [program.replace(extended=extended) for program in compiled]
+    # The pipeline would save less than its compilation costs.
+    return length, [program.replace(extended=extended, pipelined=False) for program in compiled]
 
 
 def event_slots(scene: Scene, execution: Any) -> list[Event]:

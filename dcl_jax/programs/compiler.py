@@ -3,7 +3,8 @@
 Under `vmap` an instruction costs as much as all the operators that it might hold, and operators on events cost far
 more than those on objects. So a program has three sections: two thirds of its slots only filter objects by attribute
 and pick one, the last slot reads off the answer, and the slots between hold anything. Each slot of the first section
-lists all the filters that lead to it, so those slots run side by side.
+lists all the filters that lead to it, so those slots run side by side. The slots between run as the steps of the
+`pipeline`, if they fit it.
 """
 
 import functools
@@ -16,7 +17,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.programs import language, signatures
+from dcl_jax.programs import language, pipeline, signatures
 from dcl_jax.programs.language import Language, Node
 from dcl_jax.programs.signatures import Operator
 from dcl_visa.errors import InputError
@@ -42,8 +43,11 @@ class Program(struct.PyTreeNode):
     literals: Int[Array | np.ndarray, "*Q L"]  # A concept, attribute, motion, order, number or kind of event.
     filters: Int[Array | np.ndarray, "*Q l C"]  # For each slot of the first section, how often each concept is asked.
     negated: Bool[Array | np.ndarray, "*Q"]  # Whether an odd number of `negate` follows the last instruction.
-    # Whether any needs more than CLEVRER's operators. It is static, so that those that do not are not slowed.
+    steps: Int[Array | np.ndarray, "*Q S"]  # The slot that each step of the pipeline runs, or L for none.
+    # Whether any needs more than CLEVRER's operators, and whether all fit the pipeline. Both are static, so that a
+    # program pays only for what it or its stack uses.
     extended: bool = struct.field(pytree_node=False, default=False)
+    pipelined: bool = struct.field(pytree_node=False, default=False)
 
 
 class Layout(NamedTuple):
@@ -69,7 +73,7 @@ def compile_program(program: str | Iterable[str], vocabulary: Vocabulary, length
         program: Postfix tokens, in a list or with spaces between, such as "objects red filter_color count". For a
             choice, give its program followed by its question's.
         vocabulary: The concepts that the program may name.
-        length: The number of instruction slots. All programs of one length share one compilation of the executor.
+        length: The number of instruction slots. The executor compiles up to three times for each length.
 
     Returns:
         The instructions, as NumPy arrays.
@@ -98,8 +102,9 @@ def stack_programs(programs: Sequence[Program]) -> Program:
     Returns:
         Their arrays, with a new leading axis Q.
     """
-    extended = any(program.extended for program in programs)
-    return jax.tree.map(lambda *arrays: np.stack(arrays), *(program.replace(extended=extended) for program in programs))
+    extended, pipelined = any(each.extended for each in programs), all(each.pipelined for each in programs)
+    alike = (program.replace(extended=extended, pipelined=pipelined) for program in programs)
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *alike)
 
 
 def lay_out(root: Node, length: int) -> Layout:
@@ -157,7 +162,22 @@ def _compile(tokens: tuple[str, ...], vocabulary: Vocabulary, length: int) -> Pr
                 if operation.signature.operator == Operator.FILTER_ATTRIBUTE:
                     filters[slot, operation.arguments[1].signature.parameter] += 1
     negations = sum(node.signature.operator == Operator.NEGATE for node in root.operations())
-    arrays = operators, sources, literals, filters, np.array(negations % 2 == 1)
+    steps = None if root.is_extended else _pipeline_steps(operators, sources)
+    slots = np.array(steps or [length] * len(pipeline.STEPS), np.int32)
+    arrays = operators, sources, literals, filters, np.array(negations % 2 == 1), slots
     for array in arrays:
         array.flags.writeable = False  # The cache hands the same arrays to every caller.
-    return Program(*arrays, root.is_extended)
+    return Program(*arrays, root.is_extended, steps is not None)
+
+
+def _pipeline_steps(operators: Int[np.ndarray, " L"], sources: Int[np.ndarray, "L 6"]) -> list[int] | None:
+    """`Program.steps`, if the program fits the pipeline."""
+    length, split = len(operators), attribute_slots(len(operators))
+    # The slot that wrote each register. A constant's lies before the middle section.
+    writers = sources[:, :3] - np.array([len(OBJECT_CONSTANTS), *[len(EVENT_CONSTANTS) - split] * 2])
+    reads = np.where(sources[:, :3] > 0, writers, None).tolist()
+    late = [slot for slot in range(split, length) if operators[slot] or slot == length - 1]
+    if (assigned := pipeline.assign_steps({slot: operators[slot] for slot in late}, reads)) is None:
+        return None
+    slots = {step: slot for slot, step in assigned.items()}
+    return [slots.get(step, length) for step in range(len(pipeline.STEPS))]

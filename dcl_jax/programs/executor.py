@@ -1,4 +1,4 @@
-"""The symbolic executor (appendix E): a register machine that one compilation fits to every program.
+"""The symbolic executor (appendix E): a register machine, so that a new program needs no new compilation.
 
 Soft mode keeps probabilities, for training. Hard mode runs two views side by side. One on truth values gives the
 answers. One on probabilities says how likely they are, and ranks the candidates for an absent or ambiguous referent.
@@ -14,14 +14,15 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.concepts.vocabulary import Vocabulary
-from dcl_jax.programs import codes, extended_operators, operators
+from dcl_jax.programs import codes, extended_operators, operators, pipeline
 from dcl_jax.programs.compiler import Program, attribute_slots
 from dcl_jax.programs.extended_operators import MoreOperands, MoreTables
 from dcl_jax.programs.motion_events import with_motion_events
 from dcl_jax.programs.operators import Conjunction, Instruction, Operands, row
+from dcl_jax.programs.registers import Registers, Results
 from dcl_jax.programs.signatures import Operator
 from dcl_jax.programs.tables import EVEN_ODDS, Tables, Thresholds, tabulate, within_attribute
-from dcl_jax.programs.tracks import WHOLE_VIDEO, TrackRow, Tracks
+from dcl_jax.programs.tracks import TrackRow, Tracks
 from dcl_jax.scene import Scene
 from dcl_visa.errors import InputError
 
@@ -58,16 +59,6 @@ class Execution(struct.PyTreeNode):
     object_probabilities: Float[Array, "*Q object_registers N"] | None = None
     frames: Int[Array, "*Q event_registers"] | None = None
     event_frames: Int[Array, "*Q E"] | None = None
-
-
-class _Registers(NamedTuple):
-    objects: Float[Array, "object_registers views N"]
-    events: Float[Array, "event_registers views X"]
-    frames: Int[Array, " event_registers"] | None
-
-    def read(self, sources: Int[Array, " 6"]) -> Operands:
-        objects, events, event = sources[:3]
-        return Operands(row(self.objects, objects), row(self.events, events), row(self.events, event))
 
 
 class _Extension(NamedTuple):
@@ -142,51 +133,27 @@ class _Machine:
         length = len(program.operators)
         split = attribute_slots(length)
         instructions = Instruction(jnp.asarray(program.operators), jnp.asarray(program.literals))
-        code = jnp.arange(length), instructions, program.sources
+        code = jnp.arange(length), instructions, jnp.asarray(program.sources)
 
         def section(index: slice | int) -> Any:
             return jax.tree.map(lambda array: array[index], code)
 
-        def general_step(registers: _Registers, line: Any) -> tuple[_Registers, Array]:
-            slot, instruction, sources = line
-            operands = registers.read(sources)
-            candidates = self.apply(operators.to_sets, instruction, operands)
-            if self.extension:
-                more = self.apply_extended(extended_operators.to_sets, instruction, registers, sources)
-                candidates = jax.tree.map(jnp.add, candidates, more)
-            (objects, object_matches), (events, event_matches) = (self.choose(instruction, kind) for kind in candidates)
-            if self.hard:  # An order is ambiguous if other events share the frame of the one that has it.
-                tied = (events[0] @ self.tables.simultaneous[0] @ operands.events[0]).astype(int)
-                event_matches *= jnp.where(instruction.among(Operator.FILTER_ORDER, Operator.GET_NTH), tied, 1)
-            place = slot + 1 - length  # From the end of the registers, as the constants come first.
-            matches, frames = jnp.where(instruction.among(*self.choosing), object_matches + event_matches, 1), None
-            if self.extension and registers.frames is not None:
-                tracks, table, tables, _ = self.extension
-                frame, is_absent = extended_operators.to_frame(
-                    instruction, tracks, tables.frames[0, events[0].argmax()].astype(int)
-                )
-                now = extended_operators.at(table, registers.frames[sources[5]], tracks.end)
-                first_view = Operands(*(operand[0] for operand in operands))
-                is_absent |= extended_operators.lacks_subject(
-                    instruction, now, first_view, registers.objects[sources[3], 0]
-                )
-                matches, frames = matches * ~is_absent, registers.frames.at[place].set(frame)
-            written = registers.objects.at[place].set(objects), registers.events.at[place].set(events)
-            return _Registers(*written, frames), matches
-
-        def with_room(*filled: Array) -> Array:
-            return jnp.pad(jnp.concatenate(filled), ((0, length - 1 - split), (0, 0), (0, 0)))
-
         filtered = jax.vmap(operators.filter_all, (None, 0, None), 1)(program.filters, self.tables, self.conjunction)
         described, early_matches = jax.vmap(self.choose)(section(slice(split))[1], filtered)
-        events = with_room(self.tables.event_constants.swapaxes(0, 1))
-        frames = jnp.full(len(events), WHOLE_VIDEO, int) if self.extension else None
-        registers = _Registers(with_room(self.tables.object_constants.swapaxes(0, 1), described), events, frames)
-        registers, late_matches = jax.lax.scan(general_step, registers, section(slice(split, -1)))
+        objects = jnp.concatenate([self.tables.object_constants.swapaxes(0, 1), described])
+        events = self.tables.event_constants.swapaxes(0, 1)
+        _, last, sources = section(-1)
+        if program.pipelined:
+            results, late_matches = self.run_pipeline(Results(objects, events, split), code, program.steps)
+            operands, registers = results.read(sources, pipeline.LAST), results.registers(length)
+        else:
+            registers = Registers.with_room(objects, events, length - 1 - split, timed=bool(self.extension))
+            registers, late_matches = jax.lax.scan(
+                functools.partial(self.run_slot, length), registers, section(slice(split, -1))
+            )
+            operands = registers.read(sources)
         early_matches = jnp.where(program.operators[:split] == Operator.UNIQUE, early_matches, 1)
 
-        _, last, sources = section(-1)
-        operands = registers.read(sources)
         truths = self.apply(operators.to_truth, last, operands)
         count = operands.objects[0].sum() + operands.events[0].sum()
         scores, label, last_matches = operands.objects[0] @ attributes, 0, jnp.ones(1, int)
@@ -214,6 +181,59 @@ class _Machine:
             frames=registers.frames,
             event_frames=self.extension and self.extension.event_frames,
         )
+
+    def run_slot(self, length: int, registers: Registers, line: Any) -> tuple[Registers, Int[Array, ""]]:
+        """Runs an instruction that may hold any operator."""
+        slot, instruction, sources = line
+        operands = registers.read(sources)
+        candidates = self.apply(operators.to_sets, instruction, operands)
+        if self.extension:
+            more = self.apply_extended(extended_operators.to_sets, instruction, registers, sources)
+            candidates = jax.tree.map(jnp.add, candidates, more)
+        objects, events, matches = self.decide(instruction, operands, *candidates)
+        place, frames = slot + 1 - length, None  # From the end of the registers, as the constants come first.
+        if self.extension and registers.frames is not None:
+            tracks, table, tables, _ = self.extension
+            frame, is_absent = extended_operators.to_frame(
+                instruction, tracks, tables.frames[0, events[0].argmax()].astype(int)
+            )
+            now = extended_operators.at(table, registers.frames[sources[5]], tracks.end)
+            first_view = Operands(*(operand[0] for operand in operands))
+            is_absent |= extended_operators.lacks_subject(
+                instruction, now, first_view, registers.objects[sources[3], 0]
+            )
+            matches, frames = matches * ~is_absent, registers.frames.at[place].set(frame)
+        written = registers.objects.at[place].set(objects), registers.events.at[place].set(events)
+        return Registers(*written, frames), matches
+
+    def run_pipeline(self, results: Results, code: Any, slots: Int[Any, " S"]) -> tuple[Results, Int[Array, " l"]]:
+        """Gives what `run_slot` would on the middle section."""
+        _, instructions, sources = jax.tree.map(lambda part: jnp.take(part, slots, 0, fill_value=0), code)
+        matches = jnp.ones(len(code[0]), int)
+        for index, step in enumerate(pipeline.STEPS):
+            instruction = Instruction(instructions.operator[index], instructions.literal[index], step.operators)
+            operands = results.read(sources[index], step)
+            candidates = self.apply(operators.to_sets, instruction, operands)
+            objects, events, found = self.decide(instruction, operands, *candidates)
+            results = results.add(slots[index], objects if step.gives_objects else events)
+            matches = matches.at[slots[index]].set(found, mode="drop")
+        return results, matches[results.split : -1]
+
+    def decide(
+        self,
+        instruction: Instruction,
+        operands: Operands,
+        objects: Float[Array, "views N"],
+        events: Float[Array, "views X"],
+    ) -> tuple[Float[Array, "views N"], Float[Array, "views X"], Int[Array, ""]]:
+        """An instruction's result from its candidates, and the number of things that could be its referent."""
+        (objects, object_matches), (events, event_matches) = (
+            self.choose(instruction, each) for each in (objects, events)
+        )
+        if self.hard:  # An order is ambiguous if other events share the frame of the one that has it.
+            tied = (events[0] @ self.tables.simultaneous[0] @ operands.events[0]).astype(int)
+            event_matches *= jnp.where(instruction.among(Operator.FILTER_ORDER, Operator.GET_NTH), tied, 1)
+        return objects, events, jnp.where(instruction.among(*self.choosing), object_matches + event_matches, 1)
 
     def apply(self, operator: Any, instruction: Instruction, operands: Operands) -> Any:
         """Applies one of the functions of `operators` in each view."""

@@ -4,11 +4,13 @@ A set is a probability for each slot, and a single object or event is a distribu
 event that marks it. Probabilities of 0 and 1 give the interpreter's results.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from dcl_jax.programs.signatures import ORDERS, Operator
@@ -25,16 +27,20 @@ _EPSILON = 1e-5  # Keeps the logarithm of a complement finite.
 TINY = 1e-12  # Guards divisions. Its square, which their gradients hold, is still a normal float32.
 
 
-class Instruction(NamedTuple):
+class Instruction(struct.PyTreeNode):
     operator: Int[Array, ""]
     literal: Int[Array, ""]
+    # What `operator` can be. XLA drops the work of every other.
+    possible: tuple[Operator, ...] = struct.field(pytree_node=False, default=tuple(Operator))
 
     def among(self, *operators: Operator) -> Bool[Array, ""]:
-        return jnp.any(self.operator == jnp.array(operators))
+        matches = (self.operator == operator for operator in operators if operator in self.possible)
+        return functools.reduce(jnp.logical_or, matches, jnp.zeros((), bool))
 
     def select(self, cases: Mapping[Operator, Array]) -> Array:
         """The case of this instruction's operator, or zero if it has none."""
-        return sum((value * (self.operator == operator) for operator, value in cases.items()), jnp.zeros(()))
+        possible = (operator for operator in cases if operator in self.possible)
+        return sum((cases[operator] * (self.operator == operator) for operator in possible), jnp.zeros(()))
 
 
 class Operands(NamedTuple):
@@ -80,7 +86,7 @@ def to_sets(
     }
     return (
         both(objects, instruction.select(qualities)) + instruction.select(named),
-        both(jnp.where(instruction.operator == Operator.GET_FRAME, event, events), instruction.select(passes)),
+        both(jnp.where(instruction.among(Operator.GET_FRAME), event, events), instruction.select(passes)),
     )
 
 
@@ -134,7 +140,7 @@ def _has_rank(events: Float[Array, " X"], precedes: Float[Array, "X X"], order: 
     """For each event, the probability that none comes before it, that exactly one does, or that none comes after."""
     log_absent = _log_complement(events)
     odds = events / (1 - (1 - _EPSILON) * events)
-    log_none_before, odds_before = jnp.stack([log_absent, odds]) @ precedes
+    log_none_before, odds_before = log_absent @ precedes, odds @ precedes
     log_none_after = log_absent.sum() - log_none_before - log_absent
     none = jnp.exp(jnp.where(order == ORDERS.index("last"), log_none_after, log_none_before))
     return none * jnp.where(order == ORDERS.index("second"), odds_before, 1.0)

@@ -5,6 +5,7 @@ the answers flows back through both. The stages 2 and 4 use the same task and re
 """
 
 import dataclasses
+import operator
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, cast
@@ -40,6 +41,7 @@ from dcl_jax.training.settings import Supervision
 from dcl_jax.training.split import Merged, Record, from_record
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import CachedSource, Computed, on_threads
+from dcl_visa.padding import pad_to
 from dcl_visa.training.task import Batch, Example, Params, Source
 
 _PADDING_PROGRAM = ("objects", "count")
@@ -118,6 +120,7 @@ def answered_programs(video: VideoQuestions, vocabulary: Vocabulary) -> dict[str
     compiled = stack_programs([compile_program(tokens, vocabulary) for tokens in rows])
     return vars(compiled) | {
         "extended": np.array(compiled.extended),
+        "pipelined": np.array(compiled.pipelined),
         "answers": np.array([NO_CODE, *(encode_answer(str(answers[key]), vocabulary) for key in keys)], np.int32),
         "observed": np.array(1 + sum(key.question_id not in unseen for key in keys)),
     }
@@ -133,6 +136,7 @@ class ConceptTask:
     frames: int
     teacher: Teacher | None = dataclasses.field(default=None, kw_only=True)
     extended: bool = dataclasses.field(default=False, kw_only=True)  # Whether any video's programs are.
+    pipelined: bool = dataclasses.field(default=False, kw_only=True)  # Whether all are.
     wide_layers: ClassVar[str] = "^(frame_)?backbone/"
 
     @staticmethod
@@ -141,10 +145,12 @@ class ConceptTask:
         sizes = on_threads(lambda index: tracks[index]["visible"].shape, range(len(tracks)))  # They may be in a bucket.
         objects, frames = np.max([*sizes, (2, 1)], 0).tolist()
         objects = min(objects, run.plan.supervision.max_objects)
-        extended = any(on_threads(lambda index: run.programs[index]["extended"], range(len(tracks))))
-        return ConceptTask(
-            run.encoder().learner, run.plan.supervision, objects, frames, teacher=run.plan.teacher, extended=extended
+        kinds = operator.itemgetter("extended", "pipelined")
+        extended, pipelined = zip(
+            *on_threads(lambda index: kinds(run.programs[index]), range(len(tracks))), strict=True
         )
+        task = ConceptTask(run.encoder().learner, run.plan.supervision, objects, frames, teacher=run.plan.teacher)
+        return dataclasses.replace(task, extended=any(extended), pipelined=all(pipelined))
 
     @property
     def may_mirror(self) -> bool:
@@ -158,12 +164,11 @@ class ConceptTask:
         crops, answers = self.supervision.crops_per_example, self.supervision.answers_per_example
         observation = self._augment(from_record(Observation, record), rng)
         chosen = self.answer_order(record, rng)[:answers]
-        rows = np.pad(chosen, (0, answers - len(chosen)))
+        rows = pad_to(chosen, answers)
+        programs = from_record(Program, record).replace(extended=self.extended, pipelined=self.pipelined)
         return {
             "observation": pad_observation(observation, self.objects, self.frames, crops),
-            "programs": jax.tree.map(
-                lambda array: array[rows], from_record(Program, record).replace(extended=self.extended)
-            ),
+            "programs": jax.tree.map(lambda array: array[rows], programs),
             "answers": record["answers"][rows],
             **(padded_labels(record, self.objects, self.frames) if self.supervision.oracle else {}),
         }

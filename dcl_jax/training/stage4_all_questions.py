@@ -81,16 +81,7 @@ class AllQuestionsTask(ConceptTask):
         """The task whose examples also have room for every video's rollouts."""
         frames = max(on_threads(lambda index: rollouts[index][_PREFIX + "horizons"].shape[-1], range(len(rollouts))))
         objects = max(task.objects, task.supervision.imagined_objects)
-        return cls(
-            task.learner,
-            task.supervision,
-            objects,
-            task.frames,
-            frames,
-            stride,
-            teacher=task.teacher,
-            extended=task.extended,
-        )
+        return cls(**vars(task) | {"objects": objects}, predicted_frames=frames, stride=stride)
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         fields = {name.removeprefix(_PREFIX): value for name, value in record.items() if name.startswith(_PREFIX)}
