@@ -13,6 +13,30 @@ Kernel = Literal["jraph", "dense"]
 EXCLUDED = -1e9  # Finite, so that a node without neighbours keeps its gradient finite.
 
 
+class Matrix(nn.Module):
+    """A square `nn.Dense` without a bias, which also applies its transpose."""
+
+    width: int
+
+    def setup(self) -> None:
+        self.kernel = self.param("kernel", nn.linear.default_kernel_init, (self.width, self.width))
+
+    def __call__(self, inputs: Float[Array, "... F"]) -> Float[Array, "... F"]:
+        return inputs.astype(self.kernel.dtype) @ self.kernel
+
+    def transposed(self, inputs: Float[Array, "... F"]) -> Float[Array, "... F"]:
+        return inputs.astype(self.kernel.dtype) @ self.kernel.T
+
+
+def queries_and_keys(
+    query: Matrix, receivers: Float[Array, "... N F"], key: Matrix, senders: Float[Array, "... n F"]
+) -> tuple[Float[Array, "... N F"], Float[Array, "... n F"]]:
+    """For the products (W1 r) . (W2 s). Both matrices go to the side that has fewer nodes."""
+    if receivers.shape[-2] <= senders.shape[-2]:
+        return (queries := key.transposed(query(receivers))), senders.astype(queries.dtype)
+    return receivers.astype((keys := query.transposed(key(senders))).dtype), keys
+
+
 def masked_softmax(logits: Float[Array, "... n"], allowed: Bool[Array, "... n"]) -> Float[Array, "... n"]:
     """Gives zeros where nothing is allowed."""
     return (jax.nn.softmax(jnp.where(allowed, logits.astype(jnp.float32), EXCLUDED)) * allowed).astype(logits.dtype)

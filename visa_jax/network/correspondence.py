@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from visa_jax.network.attention import EXCLUDED, Kernel, attend
+from visa_jax.network.attention import EXCLUDED, Kernel, Matrix, attend, queries_and_keys
 from visa_jax.network.graphs import Nodes, all_edges
 from visa_jax.network.inputs import segment_centers, segment_coverage
 
@@ -39,8 +39,7 @@ class CrossGraphConvolution(nn.Module):
         """
         features, edges = receivers.features, all_edges(receivers, senders)
         width = features.shape[-1]
-        queries = nn.Dense(width, use_bias=False, name="W1")(features)
-        keys = nn.Dense(width, use_bias=False, name="W2")(senders.features)
+        queries, keys = queries_and_keys(Matrix(width, name="W1"), features, Matrix(width, name="W2"), senders.features)
         messages = attend(queries[None], keys[None], senders.features[None], edges[None], self.kernel)[0]
         gate = nn.sigmoid(nn.Dense(width, name="gate")(features)) * senders.mask.any()
         return receivers._replace(features=features + gate * (messages - features))

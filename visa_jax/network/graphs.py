@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from dcl_visa.training.rematerialization import kept
 from visa_jax.data.sentence import ROLES
-from visa_jax.network.attention import Kernel, attend, sow_weights
+from visa_jax.network.attention import Kernel, Matrix, attend, queries_and_keys, sow_weights
 
 
 class Nodes(NamedTuple):
@@ -162,21 +162,22 @@ class SemanticContext(nn.Module):
         objects, actions = graph.objects.features, graph.actions.features
         width, all_actions = objects.shape[-1], graph.actions.flatten()
 
-        def project(relation: str, *levels: Array) -> list[tuple[Array, Array]]:
-            """Each level's keys, which are also its queries, and its values."""
-            key, value = (nn.Dense(width, use_bias=False, name=f"{matrix}_{relation}") for matrix in "WU")
-            return [(key(nodes), value(nodes)) for nodes in levels]
+        def matrices(relation: str) -> tuple[Matrix, Matrix]:
+            """For the keys, which are also the queries, and for the values."""
+            return Matrix(width, name=f"W_{relation}"), Matrix(width, name=f"U_{relation}")
 
         def within_level(relation: str, nodes: Array, edges: Array) -> Array:
-            ((keys, values),) = project(relation, nodes)
+            keys, values = (matrix(nodes) for matrix in matrices(relation))
             edges = edges & ~jnp.eye(edges.shape[-1], dtype=bool)
             sow_weights(self, relation, keys, keys, edges)
             return attend(keys, keys, values, edges, self.kernel)
 
-        (object_keys, object_values), (action_keys, action_values) = project("object_action", objects, actions)
+        # Actions are fewer than objects, so between the levels both matrices work on their side.
+        key, value = matrices("object_action")
+        object_keys, action_keys = queries_and_keys(key, objects, key, actions)
         to_objects = within_level("object_object", objects, graph.object_object)
-        to_objects += attend(object_keys, action_keys, action_values, graph.object_action, self.kernel)
-        to_actions = attend(action_keys, object_keys, object_values, graph.object_action.mT, self.kernel)
+        to_objects += attend(object_keys, action_keys, value(actions), graph.object_action, self.kernel)
+        to_actions = value(attend(action_keys, object_keys, objects, graph.object_action.mT, self.kernel))
         sow_weights(self, "action_object", action_keys, object_keys, graph.object_action.mT)
         action_action = all_edges(all_actions, all_actions)
         to_actions += within_level("action_action", all_actions.features[None], action_action[None]).reshape(
@@ -216,8 +217,8 @@ class EventAggregation(nn.Module):
         events = self.param("queries", nn.initializers.normal(1.0), (self.events, width))
         edges = jnp.broadcast_to(lower.mask, (1, self.events, len(lower.mask)))
         for layer in range(self.layers):
-            queries = nn.Dense(width, use_bias=False, name=f"W1_{layer}")(events)
-            keys = nn.Dense(width, use_bias=False, name=f"W2_{layer}")(lower.features)
+            query, key = Matrix(width, name=f"W1_{layer}"), Matrix(width, name=f"W2_{layer}")
+            queries, keys = queries_and_keys(query, events, key, lower.features)
             sow_weights(self, "event", queries[None], keys[None], edges)
             events = events + attend(queries[None], keys[None], lower.features[None], edges, self.kernel)[0]
         return Nodes(events, jnp.ones(self.events, bool))

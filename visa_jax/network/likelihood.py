@@ -67,7 +67,7 @@ class Fusion(nn.Module):
 
     def setup(self) -> None:
         config = self.config
-        self.joint, self.plain_fusion = nn.Dense(config.width), nn.MultiHeadAttention(config.attention_heads)
+        self.joint, self.plain_fusion = JointNodes(config.local_fusion), nn.MultiHeadAttention(config.attention_heads)
         self.gather = SegmentAttention(config.attention_heads)
         self.local_fusion = LocalFusion(config.width)
         nn.share_scope(self, self.local_fusion)  # Stored models have its layers beside these.
@@ -90,11 +90,30 @@ class Fusion(nn.Module):
         video, sentence = graphs.video, graphs.sentence
         if correspondence is None:
             both = Nodes.concatenate([video, sentence])
-            matched = self.plain_fusion(video.features, both.features, mask=both.mask)
-        else:
-            matched = jnp.exp(correspondence) * sentence.mask @ sentence.features
-        products = [video.features * matched] if self.config.local_fusion else []
-        return self.joint(jnp.concatenate([video.features, matched, *products], -1))
+            return self.joint(video.features, self.plain_fusion(video.features, both.features, mask=both.mask))
+        return self.joint(video.features, sentence.features, jnp.exp(correspondence) * sentence.mask)
+
+
+class JointNodes(nn.Module):
+    """A dense layer on each video node joined with its match (eq. 10), and perhaps with their product."""
+
+    with_products: bool
+
+    @nn.compact
+    def __call__(
+        self, nodes: Float[Array, "N F"], matches: Float[Array, "n F"], mixing: Float[Array, "N n"] | None = None
+    ) -> Float[Array, "N F"]:
+        """A node's match is `mixing @ matches`, or else its own row. They are few, so they are mixed last."""
+        width, count = nodes.shape[-1], 2 + self.with_products
+        kernel = self.param("kernel", nn.linear.default_kernel_init, (count * width, width))
+        blocks = kernel.reshape(count, width, width)
+
+        def mixed(rows: Array) -> Array:
+            return rows if mixing is None else mixing.astype(rows.dtype) @ rows
+
+        nodes, matches = nodes.astype(kernel.dtype), matches.astype(kernel.dtype)
+        joint = nodes @ blocks[0] + mixed(matches @ blocks[1]) + self.param("bias", nn.initializers.zeros, (width,))
+        return joint + (nodes * mixed(matches)) @ blocks[2] if self.with_products else joint
 
 
 class WordMatch(nn.Module):
@@ -130,9 +149,11 @@ class SegmentAttention(nn.Module):
         segment_ids: Int[np.ndarray, " N"],
     ) -> Float[Array, "T F"]:
         offsets, slopes = (np.resize(values, (self.heads, 1, 1)) for values in (_OFFSETS, _SLOPES))
-        distances = abs(segment_ids - np.arange(len(segments))[:, None] - offsets)
-        bias = -slopes * np.where(segment_ids < 0, _EVENT_DISTANCE, distances)
-        attention = functools.partial(nn.dot_product_attention, bias=jnp.asarray(bias, segments.dtype))
+        distances = abs(
+            segment_ids - jnp.arange(len(segments))[:, None] - offsets
+        )  # As a constant, it compiles slowly.
+        bias = -slopes * jnp.where(segment_ids < 0, _EVENT_DISTANCE, distances)
+        attention = functools.partial(nn.dot_product_attention, bias=bias.astype(segments.dtype))
         return nn.MultiHeadAttention(self.heads, attention_fn=attention)(segments, nodes, mask=mask) * mask.any()
 
 
