@@ -1,6 +1,7 @@
 CONFIG = dcl_small
 WORKDIR = runs/$(subst .py,,$(notdir $(CONFIG)))
 ARGS =
+AGAINST =
 unexport VIDEO SENTENCE  # To export them, make would expand them.
 # A config file of your own is VISA's if its name starts with "visa", or with MODEL=visa.
 MODEL = $(if $(filter visa%,$(notdir $(CONFIG))),visa,dcl)
@@ -60,8 +61,8 @@ parser-weights: language ## Train or resume runs/english_parser, and make it the
 visa-weights: language ## Train or resume runs/visa_packaged, and make it VISA's packaged model
 	$(BIN)/python -m visa_jax.pretraining runs/visa_packaged visa_jax/weights
 
-bench: language ## Print the speed table: [ARGS="executor video visa search growth train"]
-	$(SPEED) $(ARGS)
+bench: language ## Print the speed table, or time another commit beside this one: [AGAINST=COMMIT] [ARGS="executor video"]
+	$(SPEED)$(if $(AGAINST),.against "$(AGAINST)") $(ARGS)
 
 gpu-check: install ## Check this machine's accelerator against its CPU, then print the speed table
 	$(SPEED).numerics

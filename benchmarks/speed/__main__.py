@@ -26,8 +26,8 @@ def main() -> None:
     from .table import print_table
 
     with tempfile.TemporaryDirectory() as scratch:
-        (folder := args.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        print_table(args.groups or GROUPS, args.world, args.video, folder)
+        (folder := (args.keep or Path(scratch)).absolute()).mkdir(parents=True, exist_ok=True)
+        print_table(args.groups or GROUPS, args.world.absolute(), args.video and args.video.absolute(), folder)
 
 
 if __name__ == "__main__":

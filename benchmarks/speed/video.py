@@ -40,7 +40,7 @@ def warm_figures(video: Path) -> Iterator[Figure]:
                 frame.to_ndarray(format="rgb24")
 
     times, taken = ratio(lambda: model.encode(video), lambda: seconds(decode), 5)
-    yield Figure("An mp4 to its scene", times, "x PyAV's decoding", 6, f"{taken:.2f} s")
+    yield Figure("An mp4 to its scene", times, "x PyAV's decoding", 4, f"{taken:.2f} s")
 
     encoded, duration = model.encode(video), measure_video(video, 60)[0]
     removal = removal_question(model.describe(encoded))
