@@ -16,8 +16,13 @@ from pathlib import Path
 
 import zstandard
 
-_FUSION_FLAG = "--xla_cpu_experimental_ynn_fusion_type"
-_FUSION_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a flag that it does not know.
+_CPU_FLAGS = {
+    "--xla_cpu_experimental_ynn_fusion_type": "",  # Convolutions are three times as fast without.
+    # These two halve the time to compile, and our programs run as fast. XLA ignores an extra option that it lacks.
+    "--xla_backend_optimization_level": "1",
+    "--xla_backend_extra_options": "xla_cpu_disable_new_fusion_emitters",
+}
+_CPU_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a flag that it does not know.
 
 # glibc returns each large buffer to the system when it is freed, and the next step faults its pages in again.
 # Each row: the variable with which a user sets it, mallopt's parameter from malloc.h, and our value.
@@ -38,12 +43,15 @@ def configure_runtime() -> None:
     XLA reads its flags as JAX's first computation starts. Later, or a second time, the call does no harm.
     """
     _use_single_precision()
+    if jax := sys.modules.get("jax"):  # Or on a CPU, the programs of all threads would wait in one queue.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
     _cache_compilations()
     _drop_damaged_compilations()
     flags = os.environ.get("XLA_FLAGS", "")
     # A value that does not start with a dash names a file of flags.
-    if _FUSION_FLAG not in flags and flags.lstrip()[:1] in ("", "-") and _runs_on_cpu() and _knows_fusion_flag():
-        os.environ["XLA_FLAGS"] = f"{flags} {_FUSION_FLAG}=".strip()
+    if flags.lstrip()[:1] in ("", "-") and _runs_on_cpu() and _knows_cpu_flags():
+        ours = (f"{name}={value}" for name, value in _CPU_FLAGS.items() if name not in flags)
+        os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
     if platform.libc_ver()[0] == "glibc" and "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", ""):
         for variable, parameter, value in _MALLOC_OPTIONS:
             if variable not in os.environ:
@@ -143,6 +151,6 @@ def _runs_on_cpu() -> bool:
     return os.environ.get("JAX_PLATFORMS") == "cpu" or not plugins
 
 
-def _knows_fusion_flag() -> bool:
+def _knows_cpu_flags() -> bool:
     version = tuple(int(number) for number in re.findall(r"\d+", importlib.metadata.version("jaxlib")))
-    return _FUSION_FLAG_JAXLIBS[0] <= version < _FUSION_FLAG_JAXLIBS[1]
+    return _CPU_FLAG_JAXLIBS[0] <= version < _CPU_FLAG_JAXLIBS[1]

@@ -16,14 +16,25 @@ def box_sizes(boxes: Boxes) -> Boxes:
     return boxes[..., 2:] - boxes[..., :2]
 
 
+def box_areas(boxes: Boxes) -> Boxes:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
 def box_overlap(first: Boxes, second: Boxes) -> Boxes:
-    """The area that the two share."""
-    return (first[..., 2:].clip(max=second[..., 2:]) - first[..., :2].clip(min=second[..., :2])).clip(min=0).prod(-1)
+    """The area that the two share. NumPy is slow along a short last axis, so each side goes by itself."""
+    xp = (second if isinstance(first, np.ndarray) else first).__array_namespace__()
+    width, height = (
+        xp.maximum(
+            xp.minimum(first[..., 2 + axis], second[..., 2 + axis]) - xp.maximum(first[..., axis], second[..., axis]), 0
+        )
+        for axis in (0, 1)
+    )
+    return width * height
 
 
 def box_iou(first: Boxes, second: Boxes) -> Boxes:
     overlap = box_overlap(first, second)
-    return overlap / (box_sizes(first).prod(-1) + box_sizes(second).prod(-1) - overlap + 1e-6)
+    return overlap / (box_areas(first) + box_areas(second) - overlap + 1e-6)
 
 
 def at_border(

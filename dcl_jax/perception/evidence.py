@@ -81,7 +81,8 @@ def unexplained_motion(
         low, high = pair[0], pair[0]
         if motion[other].any():  # An edge is never aligned exactly.
             low, high = (extreme(np.nan_to_num(pair[0]), (3, 3, 1)) for extreme in (minimum_filter, maximum_filter))
-        changes = (abs(pair[1] - pair[1].clip(low, high)).max(-1) > _CHANGE) & np.isfinite(outside)
+        red, green, blue = np.moveaxis(abs(pair[1] - pair[1].clip(low, high)), -1, 0)  # Far faster than `max(-1)`.
+        changes = (np.maximum(np.maximum(red, green), blue) > _CHANGE) & np.isfinite(outside)
         return changes.mean(), np.mean(changes & (outside > 0.5))
 
     picks = np.unique(np.linspace(0, len(runs) - 1, max(_SAMPLES, len(runs) // 50), dtype=int))

@@ -22,7 +22,7 @@ from dcl_visa.io.cache import CachedSource, on_threads
 from dcl_visa.training.preprocessing import materialize
 from dcl_visa.training.task import Source
 
-CACHE_VERSION = 9  # Raise it when the code comes to derive other arrays from the same inputs.
+CACHE_VERSION = 10  # Raise it when the code comes to derive other arrays from the same inputs.
 Record = Mapping[str, Any]  # One video's arrays, by name.
 Fields = TypeVar("Fields")
 _log = logging.getLogger(__name__)
@@ -30,7 +30,12 @@ _log = logging.getLogger(__name__)
 
 def from_record(kind: Callable[..., Fields], record: Record) -> Fields:
     """Builds a dataclass or a named tuple from its fields in a record."""
-    return kind(**{name: record[name] for name in inspect.signature(kind).parameters})
+    return kind(**{name: record[name] for name in _fields(kind)})
+
+
+@functools.cache
+def _fields(kind: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind).parameters)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,25 +94,22 @@ class Split:
         return materialize(range(len(self)), compute, folder, key, f"{self.name} {name}")
 
     def detections(self, encoder: VideoEncoder) -> CachedSource:
-        """Each video's `Detections`, and its `source_frames`."""
+        """Each video's `Detections` and `source_frames`. A fixed camera's training video adds its `appearance`."""
         config, use_proposals = encoder.config, self.data["use_proposals"]
+        has_appearance = self.name == "train" and not config.any_camera
 
         def detect(index: int) -> Record:
             proposals = self.proposals(index) if use_proposals else None
-            video = encoder.detect(cast(Path, self.files(index).video), proposals, self.data["folder_fps"])
-            return video.detections._asdict() | {"source_frames": video.source_frames}
+            video = encoder.detect(picture := self.picture(index, encoder), proposals)
+            appearance = {"appearance": encoder.appearance(picture)} if has_appearance else {}
+            return video.detections._asdict() | {"source_frames": video.source_frames} | appearance
 
-        return self.cached("detections", detect, *config.sizing, use_proposals or encoder.params["detector"])
+        detector = encoder.params["detector"] if has_appearance or not use_proposals else None
+        return self.cached("detections", detect, *config.sizing, use_proposals, detector)
 
     def appearances(self, encoder: VideoEncoder) -> Float[np.ndarray, "B F"]:
-        """Each video's, as the encoder's detector sees it."""
-
-        def measure(index: int) -> Record:
-            return {"appearance": encoder.appearance(cast(Path, self.files(index).video), self.data["folder_fps"])}
-
-        records = self.cached(
-            "appearances", measure, encoder.config.fps, encoder.config.camera, encoder.params["detector"]
-        )
+        """Each training video's, as the encoder's detector sees it."""
+        records = self.detections(encoder)
         return np.stack(list(on_threads(lambda index: records[index]["appearance"], range(len(self)))))
 
     def checked_tracks(

@@ -2,10 +2,13 @@
 
 Neither holds the learning rate or the number of steps, so stages and sweeps that differ in those compile once.
 Micro-batches are a loop on the host, since a CPU is ten times slower at a convolution's gradient inside a `scan`.
+XLA cannot share small operations among a CPU's cores, so there threads divide each micro-batch.
 """
 
+import concurrent.futures
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,6 +19,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from dcl_visa.io.cache import cpu_count
 from dcl_visa.training import hosts, parallel
 from dcl_visa.training.precision import in_bfloat16
 from dcl_visa.training.rematerialization import KEPT
@@ -24,6 +28,7 @@ from dcl_visa.training.task import Batch, Params, Task
 
 Metrics = Mapping[str, Float[Array, ""]]
 STOP = "stop"  # Among a step's metrics: above 0 if any host was asked to stop.
+_MAX_THREADS = 8
 
 
 class TrainState(struct.PyTreeNode):
@@ -98,7 +103,12 @@ class TrainStep:
 
     def __init__(self, task: Task, schedule: Schedule) -> None:
         self.gradient = Gradient(task, schedule.precision, schedule.rematerialize)
-        self.update = Update(schedule.optimizer, schedule.weight_decay, schedule.clip_norm, schedule.micro_batches)
+        is_alone = parallel.on_cpu() and parallel.device_count() == 1
+        shares = math.gcd(schedule.batch_size // schedule.micro_batches, _MAX_THREADS) if is_alone else 1
+        self._threads = min(shares, 1 << cpu_count().bit_length() - 1)
+        self._pool, self._is_compiled = concurrent.futures.ThreadPoolExecutor(self._threads), False
+        passes = schedule.micro_batches * self._threads
+        self.update = Update(schedule.optimizer, schedule.weight_decay, schedule.clip_norm, passes)
         self._schedule = schedule
         self._gradient, self._update = _compiled(self.gradient, False), _compiled(self.update, True)
         self._add = parallel.across_hosts(optax.tree.add, donate_first=True)
@@ -114,10 +124,12 @@ class TrainStep:
     def __call__(self, state: TrainState, batch: Batch, step: int, stop: bool = False) -> tuple[TrainState, Metrics]:
         """`step` equals `state.step`, and saves waiting for the devices. `stop` asks every host to stop."""
         rows = np.array(hosts.share(range(self._schedule.batch_size)), np.int32)
-        parts = (
-            self._gradient(state.params, state.key_data, state.step, *parallel.shard(part))
-            for part in _micro_batches((rows, batch), self.update.micro_batches)
-        )
+
+        def gradient(part: Any) -> tuple[Params, Metrics]:
+            return self._gradient(state.params, state.key_data, state.step, *parallel.shard(part))
+
+        each = self._pool.map if self._threads > 1 and self._is_compiled else map
+        parts, self._is_compiled = each(gradient, _micro_batches((rows, batch), self.update.micro_batches)), True
         rates, stops = (np.full(parallel.local_device_count(), value) for value in (self.learning_rates[step], stop))
         return self._update(state, functools.reduce(self._add, parts), rates, stops)
 

@@ -15,7 +15,9 @@ from dcl_visa import runtime
 from dcl_visa.cli import run_command
 from dcl_visa.errors import DivergenceError, InputError
 
-FLAG = "--xla_cpu_experimental_ynn_fusion_type="
+FUSION = "--xla_cpu_experimental_ynn_fusion_type="
+QUICK = "--xla_backend_optimization_level=1 --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+FLAGS = f"{FUSION} {QUICK}"
 
 
 def raising(error):
@@ -78,10 +80,10 @@ def configured(monkeypatch, environment, jaxlib="0.10.2"):
 
 
 def test_runtime_settings_yield_to_the_user_s_own(monkeypatch):
-    assert configured(monkeypatch, {}) == (FLAG, [-4, -1, -8])
-    assert configured(monkeypatch, {"XLA_FLAGS": "--a=1", "MALLOC_ARENA_MAX": "4"}) == (f"--a=1 {FLAG}", [-4, -1])
-    chosen = {"XLA_FLAGS": f"{FLAG}dot", "GLIBC_TUNABLES": "glibc.malloc.arena_max=4"}
-    assert configured(monkeypatch, chosen) == (f"{FLAG}dot", [])
+    assert configured(monkeypatch, {}) == (FLAGS, [-4, -1, -8])
+    assert configured(monkeypatch, {"XLA_FLAGS": "--a=1", "MALLOC_ARENA_MAX": "4"}) == (f"--a=1 {FLAGS}", [-4, -1])
+    chosen = {"XLA_FLAGS": f"{FUSION}dot", "GLIBC_TUNABLES": "glibc.malloc.arena_max=4"}
+    assert configured(monkeypatch, chosen) == (f"{FUSION}dot {QUICK}", [])
 
 
 @pytest.mark.parametrize("jaxlib", ["0.9.0", "0.13.0.dev1"])
@@ -151,7 +153,7 @@ print(json.dumps([jax.device_count(), os.environ["XLA_FLAGS"], jax.config.jax_co
 """
     devices, flags, cache = in_a_new_process(script, tmp_path)
     assert devices == 2 and cache == str(tmp_path / "dcl-visa" / "compiled")
-    assert flags.endswith(FLAG)
+    assert flags.endswith(FLAGS)
 
 
 def test_compiled_programs_are_kept_in_the_user_s_cache_unless_the_user_chose_a_place(tmp_path):

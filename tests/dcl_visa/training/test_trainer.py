@@ -37,7 +37,7 @@ def test_it_learns_and_compiles_its_step_once(tmp_path, monkeypatch, caplog):
         params = train("runs/relative:smoke", schedule=schedule)
     assert isinstance(params["layer"]["kernel"], np.ndarray)
     np.testing.assert_allclose(params["layer"]["kernel"], SLOPE, atol=0.05)
-    assert sum("Finished XLA compilation" in message for message in caplog.messages) <= 4  # With start and rates.
+    assert sum("Finished XLA compilation" in message for message in caplog.messages) <= 5  # With start, rates and sum.
     logged = rows(pathlib.Path("runs/relative:smoke"))
     assert [(row["stage"], row["step"]) for row in logged] == [("toy", 40), ("toy", 80), ("toy", 120)]
     assert set(logged[0]) == {"stage", "step", "loss", "noise", "gradient_norm", "learning_rate"}
