@@ -12,7 +12,7 @@ from dcl_visa.cli import ArgumentParser, add_train_command, run_command
 from dcl_visa.config import load_config
 from dcl_visa.errors import InputError
 from dcl_visa.reports.sections import as_text
-from dcl_visa.runtime import leave_tpu_alone
+from dcl_visa.runtime import compiling_quickly, leave_tpu_alone
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -135,14 +135,17 @@ def _describe(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, st
 def _ask(model: "dcl_jax.Model", args: argparse.Namespace) -> tuple[Any, str]:
     from dcl_jax.asking import parse_question, program_question  # It would slow `--help`.
 
-    if args.program is None:
-        question = parse_question(_parser_for(model, args), args.question, args.choice)
-    else:
-        question = program_question(_parser_for(model, args), args.program, args.choice)
-    reply = model.reply(question, _encode(model, args))
-    if args.report is not None:
-        model.report(reply).save(args.report)
-    document = model.document(reply, args.tracks)
+    with compiling_quickly():
+        if args.program is None:
+            question = parse_question(_parser_for(model, args), args.question, args.choice)
+        else:
+            question = program_question(_parser_for(model, args), args.program, args.choice)
+    video = _encode(model, args)
+    with compiling_quickly():
+        reply = model.reply(question, video)
+        if args.report is not None:
+            model.report(reply).save(args.report)
+        document = model.document(reply, args.tracks)
     if not args.json:  # Standard output holds the answer alone, for scripts.
         print(f"Understood as: {document['understood']}", file=sys.stderr)
     return document, printing.format_reply(document)

@@ -12,6 +12,7 @@ import re
 import sys
 import time
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import zstandard
@@ -56,6 +57,20 @@ def configure_runtime() -> None:
         for variable, parameter, value in _MALLOC_OPTIONS:
             if variable not in os.environ:
                 ctypes.CDLL(None).mallopt(parameter, value)
+
+
+@contextlib.contextmanager
+def compiling_quickly() -> Iterator[None]:
+    """For programs that run once and briefly. On a CPU they then compile in a third of the time."""
+    import jax
+
+    name = "jax_disable_most_optimizations"
+    before = jax.config.read(name)
+    jax.config.update(name, before or _runs_on_cpu())
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
 
 
 def keep_to_cpu() -> None:

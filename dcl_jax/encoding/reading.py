@@ -20,7 +20,6 @@ from dcl_jax.data.scenes import read_object_ids, read_scene
 from dcl_jax.dynamics.propnet.trajectories import trajectories_of
 from dcl_jax.encoded import EncodedVideo
 from dcl_jax.encoding.encoder import DetectedVideo, VideoEncoder
-from dcl_jax.encoding.named_objects import find_named_objects
 from dcl_jax.parser.names import named_vocabulary
 from dcl_jax.perception import evidence
 from dcl_jax.perception.boxes import box_centers
@@ -208,6 +207,8 @@ class VideoReader:
 
     def _named(self, picture: Picture, names: Sequence[str]) -> EncodedVideo:
         """The learned attributes count only for what the model's own detector recognises."""
+        from dcl_jax.encoding.named_objects import find_named_objects  # It adds half a second to every start.
+
         detected, tracks, chosen, recognised, colors = find_named_objects(self.encoder, picture, names)
         encoded, _ = self._encoded(detected, tracks)
         unknown = np.pad(_unsure(encoded) | ~recognised[:, None] | encoded.unknown, ((0, 0), (0, 1)))

@@ -16,10 +16,12 @@ _TOUCHING = 2.0  # Pixels.
 def visibility(detections: Detections, size: Float[np.ndarray, " 2"]) -> Float[np.ndarray, " D"]:
     """How much of its object each detection shows: 1 in full view, and little if nearer boxes or the border cut it."""
     boxes, sides = detections.boxes, box_sizes(detections.boxes)
-    hidden = np.zeros(len(boxes))
-    for rows in np.split(np.arange(len(boxes)), np.flatnonzero(np.diff(detections.frames)) + 1):
-        heights = box_centers(boxes[rows])[:, 1]
-        hidden[rows] = (box_overlap(boxes[rows, None], boxes[rows]) * (heights > heights[:, None])).sum(1)
+    hidden, heights, frames = np.zeros(len(boxes)), box_centers(boxes)[:, 1], detections.frames
+    for shift in range(1, np.bincount(frames).max(initial=0)):  # Each pair of a frame's rows, for all frames at once.
+        earlier, later = slice(-shift), slice(shift, None)
+        overlaps = box_overlap(boxes[earlier], boxes[later]) * (frames[earlier] == frames[later])
+        hidden[earlier] += overlaps * (heights[later] > heights[earlier])
+        hidden[later] += overlaps * (heights[earlier] > heights[later])
     whole = np.where(at_border(boxes, size).any(-1), 0.6 * (sides.min(-1) / sides.max(-1)) ** 2, 1)
     return np.clip(whole * (1 - 2 * hidden / sides.prod(-1)), 0.05, 1)
 

@@ -49,7 +49,7 @@ def evaluate_split(
         The split's entry in results.json, and the answer given to each question and choice.
     """
     share = dataclasses.replace(split, usable=hosts.share(split.usable))
-    detected = share.detections(model.encoder)
+    detected = share.detections_on_demand(model.encoder)
     matches: dict[str, list[TrackMatches]] = defaultdict(list)
     errors: list[RolloutError] = []
 

@@ -19,7 +19,7 @@ from dcl_jax.encoding.encoder import VideoEncoder
 from dcl_jax.perception.observation import NO_FRAMES
 from dcl_visa.errors import InputError
 from dcl_visa.io.cache import CachedSource, on_threads
-from dcl_visa.training.preprocessing import materialize
+from dcl_visa.training.preprocessing import materialize, on_demand
 from dcl_visa.training.task import Source
 
 CACHE_VERSION = 10  # Raise it when the code comes to derive other arrays from the same inputs.
@@ -89,12 +89,24 @@ class Split:
 
     def cached(self, name: str, compute: Callable[[int], Record], *key: Any) -> CachedSource:
         """Each video's `compute(index)`, kept on disk. `key` must hold all that it depends on, besides the split."""
-        folder = f"{self.data['cache']}/{name.replace(' ', '_')}"
-        key = CACHE_VERSION, self.identity, self.name, list(self.usable), *key
-        return materialize(range(len(self)), compute, folder, key, f"{self.name} {name}")
+        return materialize(range(len(self)), compute, *self._place(name, key), f"{self.name} {name}")
 
     def detections(self, encoder: VideoEncoder) -> CachedSource:
         """Each video's `Detections` and `source_frames`. A fixed camera's training video adds its `appearance`."""
+        detect, key = self._detection(encoder)
+        return self.cached("detections", detect, *key)
+
+    def detections_on_demand(self, encoder: VideoEncoder) -> Source:
+        """The same, for a single pass. Detecting releases the GIL, so tracking can run beside it."""
+        detect, key = self._detection(encoder)
+        return on_demand(range(len(self)), detect, *self._place("detections", key))
+
+    def _place(self, name: str, key: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+        folder = f"{self.data['cache']}/{name.replace(' ', '_')}"
+        return folder, (CACHE_VERSION, self.identity, self.name, list(self.usable), *key)
+
+    def _detection(self, encoder: VideoEncoder) -> tuple[Callable[[int], Record], tuple[Any, ...]]:
+        """How to detect in a video, and all that the result depends on."""
         config, use_proposals = encoder.config, self.data["use_proposals"]
         has_appearance = self.name == "train" and not config.any_camera
 
@@ -105,7 +117,7 @@ class Split:
             return video.detections._asdict() | {"source_frames": video.source_frames} | appearance
 
         detector = encoder.params["detector"] if has_appearance or not use_proposals else None
-        return self.cached("detections", detect, *config.sizing, use_proposals, detector)
+        return detect, (*config.sizing, use_proposals, detector)
 
     def appearances(self, encoder: VideoEncoder) -> Float[np.ndarray, "B F"]:
         """Each training video's, as the encoder's detector sees it."""

@@ -93,7 +93,8 @@ def on_threads(
     def results() -> Iterator[Result]:
         # The first is alone, so that the threads neither race to open a source nor compile twice.
         yield from map(function, items[:1])
-        with concurrent.futures.ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
+        # One more than the cores, since one is often waiting for the GIL.
+        with concurrent.futures.ThreadPoolExecutor(min(cpu_count() + 1, _MAX_THREADS)) as pool:
             yield from pool.map(function, items[1:])
 
     yield from tqdm(results(), description, len(items), mininterval=1, delay=3, disable=description is None)

@@ -7,7 +7,7 @@ from etils import epath
 from tqdm.auto import tqdm
 
 from dcl_visa.io import buckets, files
-from dcl_visa.io.cache import CachedSource, on_threads
+from dcl_visa.io.cache import CachedSource, Computed, on_threads
 from dcl_visa.io.streaming import StreamedSource
 from dcl_visa.training import hosts
 from dcl_visa.training.task import Source
@@ -34,8 +34,7 @@ def materialize(
     Returns:
         The results, each read from its file when it is asked for.
     """
-    place = epath.Path(buckets.with_urls(buckets.local(folder))) / files.fingerprint(key)
-    cached = (StreamedSource if buckets.is_url(place) else CachedSource)(place, len(source))
+    cached = _cache(folder, key, len(source))
 
     def store(index: int) -> None:
         cached.write(index, compute(source[index]))
@@ -57,3 +56,22 @@ def materialize(
         hosts.together(lambda: complete(hosts.share(range(len(cached)))))
     hosts.together(lambda: complete(range(len(cached))))
     return cached
+
+
+def on_demand(source: Source, compute: Callable[[Any], Mapping[str, Any]], folder: files.PathLike, key: Any) -> Source:
+    """As `materialize`, but a result is computed when it is first asked for, so that other work can run beside it."""
+    cached = _cache(folder, key, len(source))
+    present = cached.stored_names()
+
+    def fetch(index: int) -> Mapping[str, Any]:
+        if (name := cached.path(index).name) not in present:
+            cached.write(index, compute(source[index]))
+            present.add(name)
+        return cached[index]
+
+    return Computed(fetch, len(source))
+
+
+def _cache(folder: files.PathLike, key: Any, length: int) -> CachedSource:
+    place = epath.Path(buckets.with_urls(buckets.local(folder))) / files.fingerprint(key)
+    return (StreamedSource if buckets.is_url(place) else CachedSource)(place, length)
