@@ -44,6 +44,7 @@ def base_config() -> ConfigDict:
         {
             "seed": 0,
             "concepts": "",  # A concept file. It adds to those of the model that training starts from, if there is one.
+            "compile_quickly": False,  # On a CPU, compiling takes a third of the time, and a step much longer.
             "data": data,
             "start": dataclasses.asdict(Start()),
             "model": dataclasses.asdict(ModelConfig()),
@@ -92,7 +93,7 @@ def _smoke(config: ConfigDict) -> None:
 
 
 def _cut_short(config: ConfigDict) -> None:
-    config.start.backbone = ""
+    config.start.backbone, config.compile_quickly = "", True
     for stage, schedule in config.stages.items():
         schedule.optimizer = "muon" if stage == "detector" else "adamw"  # Muon is slow to compile.
         schedule.update(steps={"parser": 150, "detector": 200}.get(stage, 10), batch_size=8, log_every=10)

@@ -10,7 +10,7 @@ from typing import Any
 import loky
 from tqdm.auto import tqdm
 
-from dcl_visa.runtime import configure_runtime
+from dcl_visa.runtime import configure_runtime, prefer_fast_loops
 
 MAX_WORKERS = 32
 
@@ -42,4 +42,5 @@ def _start(parent: int) -> None:
         os._exit(1)
 
     configure_runtime()
+    prefer_fast_loops()
     threading.Thread(target=end_with_parent, daemon=True).start()

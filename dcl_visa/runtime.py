@@ -17,11 +17,12 @@ from pathlib import Path
 
 import zstandard
 
+_EXTRA_OPTIONS = "--xla_backend_extra_options"  # XLA ignores any of these that it lacks.
 _CPU_FLAGS = {
     "--xla_cpu_experimental_ynn_fusion_type": "",  # Convolutions are three times as fast without.
-    # These two halve the time to compile, and our programs run as fast. XLA ignores an extra option that it lacks.
+    # These cut the time to compile by more than half, and most of our steps run as fast.
     "--xla_backend_optimization_level": "1",
-    "--xla_backend_extra_options": "xla_cpu_disable_new_fusion_emitters",
+    _EXTRA_OPTIONS: "xla_cpu_disable_new_fusion_emitters,xla_cpu_disable_loop_unrolling",
 }
 _CPU_FLAG_JAXLIBS = ((0, 10, 2), (0, 13))  # From, and below. XLA aborts on a flag that it does not know.
 
@@ -44,8 +45,6 @@ def configure_runtime() -> None:
     XLA reads its flags as JAX's first computation starts. Later, or a second time, the call does no harm.
     """
     _use_single_precision()
-    if jax := sys.modules.get("jax"):  # Or on a CPU, the programs of all threads would wait in one queue.
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
     _cache_compilations()
     _drop_damaged_compilations()
     flags = os.environ.get("XLA_FLAGS", "")
@@ -60,17 +59,30 @@ def configure_runtime() -> None:
 
 
 @contextlib.contextmanager
-def compiling_quickly() -> Iterator[None]:
+def compiling_quickly(wanted: bool = True) -> Iterator[None]:
     """For programs that run once and briefly. On a CPU they then compile in a third of the time."""
     import jax
 
     name = "jax_disable_most_optimizations"
     before = jax.config.read(name)
-    jax.config.update(name, before or _runs_on_cpu())
+    jax.config.update(name, before or (wanted and _runs_on_cpu()))
     try:
         yield
     finally:
         jax.config.update(name, before)
+
+
+def run_threads_side_by_side() -> None:
+    """By default a CPU's programs wait in one queue, whichever thread starts them. Call it before JAX computes."""
+    import jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def prefer_fast_loops() -> None:
+    """Takes back our extra options, under which a renderer runs half as fast. Call it before JAX computes."""
+    if flags := os.environ.get("XLA_FLAGS"):
+        os.environ["XLA_FLAGS"] = flags.replace(f"{_EXTRA_OPTIONS}={_CPU_FLAGS[_EXTRA_OPTIONS]}", "").strip()
 
 
 def keep_to_cpu() -> None:

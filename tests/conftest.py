@@ -1,6 +1,7 @@
 """Set-up for all tests. They run on the CPU, and so do the processes that they start."""
 
 import gc
+import hashlib
 import os
 import pathlib
 
@@ -21,8 +22,10 @@ def pytest_configure(config):
     """Tests spend longer compiling than computing. So they and their children compile quickly, and share it."""
     cache = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "jax"))
     quick = os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-    os.environ.setdefault("XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters")
+    extra = "xla_cpu_disable_new_fusion_emitters,xla_cpu_disable_loop_unrolling"  # As the commands have them.
+    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_extra_options={extra}")
     jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
     jax.config.update("jax_disable_most_optimizations", quick == "1")
 
 
@@ -60,8 +63,18 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def model():
-    """The packaged weights."""
-    return dcl_jax.load()
+    """The packaged weights. Many tests read the same videos, so the detector sees each frame only once."""
+    model, seen = dcl_jax.load(), {}
+    detect = model.encoder._proposer  # noqa: SLF001
+
+    def remembering(frames):
+        keys = [(frame.shape, hashlib.md5(frame.tobytes()).digest()) for frame in frames]
+        if new := {key: frame for key, frame in zip(keys, frames, strict=True) if key not in seen}:
+            seen.update(zip(new, detect(list(new.values())), strict=True))
+        return [seen[key] for key in keys]
+
+    vars(model.encoder)["_proposer"] = remembering
+    return model
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,11 @@ import re
 import jax
 import numpy as np
 import pytest
-from speed import executor, numerics, tpu
+from speed import against, children, executor, numerics, tpu
 from speed.examples import stages_of
 
+from dcl_jax.programs.compiler import EVENT_CONSTANTS
+from dcl_jax.programs.signatures import Operator
 from dcl_visa.config import load_config
 from dcl_visa.training.step import TrainStep
 
@@ -62,3 +64,20 @@ def test_the_executor_s_benchmark_does_work_that_reaches_every_weight_and_featur
     gradients = jax.jit(jax.grad(executor.loss, (0, 1)))(params, features, asked)
     reached = [np.abs(leaf).max() > 0 for leaf in jax.tree.leaves(gradients) if leaf.size > 100]
     assert all(reached) and (asked["answers"] >= 0).sum() > 2 * executor.QUESTIONS
+
+
+@pytest.mark.slow
+def test_the_executor_s_benchmark_asks_all_four_types():
+    asked = executor.inputs(videos=12)[2]
+    assert {Operator.QUERY, Operator.FILTER_ANCESTOR, Operator.GET_COUNTERFACT} <= set(asked["operators"].ravel())
+    assert (asked["sources"][..., 1] == EVENT_CONSTANTS.index("unseen_events")).any()
+
+
+@pytest.mark.slow
+def test_a_tree_that_is_timed_runs_its_own_code_and_an_unknown_commit_is_refused(tmp_path):
+    tree = against.unpack(None, tmp_path / "now")
+    script = "import dcl_visa.configs as a, dcl_jax as b; print(a.__file__); print(b.__file__)"
+    children.run(["python", "-c", script], tmp_path, PYTHONPATH=str(tree))
+    assert [line.startswith(str(tree)) for line in (tmp_path / "log.txt").read_text().splitlines()] == [True, True]
+    with pytest.raises(SystemExit, match="git cannot give the commit --help"):
+        against.unpack("--help", tmp_path / "then")

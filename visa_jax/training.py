@@ -11,7 +11,7 @@ from dcl_visa.errors import InputError
 from dcl_visa.io import buckets, files
 from dcl_visa.io.export import MODEL
 from dcl_visa.io.problems import Findings
-from dcl_visa.runtime import configure_runtime
+from dcl_visa.runtime import configure_runtime, run_threads_side_by_side
 from dcl_visa.settings import build_settings, require_rules
 from dcl_visa.training import hosts, parallel
 from dcl_visa.training.input_pipeline import with_local_folders
@@ -57,6 +57,7 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
         The scores of each held-out split, as `evaluate` gives them.
     """
     configure_runtime()
+    run_threads_side_by_side()
     parallel.join_hosts()
     _Experiment.from_config(config)  # A bad setting is refused before the workdir is made.
 

@@ -59,6 +59,7 @@ def main() -> None:
             for label, sides in measured.items():
                 then, now = (statistics.median(sides[side]) for side in trees)
                 rows.append((label, then, now, now / then))
+                print(f"{label}: from {then:.3g} to {now:.3g}", file=sys.stderr, flush=True)  # A later work may fail.
     print(tabulate(rows, ["work", args.commit, "now", "ratio"], "github", floatfmt=".3g"))
 
 

@@ -126,7 +126,7 @@ def dcl_stages(config: ConfigDict) -> Iterator[Stage]:
     record = vars(observation) | answered_programs(VideoQuestions(0, "video", (question,)), vocabulary)
     if model.perception.concepts.reads_pictures:
         record["pictures"] = encoder.pictures(frames)
-    task = ConceptTask(encoder.learner, plan.supervision, OBJECTS, FRAMES)
+    task = ConceptTask(encoder.learner, plan.supervision, OBJECTS, FRAMES, pipelined=True)
     yield (concepts := stage("concepts", task, record))
 
     propnet, scene_predictor = model.dynamics.propnet, Dynamics(model.dynamics, encoder.learner, {}).scene_predictor

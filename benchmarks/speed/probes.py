@@ -7,13 +7,15 @@ from pathlib import Path
 
 import jax
 
-from dcl_visa.runtime import configure_runtime
+from dcl_visa import runtime
 
 
 def executor(_: str) -> dict[str, float]:
     from speed import executor
 
-    return {f"{figure.work}, U": figure.value for figure in executor.figures()}
+    figures = list(executor.figures())  # Each commit asks its own questions, and measures its own U.
+    units = {f"{figure.work}, U": figure.value for figure in figures}
+    return units | {f"{figure.work}, ms": float(figure.detail.split()[0]) for figure in figures}
 
 
 def video(path: str) -> dict[str, float]:
@@ -28,10 +30,9 @@ def visa(_: str) -> dict[str, float]:
     import numpy as np
 
     import visa_jax
-    from dcl_visa.training import parallel
-    from dcl_visa.training.step import TrainStep
-    from speed.examples import visa_stage
+    from speed.visa import TrainStep, parallel, visa_stage  # Wherever that commit keeps them.
 
+    getattr(runtime, "run_threads_side_by_side", lambda: None)()  # As that commit's `train` does.
     configs = (visa_jax.load_config(name) for name in ("visa_charades_cg", "visa_charades_cg:paper"))
     stage = visa_stage(next(config for config in configs if config.model.network.width == 512))
     step, batch = TrainStep(stage.task, stage.schedule), stage.batch(stage.schedule.batch_size)
@@ -50,6 +51,11 @@ def visa(_: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    configure_runtime()
+    runtime.configure_runtime()
     probe = {"executor": executor, "video": video, "visa": visa}[sys.argv[1]]
-    Path("times.json").write_text(json.dumps(probe(sys.argv[2])))
+    times, tree = probe(sys.argv[2]), Path(runtime.__file__).parents[1]
+    # An editable installation would silently supply a package that the commit lacks.
+    ours = (module for name, module in sys.modules.items() if name.startswith(("dcl_", "visa_jax", "speed")))
+    if strays := [module.__name__ for module in ours if not Path(module.__file__ or tree).is_relative_to(tree)]:
+        sys.exit(f"{strays[0]} does not come from {tree}.")
+    Path("times.json").write_text(json.dumps(times))

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 import visa_jax
+from dcl_visa.runtime import run_threads_side_by_side
 from dcl_visa.training import parallel
 from dcl_visa.training.step import TrainStep
 
@@ -15,6 +16,7 @@ from .measuring import UNIT_OPERATIONS, Figure, ratio, unit
 
 
 def figures() -> Iterator[Figure]:
+    run_threads_side_by_side()
     stage = visa_stage(visa_jax.load_config("visa_charades_cg:paper"))
     size = stage.schedule.batch_size
     step, batch = TrainStep(stage.task, stage.schedule), stage.batch(size)

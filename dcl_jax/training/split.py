@@ -92,7 +92,7 @@ class Split:
         return materialize(range(len(self)), compute, *self._place(name, key), f"{self.name} {name}")
 
     def detections(self, encoder: VideoEncoder) -> CachedSource:
-        """Each video's `Detections` and `source_frames`. A fixed camera's training video adds its `appearance`."""
+        """Each video's `Detections` and `source_frames`. Some have the `appearance`, to save a decoding."""
         detect, key = self._detection(encoder)
         return self.cached("detections", detect, *key)
 
@@ -108,7 +108,7 @@ class Split:
     def _detection(self, encoder: VideoEncoder) -> tuple[Callable[[int], Record], tuple[Any, ...]]:
         """How to detect in a video, and all that the result depends on."""
         config, use_proposals = encoder.config, self.data["use_proposals"]
-        has_appearance = self.name == "train" and not config.any_camera
+        has_appearance = self.name == "train" and not (config.any_camera or use_proposals)
 
         def detect(index: int) -> Record:
             proposals = self.proposals(index) if use_proposals else None
@@ -116,12 +116,18 @@ class Split:
             appearance = {"appearance": encoder.appearance(picture)} if has_appearance else {}
             return video.detections._asdict() | {"source_frames": video.source_frames} | appearance
 
-        detector = encoder.params["detector"] if has_appearance or not use_proposals else None
-        return detect, (*config.sizing, use_proposals, detector)
+        return detect, (*config.sizing, use_proposals or encoder.params["detector"])
 
     def appearances(self, encoder: VideoEncoder) -> Float[np.ndarray, "B F"]:
         """Each training video's, as the encoder's detector sees it."""
-        records = self.detections(encoder)
+        config, detected = encoder.config, None if self.data["use_proposals"] else self.detections(encoder)
+
+        def measure(index: int) -> Record:
+            if detected is None:
+                return {"appearance": encoder.appearance(self.picture(index, encoder))}
+            return {"appearance": detected[index]["appearance"]}
+
+        records = self.cached("appearances", measure, config.fps, config.camera, encoder.params["detector"])
         return np.stack(list(on_threads(lambda index: records[index]["appearance"], range(len(self)))))
 
     def checked_tracks(

@@ -91,7 +91,8 @@ def concept_records(run: Run, tracks: Source, *more: Source) -> Source:
     elif config.concepts.reads_pictures:
         more += (split.cached("pictures", sample, config.fps, config.camera, config.concepts.sampled_frames),)
     records, most = Merged((tracks, run.programs, *more)), run.plan.supervision.max_objects
-    if not (kept := [index for index in range(len(split)) if len(tracks[index]["visible"]) <= most]):
+    counts = on_threads(lambda index: len(tracks[index]["visible"]), range(len(split)))  # They may be in a bucket.
+    if not (kept := [index for index, count in enumerate(counts) if count <= most]):
         raise InputError(f"Every training video has over {most} tracks. Raise config.supervision.max_objects.")
     return Computed(lambda index: records[kept[index]], len(kept))
 

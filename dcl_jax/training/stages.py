@@ -22,7 +22,7 @@ from dcl_jax.training.stage3_dynamics import train_dynamics
 from dcl_jax.training.stage4_all_questions import train_on_all_questions
 from dcl_visa.io import files
 from dcl_visa.io.export import MODEL
-from dcl_visa.runtime import configure_runtime
+from dcl_visa.runtime import compiling_quickly, configure_runtime, run_threads_side_by_side
 from dcl_visa.training import hosts, parallel
 from dcl_visa.training.workdir import check_same_data, run_once, started_config
 from dcl_visa.training.writers import MetricsCallback
@@ -57,6 +57,7 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
         InputError: If the config or the data is bad, or the workdir was started with another of either.
     """
     configure_runtime()
+    run_threads_side_by_side()
     parallel.join_hosts()
     requested = Plan.of(config)
 
@@ -87,4 +88,5 @@ def train(config: ConfigDict, workdir: files.PathLike, on_metrics: MetricsCallba
             hosts.on_lead(functools.partial(write_submission, path, split.all_questions, predictions))
         return results
 
-    return run_once(workdir, config, train_and_evaluate)
+    with compiling_quickly(config.get("compile_quickly", False)):
+        return run_once(workdir, config, train_and_evaluate)

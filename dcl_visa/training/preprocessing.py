@@ -61,12 +61,15 @@ def materialize(
 def on_demand(source: Source, compute: Callable[[Any], Mapping[str, Any]], folder: files.PathLike, key: Any) -> Source:
     """As `materialize`, but a result is computed when it is first asked for, so that other work can run beside it."""
     cached = _cache(folder, key, len(source))
-    present = cached.stored_names()
+    present, written = cached.stored_names(), list[int]()
 
     def fetch(index: int) -> Mapping[str, Any]:
         if (name := cached.path(index).name) not in present:
             cached.write(index, compute(source[index]))
             present.add(name)
+            written.append(index)
+            if len(sample := written[:_SAMPLE]) == _SAMPLE and sample[-1] == index:
+                cached.check_space(sample, max(len(cached) - len(present), 0))
         return cached[index]
 
     return Computed(fetch, len(source))

@@ -9,7 +9,7 @@ import concurrent.futures
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -103,10 +103,8 @@ class TrainStep:
 
     def __init__(self, task: Task, schedule: Schedule) -> None:
         self.gradient = Gradient(task, schedule.precision, schedule.rematerialize)
-        is_alone = parallel.on_cpu() and parallel.device_count() == 1
-        shares = math.gcd(schedule.batch_size // schedule.micro_batches, _MAX_THREADS) if is_alone else 1
-        self._threads = min(shares, 1 << cpu_count().bit_length() - 1)
-        self._pool, self._is_compiled = concurrent.futures.ThreadPoolExecutor(self._threads), False
+        self._threads = _thread_count(schedule)
+        self._map: Callable[..., Iterator[Any]] | None = None
         passes = schedule.micro_batches * self._threads
         self.update = Update(schedule.optimizer, schedule.weight_decay, schedule.clip_norm, passes)
         self._schedule = schedule
@@ -128,8 +126,9 @@ class TrainStep:
         def gradient(part: Any) -> tuple[Params, Metrics]:
             return self._gradient(state.params, state.key_data, state.step, *parallel.shard(part))
 
-        each = self._pool.map if self._threads > 1 and self._is_compiled else map
-        parts, self._is_compiled = each(gradient, _micro_batches((rows, batch), self.update.micro_batches)), True
+        # The first step compiles, which every thread would do again.
+        each, self._map = self._map or map, self._map or _threaded_map(self._threads)
+        parts = each(gradient, _micro_batches((rows, batch), self.update.micro_batches))
         rates, stops = (np.full(parallel.local_device_count(), value) for value in (self.learning_rates[step], stop))
         return self._update(state, functools.reduce(self._add, parts), rates, stops)
 
@@ -139,6 +138,20 @@ class TrainStep:
         with jax.enable_x64(parallel.on_cpu()):
             rates = _jit_for_one_call(self._schedule.learning_rates())(np.arange(self._schedule.steps))
             return np.asarray(rates, np.float32)
+
+
+def _thread_count(schedule: Schedule) -> int:
+    """The largest power of two that divides a micro-batch, and that the cores allow. Several devices need only one."""
+    if not parallel.on_cpu() or parallel.device_count() > 1:
+        return 1
+    most = 2 ** int(math.log2(min(cpu_count(), _MAX_THREADS)))
+    return math.gcd(schedule.batch_size // schedule.micro_batches, most)
+
+
+def _threaded_map(threads: int) -> Callable[..., Iterator[Any]]:
+    """Plain `map` inside a block such as `with jax.enable_x64()`, whose setting no other thread would see."""
+    pool = concurrent.futures.ThreadPoolExecutor(threads)
+    return pool.map if threads > 1 and pool.submit(lambda: jax.config.values).result() == jax.config.values else map
 
 
 def _jit_for_one_call(function: Callable[..., Any]) -> Any:

@@ -27,7 +27,8 @@ TIMINGS = "timings.json"
 _LOCK = ".lock"
 _WRITER = ".writer"  # In a bucket, names the run that may write. That run keeps its name beside its lock.
 _BEFORE_WORK = (DATA, versions.MARKER, CONFIG)
-_FREE_SETTINGS = ("micro_batches", "rematerialize", "profile_steps", "beam")  # At most rounding depends on them.
+# At most rounding depends on these.
+_FREE_SETTINGS = ("micro_batches", "rematerialize", "profile_steps", "beam", "compile_quickly")
 
 
 def run_once(path: files.PathLike, config: ConfigDict, work: Callable[[epath.Path], Any]) -> dict[str, Any]:

@@ -177,6 +177,7 @@ def test_propnet_beats_constant_velocity_on_videos_of_another_world(model, world
     assert all(row["propnet"] < row["constant_velocity"] for row in errors.values())
 
 
+@pytest.mark.slow
 def test_predictions_need_the_videos_and_no_labels(run, world, tmp_path):
     def evaluate(change):
         entries = json.loads((world / "questions" / "test.json").read_text())

@@ -54,6 +54,7 @@ def test_describe_gives_the_tracks_of_ground_and_the_probabilities_of_the_scene(
     assert "), in view from frame 0 to 127" in run("describe", path, "--tracks")[1]
 
 
+@pytest.mark.slow
 def test_only_propnet_has_patches_cut(model, path, monkeypatch):
     monkeypatch.setattr("dcl_jax.encoding.reading.trajectories_of", lambda *_: pytest.fail("Patches were cut."))
     video = model.encode(path)
@@ -246,6 +247,7 @@ def test_the_executor_works_under_jit_vmap_and_grad():
     assert dcl_jax.decode_answer(dcl_jax.execute(scene(), program, VOCABULARY, hard=True).answer, VOCABULARY) == "2"
 
 
+@pytest.mark.slow
 def test_the_example_learns_its_concepts_from_answers(pytestconfig):
     assert runpy.run_path(str(pytestconfig.rootpath / "examples" / "dcl_backbone.py"))["main"]() > 0.95
 

@@ -9,6 +9,7 @@ import sys
 import types
 import warnings
 
+import jax
 import pytest
 
 from dcl_visa import runtime
@@ -16,7 +17,8 @@ from dcl_visa.cli import run_command
 from dcl_visa.errors import DivergenceError, InputError
 
 FUSION = "--xla_cpu_experimental_ynn_fusion_type="
-QUICK = "--xla_backend_optimization_level=1 --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+EXTRA = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters,xla_cpu_disable_loop_unrolling"
+QUICK = f"--xla_backend_optimization_level=1 {EXTRA}"
 FLAGS = f"{FUSION} {QUICK}"
 
 
@@ -91,6 +93,26 @@ def test_an_untried_jaxlib_gets_no_flag(monkeypatch, jaxlib):
     assert configured(monkeypatch, {}, jaxlib)[0] is None
 
 
+@pytest.mark.parametrize(("flags", "left"), [(f"--a=1 {EXTRA}", "--a=1"), ("--xla_backend_extra_options=mine",) * 2])
+def test_a_renderer_drops_only_our_extra_options(monkeypatch, flags, left):
+    monkeypatch.setenv("XLA_FLAGS", flags)
+    runtime.prefer_fast_loops()
+    assert os.environ["XLA_FLAGS"] == left
+
+
+def test_quick_compilation_ends_with_its_block():
+    name = "jax_disable_most_optimizations"
+    before = jax.config.read(name)
+    jax.config.update(name, False)
+    try:
+        with pytest.raises(InputError), runtime.compiling_quickly():
+            assert jax.config.read(name)
+            raise InputError("A refusal.")
+        assert not jax.config.read(name)
+    finally:
+        jax.config.update(name, before)
+
+
 START = """
 import json, logging, os, signal
 import flax, jax
@@ -134,6 +156,7 @@ print(json.dumps(sorted(changes | (before ^ state()))))
     ],
     ids=["command", "dcl", "visa"],
 )
+@pytest.mark.slow
 def test_a_command_and_train_make_the_runtime_settings_before_xla_starts(tmp_path, preparation, call):
     """XLA reads its flags once. So it has read ours, if it obeys one that is set at the same moment."""
     script = f"""

@@ -168,6 +168,7 @@ def test_a_refusal_gives_its_cause_quotes_only_the_user_and_offers_a_question(mo
         assert model.parser.parse([said.partition("Try: ")[2]], [QUESTION])[0].problem is None
 
 
+@pytest.mark.slow
 def test_scrambled_words_are_seldom_answered(model):
     rng = np.random.default_rng(0)
     clean = [(entry, role) for entry, role in entries(generated_videos(seed=1, count=30)) if entry.text.count(" ") > 7][

@@ -77,6 +77,7 @@ def test_one_program_that_does_not_fit_takes_its_stack_off_the_pipeline():
     assert not any(stack_programs([fits, other]).pipelined for other in others)
 
 
+@pytest.mark.slow
 def test_every_real_question_fits(model, real_data):
     official = programs_of(read_questions(real_data / "clevrer/questions/explanatory_programs.json"))
     parsed = programs_of(

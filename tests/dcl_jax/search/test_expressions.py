@@ -191,6 +191,7 @@ def test_evaluation_gives_tables_3_and_4_and_other_videos_score_low(model, run, 
     assert swapped["grounding"]["object"]["accuracy"] < 30
 
 
+@pytest.mark.slow
 def test_table_3_measures_what_is_wrong_with_the_labels(model, world, labelled, tmp_path):
     """With true boxes of half their area the IoU halves, and events that are 10 frames off count so."""
     document = files.read_json(labelled) | {"gallery": [], "retrieval": []}

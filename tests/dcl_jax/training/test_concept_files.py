@@ -107,6 +107,7 @@ def test_the_trained_parser_reads_new_values_and_motions_without_training(model,
     assert (parse.problem, " ".join(parse.program)) == (None, "objects pink filter_color null filter_spinning count")
 
 
+@pytest.mark.slow
 def test_by_default_a_run_takes_the_packaged_parser_which_reads_its_vocabulary(declare):
     assert Plan.of(dcl_jax.load_config("dcl_small:paper")).trained_parser is None
     added = Plan.of(dcl_jax.load_config("dcl_videos", [f"--config.concepts={declare(ADDED)}"]))

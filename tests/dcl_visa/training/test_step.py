@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import threading
 import time
 
 import flax.linen as nn
@@ -13,7 +14,7 @@ from toy_logs import assert_close_logs, interrupt, rows
 from toy_task import RECORDS, SCHEDULE, ToyTask, train
 
 from dcl_visa.errors import InputError
-from dcl_visa.training import parallel
+from dcl_visa.training import parallel, step
 from dcl_visa.training.precision import in_bfloat16
 from dcl_visa.training.step import TrainStep
 
@@ -25,6 +26,31 @@ def test_saving_memory_changes_results_only_by_rounding_and_may_begin_at_a_resum
     params = train(tmp_path / "changed", schedule=dataclasses.replace(SCHEDULE, **change))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), params, expected)
     assert_close_logs(rows(tmp_path / "changed"), rows(tmp_path / "plain"))
+
+
+def test_the_number_of_cores_changes_results_only_by_rounding(tmp_path, monkeypatch):
+    results = []
+    for cores, passes in ((1, 1), (6, 4)):
+        monkeypatch.setattr(step, "cpu_count", lambda cores=cores: cores)
+        assert TrainStep(ToyTask(), SCHEDULE).update.micro_batches == passes
+        results.append(train(tmp_path / str(cores)))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *results)
+    assert_close_logs(rows(tmp_path / "6"), rows(tmp_path / "1"))
+
+
+@pytest.mark.parametrize("precision", [None, "highest"])
+def test_threads_share_the_steps_unless_they_would_lose_the_caller_s_settings(tmp_path, monkeypatch, precision):
+    shard, seen = parallel.shard, set()
+
+    def noting(batch):
+        seen.add((threading.current_thread() is threading.main_thread(), jax.config.jax_default_matmul_precision))
+        return shard(batch)
+
+    monkeypatch.setattr(step, "cpu_count", lambda: 2)
+    monkeypatch.setattr(parallel, "shard", noting)
+    with jax.default_matmul_precision(precision):
+        train(tmp_path)
+    assert seen == ({(True, "highest")} if precision else {(True, None), (False, None)})
 
 
 @pytest.mark.parametrize(("name", "value"), [("micro_batches", 3), ("micro_batches", 0), ("precision", "float16")])

@@ -32,6 +32,7 @@ def test_generated_moments_match_better_and_favour_neither_end_of_the_video():
     assert np.mean(centers) == pytest.approx(0.5, abs=0.03) and np.mean(np.array(contrasts) > 0) > 0.75
 
 
+@pytest.mark.slow
 def test_the_packaged_model_is_what_the_recipe_makes(tmp_path, monkeypatch):
     packaged = read_trained(PACKAGED)
     color_encoder.install(monkeypatch)
