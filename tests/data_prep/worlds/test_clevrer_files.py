@@ -14,7 +14,7 @@ from dcl_jax.data.proposals import encode_mask, parse_proposals
 from dcl_jax.perception.boxes import box_centers
 from dcl_jax.perception.camera import Camera
 from dcl_visa.data_prep.builders import sharded
-from dcl_visa.data_prep.worlds.clevrer.generate import generate, write_scene
+from dcl_visa.data_prep.worlds.clevrer.generate import generate
 from dcl_visa.data_prep.worlds.clevrer.render import render
 from dcl_visa.data_prep.worlds.clevrer.simulation import Body
 from dcl_visa.errors import InputError
@@ -90,8 +90,8 @@ def test_a_record_agrees_with_its_annotation(world, tmp_path):
 
 
 def test_a_video_depends_on_its_seed_and_number_alone(world, tmp_path):
-    write_scene(tmp_path, "test", 15000, seed=3)
-    written = [path for path in tmp_path.rglob("*") if path.is_file()]
+    generate(tmp_path, {"test": 1}, seed=3)
+    written = list(tmp_path.rglob("*_15000.*"))
     assert len(written) == 5
     assert all(path.read_bytes() == (world / path.relative_to(tmp_path)).read_bytes() for path in written)
 
