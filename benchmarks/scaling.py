@@ -76,11 +76,16 @@ def raw_video_job(video: Path, model: Path) -> Job:
     return ground
 
 
+def _absolute(text: str) -> Path:
+    """Each command runs in a folder of its own."""
+    return Path(text).absolute()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--raw-video", type=Path, help="of at least 130 seconds")
-    parser.add_argument("--raw-model", type=Path, help="a VISA that was trained on raw videos")
+    parser.add_argument("folder", type=_absolute)
+    parser.add_argument("--raw-video", type=_absolute, help="of at least 130 seconds")
+    parser.add_argument("--raw-model", type=_absolute, help="a VISA that was trained on raw videos")
     args, rows = parser.parse_args(), []
     jobs = dcl_jobs(args.folder / "world") | visa_jobs(args.folder / "run")
     if args.raw_video:
@@ -91,7 +96,7 @@ def main() -> None:
             (folder := args.folder / f"{number}_{size}").mkdir()
             # With a shared cache, only the first size would pay for compiling.
             costs.append(run(job(folder, size), folder, JAX_COMPILATION_CACHE_DIR=str(folder / "compiled")))
-        (seconds, memory), (more_seconds, more_memory) = costs
+        (seconds, memory, _), (more_seconds, more_memory, _) = costs
         rows.append([name, usual, seconds, memory, more_seconds / seconds, more_memory / memory])
         print(*rows[-1], file=sys.stderr, flush=True)
     print(tabulate(rows, ["job", "usual size", "seconds", "GB", "time at 10x", "memory at 10x"], floatfmt=".2f"))

@@ -1,4 +1,7 @@
-"""Process-wide settings: which devices to use, a cache of compiled programs, and a faster CPU."""
+"""Process-wide settings: which devices to use, a cache of compiled programs, and a faster CPU.
+
+It never imports JAX, so that `--help` is quick. A function that needs it takes the one that its caller has imported.
+"""
 
 import contextlib
 import ctypes
@@ -61,8 +64,7 @@ def configure_runtime() -> None:
 @contextlib.contextmanager
 def compiling_quickly(wanted: bool = True) -> Iterator[None]:
     """For programs that run once and briefly. On a CPU they then compile in a third of the time."""
-    import jax
-
+    jax = sys.modules["jax"]
     name = "jax_disable_most_optimizations"
     before = jax.config.read(name)
     jax.config.update(name, before or (wanted and _runs_on_cpu()))
@@ -74,8 +76,7 @@ def compiling_quickly(wanted: bool = True) -> Iterator[None]:
 
 def run_threads_side_by_side() -> None:
     """By default a CPU's programs wait in one queue, whichever thread starts them. Call it before JAX computes."""
-    import jax
-
+    jax = sys.modules["jax"]
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 

@@ -68,7 +68,7 @@ def test_the_executor_s_benchmark_does_work_that_reaches_every_weight_and_featur
 
 @pytest.mark.slow
 def test_the_executor_s_benchmark_asks_all_four_types():
-    asked = executor.inputs(videos=12)[2]
+    asked = executor.inputs()[2]
     assert {Operator.QUERY, Operator.FILTER_ANCESTOR, Operator.GET_COUNTERFACT} <= set(asked["operators"].ravel())
     assert (asked["sources"][..., 1] == EVENT_CONSTANTS.index("unseen_events")).any()
 

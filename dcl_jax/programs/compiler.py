@@ -175,7 +175,7 @@ def _pipeline_steps(operators: Int[np.ndarray, " L"], sources: Int[np.ndarray, "
     length, split = len(operators), attribute_slots(len(operators))
     # The slot that wrote each register. A constant's lies before the middle section.
     writers = sources[:, :3] - np.array([len(OBJECT_CONSTANTS), *[len(EVENT_CONSTANTS) - split] * 2])
-    reads = np.where(sources[:, :3] > 0, writers, None).tolist()
+    reads = np.ma.array(writers, mask=sources[:, :3] == 0).tolist()  # None for the empty register.
     late = [slot for slot in range(split, length) if operators[slot] or slot == length - 1]
     if (assigned := pipeline.assign_steps({slot: operators[slot] for slot in late}, reads)) is None:
         return None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from typing import Any
 
 import jax
 import numpy as np
@@ -81,7 +82,8 @@ class AllQuestionsTask(ConceptTask):
         """The task whose examples also have room for every video's rollouts."""
         frames = max(on_threads(lambda index: rollouts[index][_PREFIX + "horizons"].shape[-1], range(len(rollouts))))
         objects = max(task.objects, task.supervision.imagined_objects)
-        return cls(**vars(task) | {"objects": objects}, predicted_frames=frames, stride=stride)
+        fields: dict[str, Any] = vars(task) | {"objects": objects}
+        return cls(**fields, predicted_frames=frames, stride=stride)
 
     def example(self, record: Record, rng: np.random.Generator) -> Example:
         fields = {name.removeprefix(_PREFIX): value for name, value in record.items() if name.startswith(_PREFIX)}
