@@ -83,7 +83,8 @@ def run_threads_side_by_side() -> None:
 def prefer_fast_loops() -> None:
     """Takes back our extra options, under which a renderer runs half as fast. Call it before JAX computes."""
     if flags := os.environ.get("XLA_FLAGS"):
-        os.environ["XLA_FLAGS"] = flags.replace(f"{_EXTRA_OPTIONS}={_CPU_FLAGS[_EXTRA_OPTIONS]}", "").strip()
+        ours = f"{_EXTRA_OPTIONS}={_CPU_FLAGS[_EXTRA_OPTIONS]}"
+        os.environ["XLA_FLAGS"] = " ".join(flag for flag in flags.split(" ") if flag != ours)
 
 
 def keep_to_cpu() -> None:

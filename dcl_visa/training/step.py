@@ -18,8 +18,8 @@ import numpy as np
 import optax
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, UInt32
+from loky import cpu_count  # It obeys a container's quota.
 
-from dcl_visa.io.cache import cpu_count
 from dcl_visa.training import hosts, parallel
 from dcl_visa.training.precision import in_bfloat16
 from dcl_visa.training.rematerialization import KEPT

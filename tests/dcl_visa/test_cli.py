@@ -1,5 +1,6 @@
 """How a command starts and ends."""
 
+import contextlib
 import importlib.metadata
 import json
 import logging
@@ -12,8 +13,10 @@ import warnings
 import jax
 import pytest
 
+from dcl_jax.training import stages
 from dcl_visa import runtime
 from dcl_visa.cli import run_command
+from dcl_visa.config import load_config
 from dcl_visa.errors import DivergenceError, InputError
 
 FUSION = "--xla_cpu_experimental_ynn_fusion_type="
@@ -93,7 +96,7 @@ def test_an_untried_jaxlib_gets_no_flag(monkeypatch, jaxlib):
     assert configured(monkeypatch, {}, jaxlib)[0] is None
 
 
-@pytest.mark.parametrize(("flags", "left"), [(f"--a=1 {EXTRA}", "--a=1"), ("--xla_backend_extra_options=mine",) * 2])
+@pytest.mark.parametrize(("flags", "left"), [(f"--a=1 {EXTRA}", "--a=1"), (f"{EXTRA},mine",) * 2])
 def test_a_renderer_drops_only_our_extra_options(monkeypatch, flags, left):
     monkeypatch.setenv("XLA_FLAGS", flags)
     runtime.prefer_fast_loops()
@@ -172,11 +175,21 @@ runtime.configure_runtime = configure
 {preparation}
 with contextlib.suppress(InputError):
     {call}
-print(json.dumps([jax.device_count(), os.environ["XLA_FLAGS"], jax.config.jax_compilation_cache_dir]))
+settings = jax.config.jax_compilation_cache_dir, jax.config.read("jax_cpu_enable_async_dispatch")
+print(json.dumps([jax.device_count(), os.environ["XLA_FLAGS"], *settings]))
 """
-    devices, flags, cache = in_a_new_process(script, tmp_path)
+    devices, flags, cache, is_queued = in_a_new_process(script, tmp_path)
     assert devices == 2 and cache == str(tmp_path / "dcl-visa" / "compiled")
-    assert flags.endswith(FLAGS)
+    assert flags.endswith(FLAGS) and is_queued == (not call.startswith("train"))
+
+
+@pytest.mark.parametrize(("name", "expected"), [("dcl_small", False), ("dcl_small:smoke", True)])
+def test_only_a_smoke_run_compiles_quickly(monkeypatch, name, expected):
+    wishes = []
+    monkeypatch.setattr(stages, "compiling_quickly", lambda wanted: contextlib.nullcontext(wishes.append(wanted)))
+    monkeypatch.setattr(stages, "run_once", lambda *_: {})
+    stages.train(load_config(name), "run")
+    assert wishes == [expected]
 
 
 def test_compiled_programs_are_kept_in_the_user_s_cache_unless_the_user_chose_a_place(tmp_path):
