@@ -1,6 +1,6 @@
 """Does a converted or edited video give its original's objects and events?
 
-python benchmarks/robustness.py [--edits] VIDEO...
+python benchmarks/robustness.py [--edits] [--model DIR] VIDEO...
 """
 
 import argparse
@@ -116,8 +116,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", nargs="+", type=Path)
     parser.add_argument("--edits", action="store_true", help="try an editor's changes, in place of the conversions")
-    args, model = parser.parse_args(), dcl_jax.load()
-    describe = functools.cache(model.describe)
+    parser.add_argument("--model", help="a model folder; by default the packaged model")
+    args = parser.parse_args()
+    describe = functools.cache(dcl_jax.load(args.model).describe)
     marks: dict[str, list[dict[str, bool]]] = {}
     for video, other in zip(args.videos, args.videos[1:] + args.videos[:1], strict=True):
         with tempfile.TemporaryDirectory() as folder:
