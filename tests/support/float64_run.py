@@ -1,4 +1,4 @@
-"""A smoke config's real stages, with every step in float64. Each stage's final weights go to a file.
+"""A smoke config's real stages, with every step and rollout in float64. Each stage's final weights go to a file.
 
 As a script, it takes the config's name, the folder of its data, and a folder for the run.
 """
@@ -12,6 +12,7 @@ from unittest import mock
 import jax
 import numpy as np
 
+from dcl_jax.dynamics.propnet.rollouts import ScenePredictor
 from dcl_jax.training import run as dcl_run
 from dcl_jax.training import stages
 from dcl_visa.config import load_config
@@ -48,9 +49,17 @@ def fit(task, source, schedule, *, params, workdir, stage, **settings):
     return as_type(params, np.float32)  # Between the stages, no sum spans devices.
 
 
+def roll_out(predictor, params, inputs, splice, original=ScenePredictor._roll_out):
+    """Stage 4 learns from these. In float32, their last bits depend on how many devices and cores a host has."""
+    with jax.enable_x64(True):
+        scenes = original(predictor, *as_type((params, inputs), np.float64), splice)
+    return as_type(jax.device_get(scenes), np.float32)
+
+
 if __name__ == "__main__":
     name, data, folder = sys.argv[1:]
     dcl_run.fit = training.fit = fit
+    ScenePredictor._roll_out = roll_out
     config = load_config(name, [f"--config.data.root={data}", f"--config.data.cache={folder}/cache"])
     if name.startswith("dcl"):
         config.data.videos.test = 0
