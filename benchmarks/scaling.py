@@ -46,7 +46,7 @@ def dcl_jobs(world: Path) -> dict[str, tuple[int, Job]]:
         return ["dcl-jax", "describe", write_video(folder / "video.mp4", to_and_fro)]
 
     return {
-        "DCL check, videos": (160, check),
+        "DCL check, videos": (20, check),
         "DCL evaluate, videos": (20, evaluate),
         "DCL describe, frames": (128, describe),
     }

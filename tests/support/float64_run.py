@@ -49,7 +49,7 @@ def fit(task, source, schedule, *, params, workdir, stage, **settings):
     return as_type(params, np.float32)  # Between the stages, no sum spans devices.
 
 
-def roll_out(predictor, params, inputs, splice, original=ScenePredictor._roll_out):
+def roll_out(predictor, params, inputs, splice, original=ScenePredictor._roll_out):  # noqa: SLF001
     """Stage 4 learns from these. In float32, their last bits depend on how many devices and cores a host has."""
     with jax.enable_x64(True):
         scenes = original(predictor, *as_type((params, inputs), np.float64), splice)
@@ -59,7 +59,7 @@ def roll_out(predictor, params, inputs, splice, original=ScenePredictor._roll_ou
 if __name__ == "__main__":
     name, data, folder = sys.argv[1:]
     dcl_run.fit = training.fit = fit
-    ScenePredictor._roll_out = roll_out
+    ScenePredictor._roll_out = roll_out  # noqa: SLF001
     config = load_config(name, [f"--config.data.root={data}", f"--config.data.cache={folder}/cache"])
     if name.startswith("dcl"):
         config.data.videos.test = 0
